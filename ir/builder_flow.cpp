@@ -1,0 +1,133 @@
+// If and Loop, whose types come from their bodies.
+#include "ir/builder.h"
+
+namespace symport {
+namespace {
+
+// A symbol made inside a body has no meaning outside it.
+bool is_inner(const Dim& dim, int first_inner) {
+  return dim.any_symbol([&](const Symbol& symbol) { return symbol.id >= first_inner; });
+}
+
+// The most that can be said of a value that has one of the two types.
+Type join(const Type& a, const Type& b, int first_inner, DimTable& dims) {
+  if (a.dtype != b.dtype || a.is_sequence != b.is_sequence) {
+    unsupported("a value is {} on one path and {} on another", to_string(a), to_string(b));
+  }
+  // A sequence has no shape until it has an element.
+  if (a.is_sequence && !a.has_shape && b.has_shape) return join(b, b, first_inner, dims);
+  if (a.is_sequence && !b.has_shape && a.has_shape) return join(a, a, first_inner, dims);
+  if (!a.has_shape || !b.has_shape || a.shape.size() != b.shape.size()) {
+    return {a.dtype, {}, false, a.is_sequence};
+  }
+  Type joined = a;
+  for (size_t i = 0; i < a.shape.size(); ++i) {
+    if (a.shape[i] == b.shape[i] && !is_inner(a.shape[i], first_inner)) continue;
+    joined.shape[i] = a.is_sequence ? Dim(Type::kVaries) : dims.fresh();
+  }
+  return joined;
+}
+
+// The type to build the body with next, keeping the symbols that already stand for a changing size.
+Type loosen(const Type& assumed, const Type& result, int first_own, DimTable& dims) {
+  Type seen = result;
+  if (!assumed.is_sequence && assumed.shape.size() == seen.shape.size()) {
+    for (size_t i = 0; i < seen.shape.size(); ++i) {
+      if (is_inner(assumed.shape[i], first_own)) seen.shape[i] = assumed.shape[i];
+    }
+  }
+  return join(assumed, seen, assumed.is_sequence ? first_own : dims.next_id(), dims);
+}
+
+void discard(Graph& body) {
+  body.set_outputs({});
+  while (Node* last = body.last()) last->erase();
+}
+
+// Builds inside a subgraph for as long as it lives.
+class Inside {
+ public:
+  Inside(Builder& g, Graph& body) : g_(g), origin_(g.origin()) { g.enter(body); }
+  Inside(const Inside&) = delete;
+  Inside& operator=(const Inside&) = delete;
+  ~Inside() {
+    g_.leave();
+    g_.set_origin(origin_);
+  }
+
+ private:
+  Builder& g_;
+  std::shared_ptr<const Origin> origin_;
+};
+
+}  // namespace
+
+Values Builder::branch(Value condition, const Body& then_body, const Body& else_body) {
+  if (const Tensor* known = condition.constant()) {
+    return known->integers().at(0) != 0 ? then_body() : else_body();
+  }
+  const int first_inner = model().dims.next_id();
+  const auto build = [&](const Body& body) {
+    Graph& graph = model().new_subgraph();
+    const Inside inside(*this, graph);
+    graph.set_outputs(body());
+    return &graph;
+  };
+  Graph* const yes = build(then_body);
+  Graph* const no = build(else_body);
+  if (yes->outputs().size() != no->outputs().size()) {
+    unsupported("one branch gives {} results and the other {}", yes->outputs().size(),
+                no->outputs().size());
+  }
+  Types types;
+  for (size_t i = 0; i < yes->outputs().size(); ++i) {
+    types.push_back(
+        join(yes->outputs()[i].type(), no->outputs()[i].type(), first_inner, model().dims));
+  }
+  return typed_op("If", {condition}, {{"then_branch", yes}, {"else_branch", no}}, types).outputs();
+}
+
+Values Builder::loop(Value count, Value condition, const Values& initial, const LoopBody& body) {
+  DimTable& dims = model().dims;
+  const int first_inner = dims.next_id();
+  Types carried_types;
+  for (const Value value : initial) carried_types.push_back(value.type());
+
+  Graph* graph = nullptr;
+  Iteration result;
+  for (bool settled = false; !settled;) {
+    if (graph) discard(*graph);
+    graph = &model().new_subgraph();
+    const Value index = graph->add_input({DType::Int64, {}});
+    index.set_dims({dims.fresh()});
+    const Value going = graph->add_input({DType::Bool, {}});
+    Values carried;
+    for (const Type& type : carried_types) carried.push_back(graph->add_input(type));
+
+    const Inside inside(*this, *graph);
+    result = body(index, carried);
+    graph->add_output(result.proceed ? result.proceed : going);
+    settled = true;
+    for (size_t i = 0; i < carried.size(); ++i) {
+      graph->add_output(result.carried.at(i));
+      Type looser = loosen(carried_types[i], result.carried[i].type(), first_inner, dims);
+      settled = settled && looser == carried_types[i];
+      carried_types[i] = std::move(looser);
+    }
+    for (const Value value : result.scanned) graph->add_output(value);
+  }
+
+  Types types;
+  for (const Type& type : carried_types) types.push_back(join(type, type, first_inner, dims));
+  const bool runs_to_count = count && count.as_dims() && !condition && !result.proceed;
+  const Dim iterations = runs_to_count ? max(count.as_dims()->front(), 0) : dims.fresh();
+  for (const Value value : result.scanned) {
+    Type& stacked = types.emplace_back(join(value.type(), value.type(), first_inner, dims));
+    stacked.shape.insert(stacked.shape.begin(), iterations);
+  }
+  Values inputs{count, condition ? condition : scalar(1, DType::Bool)};
+  inputs.insert(inputs.end(), initial.begin(), initial.end());
+  return typed_op("Loop", inputs, {{"body", graph}}, types).outputs();
+}
+
+}  // namespace symport

@@ -1,0 +1,7 @@
+#include "symbolics/families.h"
+
+namespace symport {
+
+void register_math(Registry& /*registry*/) {}
+
+}  // namespace symport

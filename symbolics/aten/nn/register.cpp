@@ -1,0 +1,7 @@
+#include "symbolics/families.h"
+
+namespace symport {
+
+void register_nn(Registry& /*registry*/) {}
+
+}  // namespace symport

@@ -1,0 +1,7 @@
+#include "symbolics/families.h"
+
+namespace symport {
+
+void register_tensor(Registry& /*registry*/) {}
+
+}  // namespace symport

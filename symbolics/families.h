@@ -1,0 +1,12 @@
+// Each folder of symbolics adds its families through one function.
+#pragma once
+
+#include "symbolics/registry.h"
+
+namespace symport {
+
+void register_math(Registry& registry);
+void register_tensor(Registry& registry);
+void register_nn(Registry& registry);
+
+}  // namespace symport
