@@ -10,7 +10,7 @@ include(cmake/Dependencies.cmake)
 include(cmake/Layers.cmake)
 
 # A layer sees only the headers of what it names, which keeps the heavy ones out of the rest.
-symport_layer(ir FOLDERS ir USES fmt::fmt-header-only)
+symport_layer(ir FOLDERS ir USES fmt::fmt)
 symport_layer(kernels FOLDERS kernels USES symport_ir PRIVATE_USES symport_aten PRECOMPILE_ATEN)
 symport_layer(symbolics FOLDERS symbolics USES symport_ir)
 symport_layer(passes FOLDERS passes/aten passes/onnx USES symport_kernels)
@@ -21,7 +21,7 @@ symport_layer(exporter FOLDERS exporter EXCEPT "exporter/(jit|proto)/"
               PRIVATE_USES symport_aten PRECOMPILE_ATEN)
 
 add_library(symport SHARED)
-target_link_libraries(symport PRIVATE ${SYMPORT_LAYERS} PUBLIC fmt::fmt-header-only)
+target_link_libraries(symport PRIVATE ${SYMPORT_LAYERS} PUBLIC fmt::fmt)
 target_include_directories(symport PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 symport_ship(symport)
 

@@ -17,19 +17,24 @@ function(symport_layer name)
   target_include_directories(symport_${name} PUBLIC ${PROJECT_SOURCE_DIR})
   target_link_libraries(symport_${name} PUBLIC ${arg_USES} PRIVATE ${arg_PRIVATE_USES})
   if(arg_PRECOMPILE_ATEN)
-    symport_precompile_aten(symport_${name})
+    symport_precompile(symport_${name} aten <ATen/ATen.h>)
+  else()
+    symport_precompile(symport_${name} "plain${arg_PRIVATE_USES}")
   endif()
   set(SYMPORT_LAYERS ${SYMPORT_LAYERS} symport_${name} PARENT_SCOPE)
 endfunction()
 
-# The first target to ask compiles ATen's headers, and the others reuse them.
-function(symport_precompile_aten target)
-  get_property(owner GLOBAL PROPERTY SYMPORT_ATEN_HEADER_OWNER)
+# Precompiles the standard library, fmt and any further headers. Targets of one group have the same
+# flags, so the first compiles the headers and the others reuse them.
+function(symport_precompile target group)
+  get_property(owner GLOBAL PROPERTY SYMPORT_HEADER_OWNER_${group})
   if(owner)
     target_precompile_headers(${target} REUSE_FROM ${owner})
   else()
-    target_precompile_headers(${target} PRIVATE <ATen/ATen.h> <fmt/format.h> <fmt/ranges.h>)
-    set_property(GLOBAL PROPERTY SYMPORT_ATEN_HEADER_OWNER ${target})
+    target_precompile_headers(${target} PRIVATE ${ARGN} <algorithm> <cmath> <deque> <functional>
+                              <map> <memory> <numeric> <optional> <span> <unordered_map>
+                              <unordered_set> <variant> <fmt/format.h> <fmt/ranges.h>)
+    set_property(GLOBAL PROPERTY SYMPORT_HEADER_OWNER_${group} ${target})
   endif()
 endfunction()
 

@@ -9,6 +9,7 @@ foreach(folder ${folders})
     target_link_libraries(${folder}_test PRIVATE symport symport_aten GTest::gtest_main)
     # Tests run once, so compiling them is most of their cost.
     target_compile_options(${folder}_test PRIVATE -O0)
+    symport_precompile(${folder}_test tests <gtest/gtest.h>)
     add_test(NAME ${folder} COMMAND ${folder}_test)
   endif()
 endforeach()
