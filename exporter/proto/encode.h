@@ -1,0 +1,25 @@
+// A model as protobuf bytes, all but its constants. This header is free of protobuf's.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "exporter/proto/writer.h"
+
+namespace symport {
+
+struct Initializer {
+  std::string name;
+  Tensor tensor;
+};
+
+struct EncodedModel {
+  std::string model;  // a ModelProto without its graph
+  std::string graph;  // a GraphProto without its initializers
+  std::vector<Initializer> initializers;
+};
+
+// Names everything, and raises unless libonnx's checker accepts the result. Loads no weight.
+EncodedModel encode(const Model& model, const WriteOptions& options);
+
+}  // namespace symport

@@ -1,0 +1,30 @@
+// The names that symport's custom nodes have in a file. docs/custom-nodes-format.md defines them,
+// and stored files depend on them, so none may change its meaning.
+#pragma once
+
+namespace symport::custom_format {
+
+inline constexpr char kDomain[] = "ai.symport";
+inline constexpr int kVersion = 1;
+
+inline constexpr char kOperatorNode[] = "ai.symport::Operator";
+inline constexpr char kFunctionNode[] = "ai.symport::Function";
+
+// Attributes of an Operator node. An argument's attribute is its name after kArgumentPrefix.
+inline constexpr char kOperator[] = "operator";
+inline constexpr char kOverload[] = "overload";
+inline constexpr char kInputs[] = "inputs";
+inline constexpr char kArgumentPrefix[] = "arg_";
+
+// Attributes of a Function node.
+inline constexpr char kFunction[] = "function";
+inline constexpr char kArguments[] = "arguments";
+inline constexpr char kWritten[] = "written";
+
+// In the IR only: a subgraph that the writer puts in the place of the node that holds it.
+inline constexpr char kWrittenAs[] = "written_as";
+// Metadata of the nodes so written: all share a group, and the last holds the node they replace.
+inline constexpr char kGroupKey[] = "symport.group";
+inline constexpr char kStandInKey[] = "symport.stand_in";
+
+}  // namespace symport::custom_format

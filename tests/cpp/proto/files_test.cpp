@@ -1,0 +1,288 @@
+#include <gtest/gtest.h>
+
+#include <fstream>
+#include <set>
+
+#include "exporter/proto/reader.h"
+#include "exporter/proto/writer.h"
+#include "ir/custom_format.h"
+
+namespace symport {
+namespace {
+
+namespace fs = std::filesystem;
+
+Tensor ramp(int64_t count) {
+  Reals values(count);
+  std::iota(values.begin(), values.end(), 1.0);
+  return Tensor::from_reals(DType::Float32, {count}, values);
+}
+
+Value add(Graph& graph, std::string op, const Values& inputs, Attributes attributes = {}) {
+  return graph.append(std::move(op), inputs, std::move(attributes)).add_output(inputs[0].type());
+}
+
+Strings ops_of(const Graph& graph) {
+  Strings ops;
+  for (const Node* node : graph.nodes()) ops.push_back(node->op());
+  return ops;
+}
+
+std::string contents(const fs::path& path) {
+  std::ifstream file(path, std::ios::binary);
+  return {std::istreambuf_iterator<char>(file), {}};
+}
+
+class Loader final : public TensorSource {
+ public:
+  explicit Loader(std::function<Bytes()> load) : load_(std::move(load)) {}
+  Bytes load() const override { return load_(); }
+
+ private:
+  std::function<Bytes()> load_;
+};
+
+class Files : public testing::Test {
+ protected:
+  void SetUp() override {
+    std::string pattern = fs::temp_directory_path() / "symport-XXXXXX";
+    folder = mkdtemp(pattern.data());
+    path = folder / "model.onnx";
+    x = graph.add_input({DType::Float32, {2 * model.dims.named("n") + 1, 300}}, "x");
+  }
+  void TearDown() override { fs::remove_all(folder); }
+
+  void add_two_weights() {
+    const Value sum = add(graph, "Add", {x, model.constant(ramp(300), "bias")});
+    graph.add_output(add(graph, "Mul", {sum, model.constant(ramp(300), "gain")}));
+  }
+  std::unique_ptr<Model> round_trip(const WriteOptions& options = {}) {
+    write_model(model, path, options);
+    return read_model(path);
+  }
+  std::set<std::string> listing() const {
+    std::set<std::string> names;
+    for (const auto& entry : fs::directory_iterator(folder)) names.insert(entry.path().filename());
+    return names;
+  }
+  static WriteOptions external() {
+    WriteOptions options;
+    options.external_data = true;
+    return options;
+  }
+
+  fs::path folder;
+  fs::path path;
+  Model model;
+  Graph& graph = model.graph();
+  Value x;
+};
+
+TEST_F(Files, KeepNamesTypesAndWeights) {
+  graph.add_input({DType::Bool, {}}, "unused");
+  model.constant(ramp(500), "never_used");
+  add_two_weights();
+  graph.first()->origin = std::make_shared<Origin>(Origin{{}, "layer.0", "aten::add"});
+  graph.last()->metadata["name"] = "chosen";
+  model.output_names = {"y"};
+  const auto read = round_trip();
+  const Node& first = *read->graph().first();
+  EXPECT_EQ(read->graph().inputs().at(1).name(), "unused");
+  EXPECT_EQ(read->output_names, Strings{"y"});
+  EXPECT_EQ(first.metadata.at("name"), "layer.0/Add");
+  EXPECT_EQ(read->graph().last()->metadata, graph.last()->metadata);
+  EXPECT_EQ(first.input(1).name(), "bias");
+  EXPECT_EQ(*first.input(1).constant(), ramp(300));
+  EXPECT_EQ(to_string(first.output().type()), to_string(x.type()));
+  EXPECT_EQ(read->metadata.at("symport.format"), "1");
+  EXPECT_EQ(contents(path).find("never_used"), std::string::npos);
+  EXPECT_EQ(listing(), std::set<std::string>{"model.onnx"});
+}
+
+TEST_F(Files, GiveEachOutputANodeOfItsOwn) {
+  const Value y = add(graph, "Relu", {x});
+  graph.set_outputs({y, y, x, model.constant(ramp(2))});
+  EXPECT_EQ(ops_of(round_trip()->graph()), (Strings{"Relu", "Identity", "Identity", "Identity"}));
+}
+
+TEST_F(Files, LetOtherNamesGiveWayToInputsAndOutputs) {
+  const Value sum = add(graph, "Add", {x, model.constant(ramp(1), "x")});
+  graph.add_output(add(graph, "Relu", {sum}));
+  model.output_names = {"Add_output_0"};
+  const auto read = round_trip();
+  EXPECT_EQ(read->graph().first()->input(1).name(), "x_1");
+  EXPECT_EQ(read->graph().outputs()[0].producer()->op(), "Relu");
+  model.output_names = {"x"};
+  EXPECT_THROW(round_trip(), ExportError);
+}
+
+TEST_F(Files, CopyOuterValuesThatASubgraphReturns) {
+  Graph& outer = model.new_subgraph();
+  outer.add_output(x);
+  Graph& inner = model.new_subgraph();
+  inner.add_output(add(inner, "Add", {x, model.constant(ramp(1))}));
+  const Value flag = graph.add_input({DType::Bool, {}}, "flag");
+  Node& branch = graph.append("If", {flag}, {{"then_branch", &outer}, {"else_branch", &inner}});
+  graph.add_output(branch.add_output(x.type()));
+  const auto read = round_trip();
+  const Attributes& bodies = read->graph().first()->attributes;
+  EXPECT_EQ(ops_of(bodies.graph("then_branch")), Strings{"Identity"});
+  EXPECT_EQ(ops_of(bodies.graph("else_branch")), Strings{"Add"});
+}
+
+TEST_F(Files, KeepAttributesAndDomains) {
+  const Attributes attributes{{"i", 3},       {"f", 0.5},         {"s", "text"},
+                              {"is", Ints{}}, {"fs", Reals{1.5}}, {"ss", Strings{"a"}},
+                              {"t", ramp(3)}};
+  graph.add_output(add(graph, "other::B", {add(graph, "vendor::A", {x}, attributes)}));
+  model.custom_opsets = {{"vendor", 3}, {"unused", 2}};
+  const auto read = round_trip();
+  EXPECT_EQ(read->graph().first()->attributes, attributes);
+  EXPECT_EQ(read->custom_opsets, (std::map<std::string, int>{{"other", 1}, {"vendor", 3}}));
+}
+
+TEST_F(Files, HaveTheLowestIrVersion) {
+  graph.add_output(add(graph, "Relu", {x}));
+  const auto version_at = [&](int opset) {
+    model.opset = opset;
+    write_model(model, path, {});
+    return contents(path).at(1);
+  };
+  EXPECT_EQ(version_at(11), 6);
+  EXPECT_EQ(version_at(18), 8);
+  EXPECT_EQ(version_at(20), 9);
+  EXPECT_EQ(version_at(23), 11);
+  graph.first()->metadata["note"] = "text";
+  EXPECT_EQ(version_at(18), 10);
+}
+
+TEST_F(Files, HoldAStandInAsMetadata) {
+  Graph& body = model.new_subgraph();
+  body.add_output(add(body, "vendor::B", {add(body, "vendor::A", {x})}));
+  graph.add_output(add(graph, custom_format::kFunctionNode, {x}, {{"written_as", &body}}));
+  const auto read = round_trip();
+  ASSERT_EQ(ops_of(read->graph()), (Strings{"vendor::A", "vendor::B"}));
+  EXPECT_EQ(read->graph().first()->metadata.at("symport.group"), "Function");
+  EXPECT_EQ(read->graph().last()->metadata.at("symport.stand_in"),
+            R"({"input":["x"],"output":["output"],"name":"Function","opType":"Function",)"
+            R"("domain":"ai.symport"})");
+}
+
+TEST_F(Files, TurnWeightsIntoInputsOnRequest) {
+  add_two_weights();
+  WriteOptions options;
+  options.export_params = false;
+  EXPECT_EQ(round_trip(options)->graph().inputs().at(2).name(), "gain");
+}
+
+TEST_F(Files, AlignExternalDataToPages) {
+  add_two_weights();
+  EXPECT_EQ(*round_trip(external())->graph().last()->input(1).constant(), ramp(300));
+  EXPECT_EQ(fs::file_size(folder / "model.onnx.data"), 4096 + 1200);
+}
+
+TEST_F(Files, EqualTheStream) {
+  add_two_weights();
+  std::string streamed;
+  const ByteSink sink = [&](std::span<const std::byte> bytes) {
+    streamed.append(reinterpret_cast<const char*>(bytes.data()), bytes.size());
+  };
+  write_model(model, sink, {});
+  write_model(model, path, {});
+  EXPECT_EQ(streamed, contents(path));
+}
+
+TEST_F(Files, AreWrittenWithOneWeightInMemory) {
+  std::weak_ptr<const void> last;
+  int loads = 0;
+  const auto source = std::make_shared<Loader>([&] {
+    EXPECT_TRUE(last.expired());
+    ++loads;
+    Bytes bytes = ramp(300).load();
+    last = bytes.owner;
+    return bytes;
+  });
+  for (const char* name : {"a", "b", "c"}) {
+    graph.add_output(add(graph, "Add", {x, model.constant({DType::Float32, {300}, source}, name)}));
+  }
+  write_model(model, path, {});
+  EXPECT_EQ(loads, 3);
+}
+
+TEST_F(Files, SurviveAFailedWrite) {
+  add_two_weights();
+  write_model(model, path, external());
+  const std::string before = contents(path) + contents(folder / "model.onnx.data");
+  const auto broken = std::make_shared<Loader>([]() -> Bytes { fail("no weight"); });
+  graph.add_output(add(graph, "Add", {x, model.constant({DType::Float32, {300}, broken}, "w")}));
+  EXPECT_THROW(write_model(model, path, external()), ExportError);
+  EXPECT_EQ(contents(path) + contents(folder / "model.onnx.data"), before);
+  EXPECT_EQ(listing(), (std::set<std::string>{"model.onnx", "model.onnx.data"}));
+}
+
+TEST_F(Files, AreNotWrittenIfInvalidOrTooLarge) {
+  const auto unread = std::make_shared<Loader>([]() -> Bytes { throw std::logic_error("read"); });
+  graph.add_output(model.constant({DType::Float32, {1 << 30}, unread}, "huge"));
+  WriteOptions inside;
+  inside.external_data = false;
+  EXPECT_THROW(write_model(model, path, inside), ExportError);
+  graph.set_outputs({add(graph, "NoSuchOperator", {x})});
+  EXPECT_THROW(write_model(model, path, {}), ExportError);
+  EXPECT_TRUE(listing().empty());
+}
+
+TEST_F(Files, NeedAPlaceThatCanHoldThem) {
+  add_two_weights();
+  EXPECT_THROW(write_model(model, folder / "missing" / "model.onnx", {}), fs::filesystem_error);
+  EXPECT_THROW(write_model(model, folder, external()), fs::filesystem_error);
+  EXPECT_TRUE(listing().empty());
+}
+
+TEST_F(Files, AreWrittenThroughLinksAndKeepTheirPermissions) {
+  add_two_weights();
+  const fs::path real = folder / "real.onnx";
+  std::ofstream(real) << "old";
+  const fs::perms owner_only = fs::perms::owner_read | fs::perms::owner_write;
+  fs::permissions(real, owner_only);
+  fs::create_symlink(real, path);
+  write_model(model, path, {});
+  EXPECT_TRUE(fs::is_symlink(path));
+  EXPECT_EQ(fs::status(real).permissions(), owner_only);
+  EXPECT_EQ(ops_of(read_model(real)->graph()), (Strings{"Add", "Mul"}));
+}
+
+TEST_F(Files, AreRefusedIfTruncatedOrForeign) {
+  add_two_weights();
+  write_model(model, path, external());
+  fs::resize_file(folder / "model.onnx.data", 5000);
+  EXPECT_THROW(read_model(path), ExportError);
+  for (size_t size = fs::file_size(path); size-- > 0;) {
+    fs::resize_file(path, size);
+    EXPECT_THROW(read_model(path), ExportError) << size;
+  }
+  std::ofstream(path) << "PK: this is an archive";
+  EXPECT_THROW(read_model(path), ExportError);
+  EXPECT_THROW(read_tensor(path), ExportError);
+}
+
+TEST_F(Files, MayNotReachOutOfTheirFolder) {
+  add_two_weights();
+  write_model(model, path, external());
+  fs::copy_file(folder / "model.onnx.data", folder / "el.onnx.data");
+  std::string bytes = contents(path);
+  for (size_t at = 0; (at = bytes.find("model.onnx.data")) != std::string::npos;) {
+    bytes.replace(at, 3, "../");
+  }
+  fs::create_directory(folder / "below");
+  std::ofstream(folder / "below" / "model.onnx", std::ios::binary) << bytes;
+  EXPECT_THROW(read_model(folder / "below" / "model.onnx"), ExportError);
+}
+
+TEST_F(Files, MayHoldOneTensorInATypedField) {
+  // dims: 2, data_type: INT16, int32_data: [1, 300]
+  std::ofstream(path, std::ios::binary) << "\x08\x02\x10\x05\x2a\x03\x01\xac\x02";
+  EXPECT_EQ(read_tensor(path), Tensor::from_integers(DType::Int16, {2}, {1, 300}));
+}
+
+}  // namespace
+}  // namespace symport
