@@ -1,7 +1,31 @@
+#include "symbolics/aten/tensor/families.h"
 #include "symbolics/families.h"
 
 namespace symport {
 
-void register_tensor(Registry& /*registry*/) {}
+void tensor_ops::add_aten(Registry& registry, std::initializer_list<std::string_view> names,
+                          const Symbolic& symbolic) {
+  for (const std::string_view name : names) registry.add(fmt::format("aten::{}", name), symbolic);
+}
+
+void register_tensor(Registry& registry) {
+  using namespace tensor_ops;
+  register_queries(registry);
+  register_creation(registry);
+  register_ranges(registry);
+  register_random(registry);
+  register_views(registry);
+  register_joins(registry);
+  register_splits(registry);
+  register_rearrangements(registry);
+  register_diagonals(registry);
+  register_slices(registry);
+  register_gathers(registry);
+  register_indexing(registry);
+  register_scatters(registry);
+  register_embeddings(registry);
+  register_products(registry);
+  register_lists(registry);
+}
 
 }  // namespace symport

@@ -1,0 +1,103 @@
+// Rows of a table, alone or reduced over bags and segments.
+#include <cmath>
+
+#include "symbolics/aten/tensor/families.h"
+#include "symbolics/aten/tensor/layout.h"
+#include "symbolics/aten/tensor/writes.h"
+
+namespace symport::tensor_ops {
+namespace {
+
+Operand embedding(Builder& g, const Call& call) {
+  return g.op("Gather", {call.tensor("weight"), as_index(g, call.tensor("indices"))});
+}
+
+Value row_norms(Builder& g, Value rows, double power) {
+  if (power == 2) return reduce(g, "ReduceL2", rows, {1}, true);
+  const Value magnitudes = g.op("Abs", {rows});
+  if (std::isinf(power))
+    return reduce(g, power > 0 ? "ReduceMax" : "ReduceMin", magnitudes, {1}, true);
+  if (power == 0) return reduce(g, "ReduceSum", g.op("Sign", {magnitudes}), {1}, true);
+  const Value powers = g.op("Pow", {magnitudes, scalar_like(g, power, rows)});
+  return g.op("Pow", {reduce(g, "ReduceSum", powers, {1}, true), scalar_like(g, 1 / power, rows)});
+}
+
+Operand embedding_renorm(Builder& g, const Call& call) {
+  const Value table = call.tensor("self");
+  const Value index = flatten(g, call.tensor("indices", DType::Int64));
+  const Value rows = g.op("Gather", {table, index});
+  const Value norms = row_norms(g, rows, call.real("norm_type"));
+  const Value limit = call.tensor("max_norm", table.dtype());
+  const Value scale = g.op("Div", {limit, g.op("Add", {norms, scalar_like(g, 1e-7, table)})});
+  const Value limited =
+      g.op("Where", {g.op("Greater", {norms, limit}), g.op("Mul", {rows, scale}), rows});
+  return scatter_slices(g, table, 0, index, limited);
+}
+
+// How often each of 0, ..., count - 1 occurs.
+Value occurrences(Builder& g, Value index, const Dim& count) {
+  return scatter_elements(g, filled(g, {count}, g.integer(0)), 0, index,
+                          filled(g, index.shape(), g.integer(1)), {Combine::Sum});
+}
+
+Operand embedding_backward(Builder& g, const Call& call) {
+  if (call.flag("sparse")) unsupported("a sparse gradient");
+  const Value gradient = call.to_tensor(call.at(0));
+  const Value index = flatten(g, call.tensor("indices", DType::Int64));
+  const Dim count = call.size("num_weights");
+  Value rows = merge_axes(g, gradient, 0, gradient.rank() - 1);
+  if (call.flag("scale_grad_by_freq")) {
+    const Value uses = g.op("Gather", {occurrences(g, index, count), index});
+    rows = g.op("Div", {rows, unsqueeze(g, cast(g, uses, rows.dtype()), {1})});
+  }
+  if (const Dim padding = call.size("padding_idx"); padding != -1) {
+    const Value is_padding = unsqueeze(g, g.op("Equal", {index, g.dim(padding)}), {1});
+    rows = g.op("Where", {is_padding, scalar_like(g, 0, rows), rows});
+  }
+  const Value zeros = full(g, {count, rows.dim(1)}, 0, rows.dtype());
+  return scatter_slices(g, zeros, 0, index, rows, {Combine::Sum});
+}
+
+// For each of `count` places, the number of the last start that is at or before it.
+Value bag_numbers(Builder& g, Value starts, const Dim& count) {
+  const Value marks = crop(g, occurrences(g, starts, count + 1), {count});
+  return g.op("Sub", {g.op("CumSum", {marks, g.integer(0)}), g.integer(1)});
+}
+
+Operand embedding_bag(Builder& g, const Call& call) {
+  const Value table = call.tensor("weight");
+  const Value index = flatten(g, call.tensor("indices", DType::Int64));
+  const Value starts = call.tensor("offsets", DType::Int64);
+  const Dim bags = starts.dim(0) - (call.flag("include_last_offset") ? 1 : 0);
+  Value rows = g.op("Gather", {table, index});
+  if (call.has("per_sample_weights")) {
+    const Value weights = flatten(g, call.tensor("per_sample_weights"));
+    rows = g.op("Mul", {rows, unsqueeze(g, weights, {1})});
+  }
+  // Padding, and whatever follows the last offset, goes to one more bag that is dropped.
+  Value bag = bag_numbers(g, starts, index.dim(0));
+  if (call.has("padding_idx")) {
+    Dim padding = call.size("padding_idx");
+    // The private forms take -1 for none.
+    if (call.name() == "aten::embedding_bag") padding = wrap_index(padding, table.dim(0));
+    bag = g.op("Where", {g.op("Equal", {index, g.dim(padding)}), g.dim(bags), bag});
+  }
+  const int64_t mode = call.integer("mode");
+  const Combine combine = mode == 0 ? Combine::Sum : mode == 1 ? Combine::Mean : Combine::Max;
+  const Value zeros = full(g, {bags + 1, table.dim(1)}, 0, table.dtype());
+  const Value reduced = scatter_slices(g, zeros, 0, bag, rows, {combine, false});
+  // The other results serve only the backward pass.
+  return Operand::list({crop(g, reduced, {bags, table.dim(1)}), {}, {}, {}});
+}
+
+}  // namespace
+
+void register_embeddings(Registry& registry) {
+  add_aten(registry, {"embedding"}, embedding);
+  add_aten(registry, {"embedding_renorm"}, embedding_renorm);
+  add_aten(registry, {"embedding_backward", "embedding_dense_backward"}, embedding_backward);
+  add_aten(registry, {"embedding_bag", "_embedding_bag", "_embedding_bag_forward_only"},
+           embedding_bag);
+}
+
+}  // namespace symport::tensor_ops

@@ -1,0 +1,32 @@
+// The families of this folder, one to a file.
+#pragma once
+
+#include <initializer_list>
+#include <string_view>
+
+#include "symbolics/registry.h"
+
+namespace symport::tensor_ops {
+
+// Adds one symbolic under several names, each without its "aten::".
+void add_aten(Registry& registry, std::initializer_list<std::string_view> names,
+              const Symbolic& symbolic);
+
+void register_queries(Registry& registry);
+void register_creation(Registry& registry);
+void register_ranges(Registry& registry);
+void register_random(Registry& registry);
+void register_views(Registry& registry);
+void register_joins(Registry& registry);
+void register_splits(Registry& registry);
+void register_rearrangements(Registry& registry);
+void register_diagonals(Registry& registry);
+void register_slices(Registry& registry);
+void register_gathers(Registry& registry);
+void register_indexing(Registry& registry);
+void register_scatters(Registry& registry);
+void register_embeddings(Registry& registry);
+void register_products(Registry& registry);
+void register_lists(Registry& registry);
+
+}  // namespace symport::tensor_ops
