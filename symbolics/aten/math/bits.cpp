@@ -1,0 +1,78 @@
+// Bitwise operators, shifts and divisibility.
+#include "symbolics/aten/math/elementary.h"
+#include "symbolics/aten/math/elementwise.h"
+#include "symbolics/aten/math/families.h"
+#include "symbolics/aten/math/reduction.h"
+
+namespace symport::math {
+namespace {
+
+Symbolic bitwise(std::string op) {
+  return [op = std::move(op)](Builder& g, const Call& call) -> Operand {
+    const DType dtype = common_type(call, 2);
+    return apply(dtype == DType::Bool ? op : "Bitwise" + op, as_expr(g, call.at(0), dtype),
+                 as_expr(g, call.at(1), dtype));
+  };
+}
+
+// In two's complement, which needs no recent opset.
+Expr bitwise_not(Expr x) { return x.dtype() == DType::Bool ? !x : -1 - x; }
+
+// BitShift is for unsigned types only, so shifts multiply and divide by a power of two.
+// This one is 0 for a count that is out of range, and wraps to negative at 63.
+Expr power_of_two(Expr count) {
+  constexpr int64_t kBits = 64;
+  Ints powers(kBits + 1, 0);
+  for (int64_t i = 0; i < kBits; ++i) powers[i] = static_cast<int64_t>(uint64_t{1} << i);
+  const Expr wide = count.to(DType::Int64);
+  const Expr table = count.with(count.builder().integers(powers));
+  return table.take(0, where(wide < 0 || wide > kBits, kBits, wide));
+}
+
+Expr shift_left(Expr x, Expr count) {
+  return (x.to(DType::Int64) * power_of_two(count)).to(x.dtype());
+}
+
+Expr shift_right(Expr x, Expr count) {
+  const Expr wide = x.to(DType::Int64);
+  const Expr divisor = power_of_two(count);
+  if (divisor.constant() > 0) return floor_divide(wide, divisor).to(x.dtype());
+  const Expr in_range = divisor > 0;
+  const Expr sign_fill = -(wide < 0).to(DType::Int64);
+  return where(in_range, floor_divide(wide, where(in_range, divisor, 1)), sign_fill).to(x.dtype());
+}
+
+// Euclid's algorithm, until every pair is done.
+Expr gcd(Expr a, Expr b) {
+  Builder& g = a.builder();
+  const Shape shape = broadcast(a.shape(), b.shape());
+  const auto step = [&](Value /*index*/, const Values& carried) -> Builder::Iteration {
+    const Expr x(g, carried[0]);
+    const Expr y(g, carried[1]);
+    const Expr done = y == 0;
+    const Expr rest = remainder(x, where(done, 1, y));
+    return {{where(done, x, y), rest}, any(rest, Reduction::of_all(rest))};
+  };
+  const Values start{abs(a.widened()).expand(shape), abs(b.widened()).expand(shape)};
+  return a.with(g.loop({}, g.scalar(1, DType::Bool), start, step).front()).to(a.dtype());
+}
+
+Expr lcm(Expr a, Expr b) {
+  const Expr divisor = gcd(a, b).widened();
+  return abs(a.widened() / where(divisor == 0, 1, divisor) * b.widened()).to(a.dtype());
+}
+
+}  // namespace
+
+void register_bits(Registry& registry) {
+  add_all(registry, {"bitwise_and", "__and__"}, bitwise("And"));
+  add_all(registry, {"bitwise_or", "__or__"}, bitwise("Or"));
+  add_all(registry, {"bitwise_xor", "__xor__"}, bitwise("Xor"));
+  add_all(registry, {"bitwise_not"}, in_common_type(bitwise_not));
+  add_all(registry, {"bitwise_left_shift", "__lshift__"}, in_common_type(shift_left));
+  add_all(registry, {"bitwise_right_shift", "__rshift__"}, in_common_type(shift_right));
+  add_all(registry, {"gcd"}, in_common_type(gcd));
+  add_all(registry, {"lcm"}, in_common_type(lcm));
+}
+
+}  // namespace symport::math

@@ -1,0 +1,162 @@
+#include "symbolics/aten/math/elementary.h"
+
+#include <cmath>
+#include <numbers>
+
+namespace symport::math {
+namespace {
+
+using std::numbers::pi;
+
+bool is_power_of_two(std::optional<double> number) {
+  int exponent = 0;
+  return number && std::frexp(*number, &exponent) == 0.5;
+}
+
+// Whether C's remainder of a division by b is on the other side of zero than Python's.
+Expr has_wrong_sign(Expr rest, Expr b) {
+  if (b.constant() > 0) return rest < 0;
+  return where(b < 0, -rest, rest) < 0;
+}
+
+// Exact at the powers of the base, where callers go on to take the floor or the ceiling.
+Expr logarithm(Expr x, double base) {
+  const Expr estimate = log(x) / std::log(base);
+  const Expr whole = round(estimate);
+  return where(pow(base, whole) == x, whole, estimate);
+}
+
+Expr constant_power(Expr base, int64_t exponent) {
+  if (exponent == 0) return base.filled(1);
+  if (exponent == 1) return base;
+  const Expr half = constant_power(base * base, exponent / 2);
+  return exponent % 2 == 0 ? half : half * base;
+}
+
+// By squaring, since runtimes take Pow through float64 and lose the low bits.
+Expr integer_power(Expr base, Expr exponent) {
+  if (exponent.rank() == 0 && exponent.constant() >= 0) {
+    return constant_power(base, exponent.value().constant()->integers().front());
+  }
+  Builder& g = base.builder();
+  const Shape shape = broadcast(base.shape(), exponent.shape());
+  const Values start{full(g, shape, 1, base.dtype()), base, abs(exponent.to(DType::Int64))};
+  const auto step = [&](Value /*index*/, const Values& carried) -> Builder::Iteration {
+    const Expr result(g, carried[0]);
+    const Expr square(g, carried[1]);
+    const Expr bits(g, carried[2]);
+    const Expr rest = bits / 2;
+    const Expr pending(
+        g, reduce(g, "ReduceSum", (rest > 0).to(DType::Int64), all_axes(rest.rank()), false));
+    const Value next = g.with_shape(where(is_odd(bits), result * square, result), shape);
+    return {{next, square * square, rest}, pending > 0};
+  };
+  const Expr result(g, g.loop(g.integer(64), g.scalar(1, DType::Bool), start, step).front());
+  return where(exponent < 0 && abs(base) != 1, 0, result);
+}
+
+}  // namespace
+
+Expr sign(Expr x) {
+  if (is_floating(x.dtype())) return where(is_nan(x), 0, x.apply("Sign"));
+  if (x.dtype() == DType::Bool) return x;
+  // ONNX Runtime's Sign of an int64 has the fault of its Max.
+  return (x > 0).to(x.dtype()) - (x < 0).to(x.dtype());
+}
+
+Expr truncated_divide(Expr a, Expr b) { return is_floating(a.dtype()) ? trunc(a / b) : a / b; }
+
+Expr floor_divide(Expr a, Expr b) {
+  if (!is_floating(a.dtype())) {
+    // In a narrow type the difference could overflow.
+    const Expr wide_a = a.to(DType::Int64);
+    const Expr wide_b = b.to(DType::Int64);
+    return ((wide_a - remainder(wide_a, wide_b)) / wide_b).to(a.dtype());
+  }
+  if (is_power_of_two(b.constant())) return floor(a / b);
+  // The rounded quotient may be a whole number that the true one falls short of, as in 1 // 0.1.
+  const Expr rest = fmod(a, b);
+  const Expr quotient = round((a - rest) / b) - has_wrong_sign(rest, b).to(a.dtype());
+  return b.constant() > 0 ? quotient : where(b == 0, a / b, quotient);
+}
+
+Expr fmod(Expr a, Expr b) {
+  // For integers too, ONNX Runtime takes fmod through float64.
+  return is_floating(a.dtype()) ? apply("Mod", a, b, {{"fmod", 1}}) : a - a / b * b;
+}
+
+Expr remainder(Expr a, Expr b) {
+  if (!is_floating(a.dtype())) return apply("Mod", a, b);
+  const Expr rest = fmod(a, b);
+  return where(has_wrong_sign(rest, b), rest + b, rest);
+}
+
+Expr power(Expr base, Expr exponent) {
+  if (is_floating(base.dtype())) return pow(base, exponent);
+  if (base.dtype() == DType::Bool) return base || !exponent;
+  return integer_power(base.widened(), exponent.widened()).to(base.dtype());
+}
+
+Expr is_odd(Expr x) { return remainder(x, x.like(2)) == 1; }
+
+Expr sign_bit(Expr x) { return is_floating(x.dtype()) ? x + 1 / x < 0 : x.widened() < 0; }
+
+Expr trunc(Expr x) { return where(x >= 0, floor(x), ceil(x)); }
+
+Expr copy_sign(Expr magnitude, Expr source) {
+  return abs(magnitude) * where(sign_bit(source), -1, magnitude.like(1));
+}
+
+Expr round_decimals(Expr x, int64_t decimals) {
+  if (decimals == 0) return round(x);
+  const double scale = std::pow(10.0, std::abs(static_cast<double>(decimals)));
+  return decimals > 0 ? round(x * scale) / scale : round(x / scale) * scale;
+}
+
+Expr log2(Expr x) { return logarithm(x, 2); }
+Expr log10(Expr x) { return logarithm(x, 10); }
+
+// The quotient makes up for what was lost in rounding 1 + x.
+Expr log1p(Expr x) {
+  const Expr sum = x + 1;
+  return where(sum == 1 || x == kInfinity, x, log(sum) * (x / (sum - 1)));
+}
+
+Expr expm1(Expr x) { return tanh(x * 0.5) * (exp(x) + 1); }
+
+Expr softplus(Expr x) {
+  if (x.dtype() != DType::Float64) return x.apply("Softplus");
+  return maximum(x, 0) + log1p(exp(-abs(x)));
+}
+
+Expr log_add_exp(Expr a, Expr b) {
+  // Equal infinities have no difference.
+  return maximum(a, b) + log1p(exp(where(a == b, 0, -abs(a - b))));
+}
+
+Expr atan2(Expr y, Expr x) {
+  const Expr rise = abs(y);
+  const Expr run = abs(x);
+  const Expr slope = where(rise == run, minimum(ceil(rise), 1), rise / run);
+  const Expr acute = slope.apply("Atan");
+  return copy_sign(where(sign_bit(x), pi - acute, acute), y);
+}
+
+// From the nearer end, so that the weights 0 and 1 give the ends exactly.
+Expr lerp(Expr start, Expr end, Expr weight) {
+  const Expr span = end - start;
+  const auto from_start = [&] { return start + weight * span; };
+  const auto from_end = [&] { return end - span * (1 - weight); };
+  if (const std::optional<double> known = weight.constant()) {
+    return std::abs(*known) < 0.5 ? from_start() : from_end();
+  }
+  return where(abs(weight) < 0.5, from_start(), from_end());
+}
+
+Expr polynomial(Expr x, std::span<const double> coefficients) {
+  Expr sum = x.like(coefficients.back());
+  for (size_t i = coefficients.size() - 1; i-- > 0;) sum = sum * x + coefficients[i];
+  return sum;
+}
+
+}  // namespace symport::math

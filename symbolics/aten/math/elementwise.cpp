@@ -1,0 +1,81 @@
+#include "symbolics/aten/math/elementwise.h"
+
+namespace symport::math {
+
+void add_all(Registry& registry, std::initializer_list<const char*> names, const Symbolic& symbolic,
+             const std::string& space) {
+  for (const char* name : names) registry.add(space + name, symbolic);
+}
+
+Expr as_expr(Builder& g, const Operand& operand, DType dtype) {
+  return {g, to_tensor(g, operand, dtype)};
+}
+
+DType common_type(const Call& call, size_t count) {
+  Operands operands;
+  for (size_t i = 0; i < count; ++i) {
+    if (!call.at(i).is_number() && !call.at(i).is(Operand::Kind::Tensor)) {
+      unsupported("{} where a real tensor is expected", describe(call.at(i).kind()));
+    }
+    operands.push_back(call.at(i));
+  }
+  return result_type(operands, call.default_float());
+}
+
+DType floating_type(const Call& call, DType dtype) {
+  return is_floating(dtype) ? dtype : call.default_float();
+}
+
+Expr floating_argument(Builder& g, const Call& call, std::string_view name) {
+  const Expr x(g, call.tensor(name));
+  return x.to(floating_type(call, x.dtype()));
+}
+
+Expr scaled(Expr x, const Call& call, std::string_view factor) {
+  if (!call.has(factor) || call[factor].constant() == 1) return x;
+  const Expr by = x.with(call.tensor(factor, x.dtype()));
+  return x.dtype() == DType::Bool ? x && by : x * by;
+}
+
+Symbolic in_common_type(UnaryFormula formula) {
+  return [formula](Builder& g, const Call& call) -> Operand {
+    return formula(as_expr(g, call.at(0), common_type(call, 1)));
+  };
+}
+
+Symbolic in_common_type(BinaryFormula formula) {
+  return [formula](Builder& g, const Call& call) -> Operand {
+    const DType dtype = common_type(call, 2);
+    return formula(as_expr(g, call.at(0), dtype), as_expr(g, call.at(1), dtype));
+  };
+}
+
+Symbolic in_floats(UnaryFormula formula) {
+  return [formula](Builder& g, const Call& call) -> Operand {
+    const DType dtype = floating_type(call, common_type(call, 1));
+    return formula(as_expr(g, call.at(0), widened(dtype))).to(dtype);
+  };
+}
+
+Symbolic in_floats(BinaryFormula formula) {
+  return [formula](Builder& g, const Call& call) -> Operand {
+    const DType dtype = floating_type(call, common_type(call, 2));
+    const Expr a = as_expr(g, call.at(0), dtype).widened();
+    return formula(a, as_expr(g, call.at(1), dtype).widened()).to(dtype);
+  };
+}
+
+Symbolic in_floats(FormulaWithOptions formula) {
+  return [formula](Builder& g, const Call& call) -> Operand {
+    const Expr x = floating_argument(g, call, "self");
+    return formula(x.widened(), call).to(x.dtype());
+  };
+}
+
+Symbolic float_operator(std::string op) {
+  return [op = std::move(op)](Builder& g, const Call& call) -> Operand {
+    return as_expr(g, call.at(0), floating_type(call, common_type(call, 1))).apply(op);
+  };
+}
+
+}  // namespace symport::math

@@ -1,0 +1,24 @@
+// Each file of this folder adds its operators through one function.
+#pragma once
+
+#include "symbolics/registry.h"
+
+namespace symport::math {
+
+void register_activations(Registry& registry);
+void register_arithmetic(Registry& registry);
+void register_bits(Registry& registry);
+void register_comparisons(Registry& registry);
+void register_contractions(Registry& registry);
+void register_norms(Registry& registry);
+void register_number_logic(Registry& registry);
+void register_numbers(Registry& registry);
+void register_products(Registry& registry);
+void register_reductions(Registry& registry);
+void register_scans(Registry& registry);
+void register_selection(Registry& registry);
+void register_sorting(Registry& registry);
+void register_statistics(Registry& registry);
+void register_unary(Registry& registry);
+
+}  // namespace symport::math

@@ -1,0 +1,117 @@
+// Comparisons and logic on Python numbers, strings and lists.
+#include "symbolics/aten/math/elementwise.h"
+#include "symbolics/aten/math/families.h"
+
+namespace symport::math {
+namespace {
+
+using Kind = Operand::Kind;
+
+Expr truth(Builder& g, bool value) { return {g, g.scalar(value ? 1 : 0, DType::Bool)}; }
+
+Expr truth(Builder& g, const Operand& x) {
+  return x.is(Kind::Int) ? Expr(g, g.dim(x.dim())) != 0 : as_expr(g, x, DType::Bool);
+}
+
+// `a && b` or `a || b`. One constant side may settle it, which spares a branch on the result.
+Expr connect(bool is_and, Expr a, Expr b) {
+  if (a.constant()) return (a.constant() != 0) == is_and ? b : a;
+  if (b.constant()) return connect(is_and, b, a);
+  return is_and ? a && b : a || b;
+}
+
+Expr compare(Builder& g, const std::string& op, const Operand& a, const Operand& b) {
+  const DType dtype = a.is(Kind::Float) || b.is(Kind::Float) ? DType::Float64 : DType::Int64;
+  return apply(op, as_expr(g, a, dtype), as_expr(g, b, dtype));
+}
+
+Expr are_equal(Builder& g, const Operand& a, const Operand& b) {
+  if (a.is_number() && b.is_number()) return compare(g, "Equal", a, b);
+  if (a.kind() != b.kind() || a.is_none()) return truth(g, a.kind() == b.kind());
+  if (a.is(Kind::Text)) return truth(g, a.text() == b.text());
+  if (a.items().size() != b.items().size()) return truth(g, false);
+  Expr all = truth(g, true);
+  for (size_t i = 0; i < a.items().size(); ++i) {
+    all = connect(true, all, are_equal(g, a.items()[i], b.items()[i]));
+  }
+  return all;
+}
+
+Expr are_identical(Builder& g, const Operand& a, const Operand& b) {
+  if (a.is_none() || b.is_none() || a.kind() != b.kind()) return truth(g, a.kind() == b.kind());
+  if (!a.is(Kind::Bool)) unsupported("'is' between two values that are not None or bool");
+  return are_equal(g, a, b);
+}
+
+Symbolic relation(Expr (*holds)(Builder&, const Operand&, const Operand&), bool negated) {
+  return [=](Builder& g, const Call& call) {
+    const Expr result = holds(g, call.at(0), call.at(1));
+    return Operand::number(negated ? !result : result);
+  };
+}
+
+Symbolic ordering(std::string op) {
+  return [op = std::move(op)](Builder& g, const Call& call) {
+    return Operand::number(compare(g, op, call.at(0), call.at(1)));
+  };
+}
+
+Expr connect(const std::string& op, Expr a, Expr b) {
+  return op == "Xor" ? apply(op, a, b) : connect(op == "And", a, b);
+}
+
+Symbolic logical(std::string op) {
+  return [op = std::move(op)](Builder& g, const Call& call) {
+    return Operand::number(connect(op, truth(g, call.at(0)), truth(g, call.at(1))));
+  };
+}
+
+Symbolic bitwise(std::string op) {
+  return [op = std::move(op)](Builder& g, const Call& call) -> Operand {
+    if (call.at(0).is(Kind::Bool) && call.at(1).is(Kind::Bool)) return logical(op)(g, call);
+    return call.to_dim(apply("Bitwise" + op, as_expr(g, call.at(0), DType::Int64),
+                             as_expr(g, call.at(1), DType::Int64)));
+  };
+}
+
+Operand logical_not(Builder& g, const Call& call) { return Operand::number(!truth(g, call.at(0))); }
+
+Operand bitwise_not(Builder& g, const Call& call) {
+  return call.at(0).is(Kind::Bool) ? logical_not(g, call) : -call.at(0).dim() - 1;
+}
+
+Symbolic over_list(bool is_and) {
+  return [is_and](Builder& g, const Call& call) {
+    Expr result = truth(g, is_and);
+    for (const Operand& item : call.at(0).items()) result = connect(is_and, result, truth(g, item));
+    return Operand::number(result);
+  };
+}
+
+}  // namespace
+
+void register_number_logic(Registry& registry) {
+  const auto add_number = [&](std::initializer_list<const char*> names, const Symbolic& symbolic) {
+    add_all(registry, names, symbolic, "number::");
+  };
+  add_number({"eq"}, relation(are_equal, false));
+  add_number({"ne", "not_equal"}, relation(are_equal, true));
+  add_number({"lt", "less"}, ordering("Less"));
+  add_number({"le", "less_equal"}, ordering("LessOrEqual"));
+  add_number({"gt", "greater"}, ordering("Greater"));
+  add_number({"ge", "greater_equal"}, ordering("GreaterOrEqual"));
+  add_number({"__and__", "bitwise_and"}, bitwise("And"));
+  add_number({"__or__", "bitwise_or"}, bitwise("Or"));
+  add_number({"__xor__", "bitwise_xor"}, bitwise("Xor"));
+  add_number({"logical_and"}, logical("And"));
+  add_number({"logical_or"}, logical("Or"));
+  add_number({"logical_xor"}, logical("Xor"));
+  add_number({"__not__", "logical_not"}, logical_not);
+  add_number({"bitwise_not"}, bitwise_not);
+  add_number({"all.int", "all.float", "all.bool"}, over_list(true));
+  add_number({"any.int", "any.float", "any.bool"}, over_list(false));
+  registry.add("aten::__is__", relation(are_identical, false));
+  registry.add("aten::__isnot__", relation(are_identical, true));
+}
+
+}  // namespace symport::math

@@ -1,0 +1,131 @@
+// Products of matrices and vectors.
+#include "symbolics/aten/math/products.h"
+
+#include <algorithm>
+
+#include "symbolics/aten/math/elementwise.h"
+#include "symbolics/aten/math/families.h"
+#include "symbolics/aten/math/reduction.h"
+
+namespace symport::math {
+namespace {
+
+Expr times(Expr a, Expr b) { return a.dtype() == DType::Bool ? a && b : a * b; }
+
+Expr outer(Expr a, Expr b) { return times(a.unsqueeze({1}), b); }
+
+Expr summed_batches(Expr a, Expr b) {
+  return sum(matmul(a.widened(), b.widened()), {{0}}).to(a.dtype());
+}
+
+Operand matrix_product(Builder& g, const Call& call) {
+  const DType dtype = call.dtype("out_dtype").value_or(common_type(call, 2));
+  return matmul(as_expr(g, call.at(0), dtype), as_expr(g, call.at(1), dtype));
+}
+
+Operand integer_product(Builder& g, const Call& call) {
+  return matmul(as_expr(g, call.at(0), DType::Int32), as_expr(g, call.at(1), DType::Int32));
+}
+
+Operand chain_product(Builder& g, const Call& call) {
+  const Values matrices = call.tensors(call.has("matrices") ? "matrices" : "tensors");
+  Expr result(g, matrices.at(0));
+  for (size_t i = 1; i < matrices.size(); ++i) result = matmul(result, Expr(g, matrices[i]));
+  return result;
+}
+
+// beta * self + alpha * product. A beta of zero hides even the NaNs of self.
+Symbolic added_to_self(BinaryFormula multiply) {
+  return [multiply](Builder& g, const Call& call) -> Operand {
+    const DType dtype = call.dtype("out_dtype").value_or(common_type(call, 3));
+    const Expr a = as_expr(g, call.at(1), dtype);
+    const Expr result = scaled(multiply(a, as_expr(g, call.at(2), dtype)), call, "alpha");
+    if (call["beta"].constant() == 0) return result;
+    const Expr self = scaled(as_expr(g, call.at(0), dtype), call, "beta");
+    return dtype == DType::Bool ? result || self : result + self;
+  };
+}
+
+// Gemm's own factors are float32, and ONNX Runtime drops beta when the inner size is 0.
+Operand addmm(Builder& g, const Call& call) {
+  const Expr self(g, call.tensor("self"));
+  if (!is_floating(self.dtype()) || call.has("out_dtype") || call["alpha"].constant() != 1 ||
+      call["beta"].constant() == 0) {
+    return added_to_self(matmul)(g, call);
+  }
+  return g.op("Gemm", {call.tensor("mat1"), call.tensor("mat2"), scaled(self, call, "beta")});
+}
+
+Operand linear(Builder& g, const Call& call) {
+  const Expr input(g, call.tensor("input"));
+  const Expr weight(g, call.tensor("weight"));
+  const Value bias = call.optional_tensor("bias");
+  if (input.rank() == 2 && weight.rank() == 2 && is_floating(input.dtype())) {
+    return g.op("Gemm", {input, weight, bias}, {{"transB", 1}});
+  }
+  const Expr result = matmul(input, weight.move_axis(0, -1));
+  return bias ? result + input.with(bias) : result;
+}
+
+Operand vecdot(Builder& g, const Call& call) {
+  const Expr x(g, call.tensor("x"));
+  const Expr products = x.widened() * Expr(g, call.tensor("y")).widened();
+  return sum(products, Reduction::of(call, products)).to(x.dtype());
+}
+
+Expr kron(Expr a, Expr b) {
+  Shape left;
+  Shape right;
+  Shape result;
+  for (int64_t back = std::max(a.rank(), b.rank()); back > 0; --back) {
+    const Dim outer_size = back <= a.rank() ? a.dim(-back) : 1;
+    const Dim inner_size = back <= b.rank() ? b.dim(-back) : 1;
+    left.insert(left.end(), {outer_size, 1});
+    right.insert(right.end(), {1, inner_size});
+    result.push_back(outer_size * inner_size);
+  }
+  return times(a.reshape(left), b.reshape(right)).reshape(result);
+}
+
+int64_t first_axis_of_three(const Call& call, Expr x) {
+  for (int64_t axis = 0; axis < x.rank(); ++axis) {
+    if (call.decide_equal(x.dim(axis), 3)) return axis;
+  }
+  unsupported("no axis has size 3");
+}
+
+Operand cross(Builder& g, const Call& call) {
+  const Expr a(g, call.tensor("self"));
+  const Expr b(g, call.tensor("other"));
+  const int64_t axis = call.has("dim") ? call.axis("dim", a) : first_axis_of_three(call, a);
+  const Value next = g.integers({1, 2, 0});
+  const Value previous = g.integers({2, 0, 1});
+  return a.take(axis, next) * b.take(axis, previous) - a.take(axis, previous) * b.take(axis, next);
+}
+
+}  // namespace
+
+Expr matmul(Expr a, Expr b) {
+  // ONNX Runtime refuses to multiply a vector with a matrix that has no rows.
+  if (b.rank() == 1 && a.rank() > 1) return matmul(a, b.unsqueeze({1})).squeeze({a.rank() - 1});
+  if (a.rank() == 1 && b.rank() > 1) return matmul(a.unsqueeze({0}), b).squeeze({b.rank() - 2});
+  if (is_floating(a.dtype())) return apply("MatMul", a, b);
+  return apply("MatMul", a.widened(), b.widened()).to(a.dtype());
+}
+
+void register_products(Registry& registry) {
+  add_all(registry, {"matmul", "linalg_matmul", "mm", "bmm", "mv", "dot", "vdot"}, matrix_product);
+  add_all(registry, {"_int_mm"}, integer_product);
+  add_all(registry, {"chain_matmul", "linalg_multi_dot"}, chain_product);
+  add_all(registry, {"linear"}, linear);
+  add_all(registry, {"addmm"}, addmm);
+  add_all(registry, {"addmv", "baddbmm"}, added_to_self(matmul));
+  add_all(registry, {"addbmm"}, added_to_self(summed_batches));
+  add_all(registry, {"addr"}, added_to_self(outer));
+  add_all(registry, {"outer", "ger"}, in_common_type(outer));
+  add_all(registry, {"linalg_vecdot"}, vecdot);
+  add_all(registry, {"kron"}, in_common_type(kron));
+  add_all(registry, {"cross", "linalg_cross"}, cross);
+}
+
+}  // namespace symport::math

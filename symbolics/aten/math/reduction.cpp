@@ -1,0 +1,102 @@
+#include "symbolics/aten/math/reduction.h"
+
+#include <algorithm>
+#include <cmath>
+
+namespace symport::math {
+namespace {
+
+// As the result of a selection is, and as the axes of a model's inputs hardly ever are.
+bool is_often_zero(const Dim& size) {
+  return size == 0 || size.any_symbol([](const Symbol& symbol) { return !symbol.from_input; });
+}
+
+// ONNX Runtime's ReduceMax and ReduceMin misorder int64 values beyond 2^31. ArgMax does not.
+Expr extreme_by_position(Extreme which, Expr x, const Reduction& over) {
+  if (!over.keep_dims && std::ssize(over.axes) == x.rank()) {
+    const Expr flat = x.flatten();
+    return flat.take(0, arg_extreme(which, flat, 0, false));
+  }
+  for (const int64_t axis : over.axes) x = x.take_along(axis, arg_extreme(which, x, axis, true));
+  return over.keep_dims ? x : x.squeeze(over.axes);
+}
+
+Expr flags_at_most(Expr x, const Reduction& over) {
+  return over.apply("ReduceMax", x.to(DType::Bool).to(DType::Int32));
+}
+
+}  // namespace
+
+Reduction Reduction::of(const Call& call, Value x) {
+  Ints axes = call.has("dim") ? call.axes("dim", x) : Ints{};
+  if (axes.empty() || x.rank() == 0) axes = all_axes(x.rank());
+  std::ranges::sort(axes);
+  return {axes, call.flag("keepdim")};
+}
+
+Dim Reduction::count(Value x) const {
+  Dim total = 1;
+  for (const int64_t axis : axes) total = total * x.dim(axis);
+  return total;
+}
+
+Expr Reduction::apply(const std::string& op, Expr x) const {
+  // No reduction takes every narrow integer type.
+  const Expr wide = is_floating(x.dtype()) || axes.empty() ? x : x.widened();
+  return x.with(reduce(x.builder(), op, wide, axes, keep_dims)).to(x.dtype());
+}
+
+Expr mean(Expr x, const Reduction& over) {
+  // The mean of nothing is NaN, where ReduceMean leaves it open and ONNX Runtime gives 0.
+  if (!is_often_zero(over.count(x))) return over.apply("ReduceMean", x);
+  const Expr total = sum(x.widened(), over);
+  return (total / total.like_size(over.count(x))).to(x.dtype());
+}
+
+Expr any(Expr x, const Reduction& over) { return flags_at_most(x, over) > 0; }
+Expr all(Expr x, const Reduction& over) { return flags_at_most(!x.to(DType::Bool), over) < 1; }
+
+Expr count_nonzero(Expr x, const Reduction& over) {
+  return sum(x.to(DType::Bool).to(DType::Int64), over);
+}
+
+Expr extreme(Extreme which, Expr x, const Reduction& over) {
+  if (over.axes.empty()) return x;
+  if (x.dtype() == DType::Int64) return extreme_by_position(which, x, over);
+  const Expr found = over.apply(which == Extreme::Greatest ? "ReduceMax" : "ReduceMin", x);
+  // These skip most NaNs in ONNX Runtime. Clipping to zero leaves nothing else.
+  return is_floating(x.dtype()) ? found + sum(clamp(x, 0, 0), over) : found;
+}
+
+Expr vector_norm(Expr x, double order, const Reduction& over) {
+  if (order == 0) return count_nonzero(x, over).to(x.dtype());
+  if (over.axes.empty()) return abs(x);
+  if (order == 1) return over.apply("ReduceL1", x);
+  if (order == 2) return over.apply("ReduceL2", x.widened()).to(x.dtype());
+  if (std::isinf(order)) {
+    const Expr found = extreme(order > 0 ? Extreme::Greatest : Extreme::Least, abs(x), over);
+    return is_often_zero(over.count(x)) ? maximum(found, 0) : found;
+  }
+  return pow(sum(pow(abs(x.widened()), order), over), 1 / order).to(x.dtype());
+}
+
+Expr order_key(Expr x, Extreme nan_is) {
+  const Expr wide = x.widened();
+  if (!is_floating(x.dtype())) return wide;
+  // Infinity steps down to make room for NaN.
+  const double largest = largest_finite(wide.dtype());
+  return nan_is == Extreme::Greatest ? where(is_nan(wide), kInfinity, minimum(wide, largest))
+                                     : where(is_nan(wide), -kInfinity, maximum(wide, -largest));
+}
+
+Expr arg_extreme(Extreme which, Expr x, int64_t axis, bool keep_dims) {
+  const Attributes along{{"axis", normalize_axis(axis, x.rank())}, {"keepdims", keep_dims}};
+  return order_key(x, which).apply(which == Extreme::Greatest ? "ArgMax" : "ArgMin", along);
+}
+
+Expr summand(Builder& g, const Call& call) {
+  const Expr x(g, call.tensor("self"));
+  return x.to(call.dtype("dtype").value_or(is_floating(x.dtype()) ? x.dtype() : DType::Int64));
+}
+
+}  // namespace symport::math

@@ -1,0 +1,56 @@
+#include "symbolics/aten/math/sorting.h"
+
+#include "symbolics/aten/math/elementwise.h"
+#include "symbolics/aten/math/families.h"
+
+namespace symport::math {
+namespace {
+
+Ranked ranked(Builder& g, const Call& call, bool greatest_first) {
+  const Expr x(g, call.tensor("self"));
+  if (x.rank() == 0) return {x, x.with(g.integer(0))};
+  const int64_t axis = call.has("dim") ? call.axis("dim", x) : 0;
+  const Dim k = call.has("k") ? call.size("k") : x.dim(axis);
+  return top(x, axis, k, greatest_first ? Extreme::Greatest : Extreme::Least);
+}
+
+Operand topk(Builder& g, const Call& call) {
+  const auto [values, indices] = ranked(g, call, call.flag("largest"));
+  return Values{values, indices};
+}
+
+Operand sort(Builder& g, const Call& call) {
+  const auto [values, indices] = ranked(g, call, call.flag("descending"));
+  return Values{values, indices};
+}
+
+Operand argsort(Builder& g, const Call& call) { return sort(g, call).items().back(); }
+Operand msort(Builder& g, const Call& call) { return sort(g, call).items().front(); }
+
+}  // namespace
+
+Ranked top(Expr x, int64_t axis, const Dim& k, Extreme first) {
+  Builder& g = x.builder();
+  axis = normalize_axis(axis, x.rank());
+  Shape shape = x.shape();
+  shape[axis] = k;
+  // ONNX Runtime's TopK divides by the number of rows, and the process dies if there are none,
+  // unless k is 0 as well.
+  const Dim rows = product(Shape(shape.begin(), shape.begin() + axis));
+  const Dim asked = provably_less(0, rows) ? k : min(k, k * rows);
+  const Expr key = order_key(x, Extreme::Greatest);
+  const Attributes how{{"axis", axis}, {"largest", first == Extreme::Greatest}};
+  const Values found = g.op("TopK", {key, g.dims({asked})}, how, Outputs{2});
+  const Expr indices = x.with(found[1]).reshape(shape);
+  if (is_floating(x.dtype())) return {x.take_along(axis, indices), indices};
+  return {x.with(found[0]).reshape(shape).to(x.dtype()), indices};
+}
+
+void register_sorting(Registry& registry) {
+  add_all(registry, {"topk"}, topk);
+  add_all(registry, {"sort"}, sort);
+  add_all(registry, {"argsort"}, argsort);
+  add_all(registry, {"msort"}, msort);
+}
+
+}  // namespace symport::math
