@@ -1,0 +1,203 @@
+// Pooling with a sliding window.
+#include "symbolics/aten/nn/pooling.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "symbolics/aten/nn/families.h"
+
+namespace symport::nn {
+namespace {
+
+// Opsets and runtimes disagree on ceil_mode, so it is said as padding at the end. A window may not
+// start in the padding, which bounds the amount by the window's extent.
+Window pooling_window(const Call& call, int64_t spatial) {
+  Window window = read_window(call, spatial);
+  if (!call.flag("ceil_mode")) return window;
+  const Shape sizes = last_sizes(call.tensor("self"), spatial);
+  for (int64_t i = 0; i < spatial; ++i) {
+    const int64_t pad = window.pad_before[i];
+    window.pad_after[i] = std::min(pad + window.stride[i], window.extent(i)) - 1;
+    const Dim reach = (window.places(i, sizes[i]) - 1) * window.stride[i] + window.extent(i);
+    if (const std::optional<int64_t> needed = (reach - sizes[i] - pad).constant()) {
+      window.pad_after[i] = std::max(pad, *needed);
+    }
+  }
+  return window;
+}
+
+Attributes attributes_of(const Window& window) {
+  Attributes attributes{
+      {"kernel_shape", window.kernel}, {"strides", window.stride}, {"pads", window.pads()}};
+  if (std::ranges::max(window.dilation) > 1) attributes.set({"dilations", window.dilation});
+  return attributes;
+}
+
+bool suits_max_pool(Value x, const Window& window) {
+  for (size_t i = 0; i < window.kernel.size(); ++i) {
+    if (std::max(window.pad_before[i], window.pad_after[i]) >= window.kernel[i]) return false;
+  }
+  return is_floating(x.dtype());
+}
+
+// A tap in the padding reads the first real element of its window again.
+Maxima gathered_maxima(const Expr& x, const Window& window) {
+  const Shape sizes = last_sizes(x, std::ssize(window.kernel));
+  Values windows;
+  for (size_t i = 0; i < sizes.size(); ++i) {
+    const Expr positions = window.positions(x.builder(), i, sizes[i]);
+    const Expr start = positions.narrow(1, 0, 1);
+    const Expr first = start.at_least(start.apply("Mod", window.dilation[i]));
+    windows.push_back((positions < sizes[i]).where(positions.at_least(first), first));
+  }
+  return maxima_in_windows(x, windows);
+}
+
+Operand max_pool(Builder& g, const Call& call, int64_t spatial) {
+  const Expr self = argument(g, call, "self");
+  const Window window = pooling_window(call, spatial);
+  if (!suits_max_pool(self, window)) return gathered_maxima(self, window).values;
+  return batched_like(
+      self.with(g.op("MaxPool", {with_batch(self, spatial)}, attributes_of(window))), self);
+}
+
+Operand max_pool_with_indices(Builder& g, const Call& call, int64_t spatial) {
+  const Expr self = argument(g, call, "self");
+  const Window window = pooling_window(call, spatial);
+  if (!suits_max_pool(self, window)) {
+    const auto [values, indices] = gathered_maxima(self, window);
+    return Values{values, indices};
+  }
+  const Values found =
+      g.op("MaxPool", {with_batch(self, spatial)}, attributes_of(window), Outputs{2});
+  // ONNX counts over the whole tensor, and PyTorch within a channel.
+  const Expr indices = self.with(found[1]).apply("Mod", product(last_sizes(self, spatial)));
+  return Values{batched_like(self.with(found[0]), self), batched_like(indices, self)};
+}
+
+Expr average(const Expr& x, const Window& window, bool count_padding) {
+  Attributes attributes = attributes_of(window);
+  attributes.set({"count_include_pad", count_padding});
+  return x.with(x.builder().op("AveragePool", {x}, attributes));
+}
+
+// How many elements each window along one axis is divided by.
+Expr divisors(Builder& g, const Call& call, const Window& window, size_t axis, const Dim& size) {
+  const Expr positions = window.positions(g, axis, size);
+  const int64_t margin = call.flag("count_include_pad") ? window.pad_before[axis] : 0;
+  return ((positions >= -margin) & (positions < size + margin)).to(DType::Int64).sum({1});
+}
+
+Taps window_sums(Builder& g, const Window& window, size_t axis, const Dim& size, DType dtype) {
+  const Expr positions = window.positions(g, axis, size);
+  return {positions.at_least(0).at_most(size - 1),
+          ((positions >= 0) & (positions < size)).to(dtype)};
+}
+
+// Divides the sums of all windows.
+Expr divided(const Expr& sums, const Call& call, const Window& window, const Shape& sizes) {
+  if (call.has("divisor_override")) return sums / call.size("divisor_override");
+  Expr count = divisors(sums.builder(), call, window, 0, sizes[0]);
+  for (size_t i = 1; i < sizes.size(); ++i) {
+    count = count.trailing(1) * divisors(sums.builder(), call, window, i, sizes[i]);
+  }
+  return sums / count;
+}
+
+// For the types that runtimes would pool in float32.
+Expr exact_average(Expr x, const Call& call, const Window& window) {
+  const Shape sizes = last_sizes(x, std::ssize(window.kernel));
+  for (int64_t i = 0; i < std::ssize(sizes); ++i) {
+    x = apply_taps(x, i - std::ssize(sizes),
+                   window_sums(x.builder(), window, i, sizes[i], x.dtype()));
+  }
+  return divided(x, call, window, sizes);
+}
+
+Operand avg_pool(Builder& g, const Call& call, int64_t spatial) {
+  const Expr self = argument(g, call, "self");
+  Window window = pooling_window(call, spatial);
+  if (!is_floating(self.dtype()) || self.dtype() == DType::Float64) {
+    return exact_average(self, call, window);
+  }
+  Expr x = with_batch(self, spatial);
+  if (call.has("divisor_override")) {
+    const Expr sums = average(x, window, true) * product(to_shape(window.kernel));
+    return batched_like(sums / call.size("divisor_override"), self);
+  }
+  const bool count_padding = call.flag("count_include_pad");
+  if (!count_padding || window.pad_before == window.pad_after) {
+    return batched_like(average(x, window, count_padding), self);
+  }
+  // The user's padding counts, and that for ceil_mode does not.
+  x = pad_last(x, to_shape(window.pad_before), to_shape(window.pad_before));
+  for (int64_t i = 0; i < spatial; ++i)
+    window.pad_after[i] -= std::exchange(window.pad_before[i], 0);
+  return batched_like(average(x, window, false), self);
+}
+
+Operand avg_pool_backward(Builder& g, const Call& call, int64_t spatial) {
+  const Expr grad = argument(g, call, "grad_output");
+  const Window window = pooling_window(call, spatial);
+  const Shape sizes = last_sizes(call.tensor("self"), spatial);
+  Expr x = divided(grad.widened(), call, window, sizes);
+  for (int64_t i = 0; i < spatial; ++i) {
+    x = spread_taps(x, i - spatial, window_sums(g, window, i, sizes[i], x.dtype()), sizes[i]);
+  }
+  return x.to(grad.dtype());
+}
+
+// Puts each element at its index within the flattened spatial axes of a tensor of zeros.
+Expr scattered(const Expr& x, Value indices, const Shape& sizes, const Attributes& how) {
+  const Expr flat = x.merged(-std::ssize(sizes), -1);
+  Builder& g = x.builder();
+  Attributes attributes = how;
+  attributes.set({"axis", flat.rank() - 1});
+  const Value zeros = full(g, with_last_sizes(flat, {product(sizes)}), 0, x.dtype());
+  const Value placed =
+      g.op("ScatterElements", {zeros, reshape(g, indices, flat.shape()), flat}, attributes);
+  return x.with(placed).split(-1, sizes);
+}
+
+Operand max_unpool(Builder& g, const Call& call, int64_t /*spatial*/) {
+  return scattered(argument(g, call, "self"), call.tensor("indices"), call.sizes("output_size"),
+                   {});
+}
+
+Operand max_pool_backward(Builder& g, const Call& call, int64_t spatial) {
+  return scattered(argument(g, call, "grad_output"), call.tensor("indices"),
+                   last_sizes(call.tensor("self"), spatial), {{"reduction", std::string("add")}});
+}
+
+}  // namespace
+
+// Taking the last axis first makes the first maximum in row-major order win, as in PyTorch.
+Maxima maxima_in_windows(const Expr& x, const Values& windows) {
+  const int64_t spatial = std::ssize(windows);
+  const Shape sizes = last_sizes(x, spatial);
+  Expr values = x;
+  Expr indices = counting(x.builder(), product(sizes)).reshape(sizes).expand(x.shape());
+  for (int64_t i = spatial - 1; i >= 0; --i) {
+    const int64_t axis = x.rank() - spatial + i;
+    const Expr taps = values.gather(axis, windows[i]);
+    indices = indices.gather(axis, windows[i]).take_along(axis + 1, taps.argmax(axis + 1, true));
+    indices = indices.squeeze({axis + 1});
+    values = taps.amax({axis + 1});
+  }
+  return {values, indices};
+}
+
+void register_pooling(Registry& registry) {
+  add_spatial(registry, "aten::max_pool{}d", {1, 2, 3}, max_pool);
+  add_spatial(registry, "aten::max_pool{}d_with_indices", {1, 2, 3}, max_pool_with_indices);
+  add_spatial(registry, "aten::avg_pool{}d", {1, 2, 3}, avg_pool);
+  add_spatial(registry, "aten::max_unpool{}d", {2, 3}, max_unpool);
+  add_spatial(registry, "aten::avg_pool{}d_backward", {2, 3}, avg_pool_backward);
+  for (const char* pattern :
+       {"aten::max_pool{}d_with_indices_backward", "aten::adaptive_max_pool{}d_backward",
+        "aten::fractional_max_pool{}d_backward"}) {
+    add_spatial(registry, pattern, {2, 3}, max_pool_backward);
+  }
+}
+
+}  // namespace symport::nn
