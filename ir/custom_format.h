@@ -2,6 +2,8 @@
 // and stored files depend on them, so none may change its meaning.
 #pragma once
 
+#include <string>
+
 namespace symport::custom_format {
 
 inline constexpr char kDomain[] = "ai.symport";
@@ -9,12 +11,6 @@ inline constexpr int kVersion = 1;
 
 inline constexpr char kOperatorNode[] = "ai.symport::Operator";
 inline constexpr char kFunctionNode[] = "ai.symport::Function";
-
-// Attributes of an Operator node. An argument's attribute is its name after kArgumentPrefix.
-inline constexpr char kOperator[] = "operator";
-inline constexpr char kOverload[] = "overload";
-inline constexpr char kInputs[] = "inputs";
-inline constexpr char kArgumentPrefix[] = "arg_";
 
 // Attributes of a Function node.
 inline constexpr char kFunction[] = "function";
@@ -26,5 +22,17 @@ inline constexpr char kWrittenAs[] = "written_as";
 // Metadata of the nodes so written: all share a group, and the last holds the node they replace.
 inline constexpr char kGroupKey[] = "symport.group";
 inline constexpr char kStandInKey[] = "symport.stand_in";
+
+// Attributes of an Operator node.
+inline constexpr char kOperator[] = "operator";
+inline constexpr char kOverload[] = "overload";
+inline constexpr char kSignature[] = "signature";
+
+// The attribute that holds an operator's constant argument.
+inline std::string attribute_of(const std::string& argument) {
+  const bool is_taken = argument == kOperator || argument == kOverload || argument == kSignature ||
+                        argument == kWrittenAs;
+  return is_taken ? "argument." + argument : argument;
+}
 
 }  // namespace symport::custom_format
