@@ -66,12 +66,14 @@ const Shape& shape_of_rank(const Node& node, size_t place, int64_t rank) {
   return input.shape();
 }
 
+Dim simpler(const Dim& a, const Dim& b) { return a != b && complexity(b) < complexity(a) ? b : a; }
+
 Dim same_size(const Node& node, const Dim& a, const Dim& b) {
   if (a == b) return a;
   if (provably_different(a, b)) {
     reject(node, fmt::format("the sizes {} and {} must be equal", to_string(a), to_string(b)));
   }
-  return complexity(b) < complexity(a) ? b : a;
+  return simpler(a, b);
 }
 
 std::optional<Shape> known_dims(Value value) {

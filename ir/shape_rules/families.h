@@ -36,6 +36,8 @@ void require_indices(const Node& node, size_t place);
 // The shape of an input that must have this rank.
 const Shape& shape_of_rank(const Node& node, size_t place, int64_t rank);
 
+// Of two forms of one size, the one that says more. The first wins a tie.
+Dim simpler(const Dim& a, const Dim& b);
 // The simpler of two sizes that the operator needs to be equal. Raises if they cannot be.
 Dim same_size(const Node& node, const Dim& a, const Dim& b);
 
