@@ -3,7 +3,7 @@ find_package(GTest CONFIG REQUIRED)
 # One program for each folder, so that a change relinks little.
 file(GLOB folders RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *)
 foreach(folder ${folders})
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cpp)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
   if(sources)
     add_executable(${folder}_test ${sources})
     target_link_libraries(${folder}_test PRIVATE symport symport_aten GTest::gtest_main)

@@ -56,6 +56,8 @@ size_t input_bytes(const Node& node) {
 
 // What comes of a weight is a weight. It takes the name of the largest one, if that goes away.
 std::string name_for(const Node& node) {
+  // A decision is a literal, so that rules act on it.
+  if (node.output().dtype() == DType::Bool && product(node.output().shape()) == 1) return {};
   Value weight;
   for (const Value input : node.inputs()) {
     if (!input || input.name().empty()) continue;
