@@ -1,0 +1,99 @@
+#include "symbolics/aten/linalg/jacobi.h"
+
+namespace symport::linalg {
+namespace {
+
+constexpr int64_t kMostSweeps = 40;
+// Rows are orthogonal enough when their product is below this share of their lengths,
+constexpr double kTolerance = 1e-14;
+// or below this, in a matrix whose largest element is 1.
+constexpr double kNegligible = 1e-60;
+
+// A round-robin tournament. Row i meets row half + i, and then all but row 0 move on by one seat.
+Expr next_seats(Builder& g, const Dim& half) {
+  const Expr seat = counting(g, half * 2);
+  const Expr moved =
+      seat.equals(half * 2 - 1).where(half - 1, (seat < half).where(seat - 1, seat + 1));
+  const Expr stays = seat.equals(0) | seat.like(half).equals(1);
+  return stays.where(seat, seat.equals(1).where(half, moved));
+}
+
+// Makes each pair of rows orthogonal in its first `width` columns. Also counts the pairs that were
+// not.
+Exprs rotate_pairs(const Expr& x, const Dim& half, const Dim& width) {
+  const Expr top = x.narrow(-2, 0, half);
+  const Expr bottom = x.narrow(-2, half, half);
+  const auto dot = [&](const Expr& a, const Expr& b) {
+    return (a.narrow(-1, 0, width) * b.narrow(-1, 0, width)).sum({-1}, true);
+  };
+  const Expr overlap = dot(top, bottom);
+  const Expr is_skew =
+      overlap.abs() > (dot(top, top) * dot(bottom, bottom)).sqrt() * kTolerance + kNegligible;
+  const Expr ratio = (dot(bottom, bottom) - dot(top, top)) / (overlap * 2);
+  const Expr root = (ratio.squared() + 1).sqrt();
+  const Expr tangent = is_skew.where(1 / (ratio < 0).where(ratio - root, ratio + root), 0);
+  const Expr cosine = 1 / (tangent.squared() + 1).sqrt();
+  const Values halves{(top - bottom * tangent) * cosine, (bottom + top * tangent) * cosine};
+  return {x.with(concat(x.builder(), halves, -2)), x.like(is_skew).sum(all_axes(x.rank()))};
+}
+
+Expr orthogonalize_rows(const Expr& given, const Dim& width) {
+  Builder& g = given.builder();
+  const Dim half = max(ceil_div(given.dim(-2), 2), 1);
+  const Expr padded = nn::pad_last(given, {0, 0}, {half * 2 - given.dim(-2), 0});
+  const Value start = g.with_shape(padded, with_last_sizes(given, {half * 2, given.dim(-1)}));
+  const Expr seats = next_seats(g, half);
+  const auto sweep = [&](Value /*index*/, const Values& carried) {
+    const Exprs done = repeat(half * 2 - 1, Exprs{given.with(carried[0]), given.like(0)},
+                              [&](const Expr&, const Exprs& state) {
+                                const Exprs round = rotate_pairs(state[0], half, width);
+                                return Exprs{round[0].gather(-2, seats), state[1] + round[1]};
+                              });
+    return Builder::Iteration{{done[0]}, done[1] > 0};
+  };
+  // After a whole sweep, every row is back in its seat.
+  return given.with(g.loop(g.integer(kMostSweeps), {}, {start}, sweep)[0])
+      .narrow(-2, 0, given.dim(-2));
+}
+
+}  // namespace
+
+Singular::Singular(const Expr& a, bool keep_vectors)
+    : is_tall_(provably_less(a.dim(-1), a.dim(-2))),
+      rotated_((is_tall_ ? a.transposed() : a).to(DType::Float64)),
+      rotation_(a.with({})),
+      values_(a.with({})) {
+  Builder& g = a.builder();
+  const Dim rows = rotated_.dim(-2);
+  const Dim width = rotated_.dim(-1);
+  const Shape values_shape = joined(batch_of(a), {min(rows, width)});
+  const Expr one = identity(g, rows, rows, DType::Float64).expand(with_last_sizes(a, {rows, rows}));
+  if (product(a.shape()) == 0) {
+    rotation_ = one;
+    values_ = filled(g, values_shape, 0, DType::Float64);
+    return;
+  }
+  const Expr peak = rotated_.abs().amax({-2, -1}, true);
+  const Expr unit = peak.equals(0).where(1, peak);
+  const Expr scaled = rotated_ / unit;
+  const Expr done =
+      orthogonalize_rows(keep_vectors ? a.with(concat(g, {scaled, one}, -1)) : scaled, width);
+  const Expr orthogonal = done.narrow(-1, 0, width);
+  rotated_ = orthogonal * unit;
+  if (keep_vectors) rotation_ = done.narrow(-1, width, rows);
+  const Expr lengths = orthogonal.squared().sum({-1}).sqrt() * unit.squeeze({-1});
+  values_ = a.with(g.op("TopK", {lengths, g.dims({values_shape.back()})},
+                        {{"axis", lengths.rank() - 1}}, Outputs{2})[0]);
+}
+
+Expr Singular::pseudo_inverse(const Expr& cutoff) const {
+  const Expr squares = rotated_.squared().sum({-1});
+  // With more rows than columns, the shortest ones hold only rounding errors.
+  const Expr least = -(-values_).amax({-1}, true);
+  const Expr counts = (squares.sqrt() > cutoff) & (squares.sqrt() > least * 0.5);
+  const Expr result =
+      (rotated_ * counts.where(1 / squares, 0).trailing(1)).transposed().matmul(rotation_);
+  return is_tall_ ? result.transposed() : result;
+}
+
+}  // namespace symport::linalg

@@ -1,0 +1,28 @@
+#pragma once
+
+#include "symbolics/aten/linalg/matrices.h"
+
+namespace symport::linalg {
+
+// A singular value decomposition by one-sided Jacobi rotations, in float64. The signs and the order
+// of its vectors differ from LAPACK's, so it gives only what does not depend on them.
+class Singular {
+ public:
+  static Singular values_of(const Expr& a) { return {a, false}; }
+  static Singular with_vectors(const Expr& a) { return {a, true}; }
+
+  // [..., min(rows, columns)], descending.
+  const Expr& values() const { return values_; }
+  // Takes the values that do not exceed the cutoff, which is [..., 1], for zero. Needs the vectors.
+  Expr pseudo_inverse(const Expr& cutoff) const;
+
+ private:
+  Singular(const Expr& a, bool keep_vectors);
+
+  bool is_tall_;
+  Expr rotated_;  // orthogonal rows: `rotation_` times the matrix, or its transpose if that is tall
+  Expr rotation_;  // absent without vectors
+  Expr values_;
+};
+
+}  // namespace symport::linalg
