@@ -105,12 +105,6 @@ Expr heaviside(Expr x, Expr at_zero) {
   return where(wide == 0, at_zero, (wide > 0).to(x.dtype()));
 }
 
-// In two steps, since the power alone may overflow where the result does not.
-Expr ldexp(Expr x, Expr exponent) {
-  const Expr half = floor(clamp(exponent, -4096, 4096) * 0.5);
-  return x * pow(2, half) * pow(2, exponent - half);
-}
-
 }  // namespace
 
 void register_arithmetic(Registry& registry) {

@@ -2,7 +2,7 @@
 #include "symbolics/aten/math/elementary.h"
 #include "symbolics/aten/math/elementwise.h"
 #include "symbolics/aten/math/families.h"
-#include "symbolics/aten/math/reduction.h"
+#include "symbolics/aten/math/iteration.h"
 
 namespace symport::math {
 namespace {
@@ -42,19 +42,14 @@ Expr shift_right(Expr x, Expr count) {
   return where(in_range, floor_divide(wide, where(in_range, divisor, 1)), sign_fill).to(x.dtype());
 }
 
-// Euclid's algorithm, until every pair is done.
+// Euclid's algorithm.
 Expr gcd(Expr a, Expr b) {
-  Builder& g = a.builder();
-  const Shape shape = broadcast(a.shape(), b.shape());
-  const auto step = [&](Value /*index*/, const Values& carried) -> Builder::Iteration {
-    const Expr x(g, carried[0]);
-    const Expr y(g, carried[1]);
-    const Expr done = y == 0;
-    const Expr rest = remainder(x, where(done, 1, y));
-    return {{where(done, x, y), rest}, any(rest, Reduction::of_all(rest))};
+  const auto pending = [](const State& pair) { return pair[1] != 0; };
+  const auto advance = [](const State& pair) -> State {
+    const Expr done = pair[1] == 0;
+    return {where(done, pair[0], pair[1]), remainder(pair[0], where(done, 1, pair[1]))};
   };
-  const Values start{abs(a.widened()).expand(shape), abs(b.widened()).expand(shape)};
-  return a.with(g.loop({}, g.scalar(1, DType::Bool), start, step).front()).to(a.dtype());
+  return repeat_while({abs(a.widened()), abs(b.widened())}, pending, advance)[0].to(a.dtype());
 }
 
 Expr lcm(Expr a, Expr b) {

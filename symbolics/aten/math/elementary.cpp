@@ -3,6 +3,8 @@
 #include <cmath>
 #include <numbers>
 
+#include "symbolics/aten/math/iteration.h"
+
 namespace symport::math {
 namespace {
 
@@ -38,20 +40,13 @@ Expr integer_power(Expr base, Expr exponent) {
   if (exponent.rank() == 0 && exponent.constant() >= 0) {
     return constant_power(base, exponent.value().constant()->integers().front());
   }
-  Builder& g = base.builder();
-  const Shape shape = broadcast(base.shape(), exponent.shape());
-  const Values start{full(g, shape, 1, base.dtype()), base, abs(exponent.to(DType::Int64))};
-  const auto step = [&](Value /*index*/, const Values& carried) -> Builder::Iteration {
-    const Expr result(g, carried[0]);
-    const Expr square(g, carried[1]);
-    const Expr bits(g, carried[2]);
-    const Expr rest = bits / 2;
-    const Expr pending(
-        g, reduce(g, "ReduceSum", (rest > 0).to(DType::Int64), all_axes(rest.rank()), false));
-    const Value next = g.with_shape(where(is_odd(bits), result * square, result), shape);
-    return {{next, square * square, rest}, pending > 0};
+  const auto pending = [](const State& state) { return state[2] > 0; };
+  const auto advance = [](const State& state) -> State {
+    const Expr& square = state[1];
+    const Expr& bits = state[2];
+    return {where(is_odd(bits), state[0] * square, state[0]), square * square, bits / 2};
   };
-  const Expr result(g, g.loop(g.integer(64), g.scalar(1, DType::Bool), start, step).front());
+  const Expr result = repeat_while({base.like(1), base, abs(exponent)}, pending, advance)[0];
   return where(exponent < 0 && abs(base) != 1, 0, result);
 }
 
@@ -132,6 +127,14 @@ Expr softplus(Expr x) {
 Expr log_add_exp(Expr a, Expr b) {
   // Equal infinities have no difference.
   return maximum(a, b) + log1p(exp(where(a == b, 0, -abs(a - b))));
+}
+
+Expr cos(Expr x) { return sin(x + pi / 2); }
+
+// In two steps, since the power alone may overflow where the result does not.
+Expr ldexp(Expr x, Expr exponent) {
+  const Expr half = floor(clamp(exponent, -4096, 4096) * 0.5);
+  return x * pow(2, half) * pow(2, exponent - half);
 }
 
 Expr atan2(Expr y, Expr x) {

@@ -27,6 +27,9 @@ Expr log1p(Expr x);
 Expr expm1(Expr x);
 Expr softplus(Expr x);
 Expr log_add_exp(Expr a, Expr b);
+// Through Sin, which unlike Cos has a float64 kernel in ONNX Runtime.
+Expr cos(Expr x);
+Expr ldexp(Expr x, Expr exponent);
 Expr atan2(Expr y, Expr x);
 Expr lerp(Expr start, Expr end, Expr weight);
 

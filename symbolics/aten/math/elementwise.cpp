@@ -1,6 +1,25 @@
 #include "symbolics/aten/math/elementwise.h"
 
 namespace symport::math {
+namespace {
+
+Symbolic computed_in(DType at_least, UnaryFormula formula) {
+  return [=](Builder& g, const Call& call) -> Operand {
+    const DType dtype = floating_type(call, common_type(call, 1));
+    return formula(as_expr(g, call.at(0), promote_types(dtype, at_least))).to(dtype);
+  };
+}
+
+Symbolic computed_in(DType at_least, BinaryFormula formula) {
+  return [=](Builder& g, const Call& call) -> Operand {
+    const DType dtype = floating_type(call, common_type(call, 2));
+    const DType working = promote_types(dtype, at_least);
+    const Expr a = as_expr(g, call.at(0), dtype).to(working);
+    return formula(a, as_expr(g, call.at(1), dtype).to(working)).to(dtype);
+  };
+}
+
+}  // namespace
 
 void add_all(Registry& registry, std::initializer_list<const char*> names, const Symbolic& symbolic,
              const std::string& space) {
@@ -50,20 +69,10 @@ Symbolic in_common_type(BinaryFormula formula) {
   };
 }
 
-Symbolic in_floats(UnaryFormula formula) {
-  return [formula](Builder& g, const Call& call) -> Operand {
-    const DType dtype = floating_type(call, common_type(call, 1));
-    return formula(as_expr(g, call.at(0), widened(dtype))).to(dtype);
-  };
-}
-
-Symbolic in_floats(BinaryFormula formula) {
-  return [formula](Builder& g, const Call& call) -> Operand {
-    const DType dtype = floating_type(call, common_type(call, 2));
-    const Expr a = as_expr(g, call.at(0), dtype).widened();
-    return formula(a, as_expr(g, call.at(1), dtype).widened()).to(dtype);
-  };
-}
+Symbolic in_floats(UnaryFormula formula) { return computed_in(DType::Float32, formula); }
+Symbolic in_floats(BinaryFormula formula) { return computed_in(DType::Float32, formula); }
+Symbolic in_float64(UnaryFormula formula) { return computed_in(DType::Float64, formula); }
+Symbolic in_float64(BinaryFormula formula) { return computed_in(DType::Float64, formula); }
 
 Symbolic in_floats(FormulaWithOptions formula) {
   return [formula](Builder& g, const Call& call) -> Operand {

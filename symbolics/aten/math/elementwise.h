@@ -36,6 +36,9 @@ Symbolic in_common_type(BinaryFormula formula);
 Symbolic in_floats(UnaryFormula formula);
 Symbolic in_floats(BinaryFormula formula);
 Symbolic in_floats(FormulaWithOptions formula);
+// The same, computed in float64, for formulas that lose digits on the way.
+Symbolic in_float64(UnaryFormula formula);
+Symbolic in_float64(BinaryFormula formula);
 // One ONNX operator on floats.
 Symbolic float_operator(std::string op);
 

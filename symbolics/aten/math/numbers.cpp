@@ -180,10 +180,9 @@ Operand round_to_decimals(Builder& g, const Call& call) {
   return number(round_decimals(as_float(g, call.at(0)), call.integer("decimals")));
 }
 
-Symbolic float_function(std::function<Expr(Expr)> formula) {
-  return [formula = std::move(formula)](Builder& g, const Call& call) {
-    return number(formula(as_float(g, call.at(0))));
-  };
+Symbolic float_function(UnaryFormula formula) {
+  return
+      [formula](Builder& g, const Call& call) { return number(formula(as_float(g, call.at(0)))); };
 }
 
 Operand logarithm(Builder& g, const Call& call) {
@@ -203,13 +202,6 @@ Operand to_bool(Builder& g, const Call& call) {
   const Operand& x = call.at(0);
   if (x.is(Kind::Int)) return number(Expr(g, g.dim(x.dim())) != 0);
   return number(as_scalar(g, x, DType::Bool));
-}
-
-Operand item(Builder& g, const Call& call) {
-  if (call.at(0).is_number()) return call.at(0);
-  const DType dtype = common_type(call, 1);
-  if (is_integer(dtype)) return call.to_dim(call.at(0));
-  return dtype == DType::Bool ? to_bool(g, call) : to_float(g, call);
 }
 
 }  // namespace
@@ -244,7 +236,7 @@ void register_numbers(Registry& registry) {
   add_number({"exp"}, float_function(exp));
   add_number({"sin"}, float_function(sin));
   add_number({"tanh"}, float_function(tanh));
-  add_number({"cos"}, float_function([](Expr x) { return x.apply("Cos"); }));
+  add_number({"cos"}, float_function(cos));
   add_number({"rsqrt"}, float_function([](Expr x) { return 1 / sqrt(x); }));
   add_number({"log2"}, float_function(log2));
   add_number({"log10"}, float_function(log10));
@@ -253,8 +245,7 @@ void register_numbers(Registry& registry) {
   registry.add("prim::max", accumulated(kGreatest));
   registry.add("prim::abs", absolute);
   add_all(registry, {"Float", "FloatImplicit"}, to_float);
-  add_all(registry, {"Bool", "is_nonzero"}, to_bool);
-  add_all(registry, {"item", "_local_scalar_dense"}, item);
+  add_all(registry, {"Bool"}, to_bool);
 }
 
 }  // namespace symport::math

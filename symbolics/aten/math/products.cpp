@@ -67,6 +67,33 @@ Operand linear(Builder& g, const Call& call) {
   return bias ? result + input.with(bias) : result;
 }
 
+// Each run of rows, up to its end, times its own matrix. The rows that are left over give zeros.
+Expr product_by_runs(Expr rows, Expr matrices, Expr ends) {
+  Builder& g = rows.builder();
+  const auto body = [&](Value index, const Values& carried) -> Builder::Iteration {
+    const Expr done(g, carried[0]);
+    const Value end = ends.take(0, index).unsqueeze({0});
+    const Expr run(g, g.op("Slice", {rows, g.dims({done.dim(0)}), end, g.integers({0})}));
+    return {{join({done, matmul(run, matrices.take(0, index))}, 0)}};
+  };
+  const Dim& width = matrices.dim(2);
+  const auto zeros = [&](const Dim& count) { return full(g, {count, width}, 0, rows.dtype()); };
+  const Value done = g.loop(g.dim(matrices.dim(0)), {}, {zeros(0)}, body).front();
+  const Value all = concat(g, {done, zeros(rows.dim(0) - done.dim(0))}, 0);
+  return rows.with(g.with_shape(all, {rows.dim(0), width}));
+}
+
+Operand grouped_product(Builder& g, const Call& call) {
+  if (call.has("bias")) unsupported("the argument 'bias'");
+  const Expr a(g, call.tensor("self"));
+  const Expr b(g, call.tensor("mat2"));
+  if (!call.has("offs")) return matmul(a, b);
+  const Expr ends(g, call.tensor("offs", DType::Int64));
+  if (b.rank() == 3) return product_by_runs(a, b, ends);
+  if (a.rank() == 2) unsupported("groups along the inner axis of two matrices");
+  return product_by_runs(b.move_axis(0, 1), a.move_axis(1, 2), ends).move_axis(0, 1);
+}
+
 Operand vecdot(Builder& g, const Call& call) {
   const Expr x(g, call.tensor("x"));
   const Expr products = x.widened() * Expr(g, call.tensor("y")).widened();
@@ -117,6 +144,7 @@ void register_products(Registry& registry) {
   add_all(registry, {"matmul", "linalg_matmul", "mm", "bmm", "mv", "dot", "vdot"}, matrix_product);
   add_all(registry, {"_int_mm"}, integer_product);
   add_all(registry, {"chain_matmul", "linalg_multi_dot"}, chain_product);
+  add_all(registry, {"_grouped_mm"}, grouped_product);
   add_all(registry, {"linear"}, linear);
   add_all(registry, {"addmm"}, addmm);
   add_all(registry, {"addmv", "baddbmm"}, added_to_self(matmul));

@@ -4,6 +4,7 @@
 #include "symbolics/aten/math/elementary.h"
 #include "symbolics/aten/math/elementwise.h"
 #include "symbolics/aten/math/families.h"
+#include "symbolics/aten/math/iteration.h"
 #include "symbolics/aten/math/reduction.h"
 
 namespace symport::math {
@@ -38,34 +39,6 @@ Symbolic running_extreme(BinaryFormula pick) {
 }
 
 }  // namespace
-
-State repeat_doubling(const Dim& limit, State state,
-                      const std::function<State(Expr step, const State& state)>& advance) {
-  Builder& g = state.at(0).builder();
-  if (const std::optional<int64_t> known = limit.constant()) {
-    for (int64_t step = 1; step < *known; step *= 2) state = advance({g, g.integer(step)}, state);
-    return state;
-  }
-  const auto as_state = [&](const Values& carried) {
-    State current;
-    for (size_t i = 0; i < state.size(); ++i) current.emplace_back(g, carried[i]);
-    return current;
-  };
-  const Expr end(g, g.dim(limit));
-  const auto body = [&](Value /*index*/, const Values& carried) -> Builder::Iteration {
-    const Expr step(g, carried.back());
-    const State next = advance(step, as_state(carried));
-    Values results;
-    for (size_t i = 0; i < next.size(); ++i) {
-      results.push_back(g.with_shape(next[i], state[i].shape()));
-    }
-    results.push_back(step * 2);
-    return {results, step * 2 < end};
-  };
-  Values initial(state.begin(), state.end());
-  initial.push_back(g.integer(1));
-  return as_state(g.loop({}, end > 1, initial, body));
-}
 
 Expr running_sum(Expr x, int64_t axis) {
   Builder& g = x.builder();

@@ -36,6 +36,8 @@ Operand rsqrt(Builder& g, const Call& call) {
 
 Expr sinc(Expr x) { return where(x == 0, 1, sin(x * pi) / (x * pi)); }
 
+Expr spherical_bessel_j0(Expr x) { return where(x == 0, 1, where(is_infinite(x), 0, sin(x) / x)); }
+
 Expr angle(Expr x) { return where(is_nan(x), x, (x < 0).to(x.dtype()) * pi); }
 
 Expr entropy(Expr x) { return where(x == 0, 0, where(x < 0, -kInfinity, -x * log(x))); }
@@ -106,6 +108,7 @@ void register_unary(Registry& registry) {
   add_all(registry, {"acosh", "arccosh"}, float_operator("Acosh"));
   add_all(registry, {"atanh", "arctanh"}, float_operator("Atanh"));
   add_all(registry, {"sinc", "special_sinc"}, in_floats(sinc));
+  add_all(registry, {"special_spherical_bessel_j0"}, in_floats(spherical_bessel_j0));
   add_all(registry, {"angle"}, in_floats(angle));
   add_all(registry, {"deg2rad"}, in_floats([](Expr x) { return x * (pi / 180); }));
   add_all(registry, {"rad2deg"}, in_floats([](Expr x) { return x * (180 / pi); }));

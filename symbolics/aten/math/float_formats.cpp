@@ -1,0 +1,65 @@
+// Operators on the representation of floats, found by arithmetic since ONNX cannot read bits.
+#include <cmath>
+#include <numbers>
+
+#include "symbolics/aten/math/elementary.h"
+#include "symbolics/aten/math/elementwise.h"
+#include "symbolics/aten/math/families.h"
+
+namespace symport::math {
+namespace {
+
+struct Format {
+  int digits;
+  int least_exponent;  // that of the least normal number, as frexp counts
+};
+
+Format format_of(DType dtype) {
+  if (dtype == DType::Float16) return {11, -13};
+  if (dtype == DType::BFloat16) return {8, -125};
+  return dtype == DType::Float32 ? Format{24, -125} : Format{53, -1021};
+}
+
+struct Parts {
+  Expr mantissa;
+  Expr exponent;
+};
+
+// Of a float64. Zero, the infinities and NaN are their own mantissa.
+Parts parts_of(Expr x) {
+  const Expr size = where(x != 0 && abs(x) < kInfinity, abs(x), 0.5);
+  // The logarithm may be rounded across a whole number.
+  const Expr guess = floor(log(size) * std::numbers::log2e) + 1;
+  const Expr rest = ldexp(size, -guess);
+  const Expr exponent = guess + (rest >= 1).to(x.dtype()) - (rest < 0.5).to(x.dtype());
+  return {ldexp(x, -exponent), exponent};
+}
+
+Operand frexp(Builder& g, const Call& call) {
+  const Expr x(g, call.tensor("self"));
+  const auto [mantissa, exponent] = parts_of(x.to(DType::Float64));
+  return Values{mantissa.to(x.dtype()), exponent.to(DType::Int32)};
+}
+
+Expr next_after(Expr from, Expr towards) {
+  const auto [digits, least_exponent] = format_of(from.dtype());
+  const Expr x = from.to(DType::Float64);
+  const Expr y = towards.to(DType::Float64);
+  const Expr direction = where(y > x, 1, x.like(-1));
+  const auto [mantissa, exponent] = parts_of(x);
+  // Just below a power of two, the numbers are twice as dense.
+  const Expr own = exponent - (mantissa * direction == -0.5).to(x.dtype());
+  const Expr gap = pow(2, where(x == 0, least_exponent, maximum(own, least_exponent)) - digits);
+  const Expr next =
+      where(is_infinite(x), -direction * largest_finite(from.dtype()), x + direction * gap);
+  return where(x < y || x > y, next, where(is_nan(x), x, y)).to(from.dtype());
+}
+
+}  // namespace
+
+void register_float_formats(Registry& registry) {
+  add_all(registry, {"frexp"}, frexp);
+  add_all(registry, {"nextafter"}, in_common_type(next_after));
+}
+
+}  // namespace symport::math

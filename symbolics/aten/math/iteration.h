@@ -1,0 +1,23 @@
+// Loops over a few tensors whose shapes stay as they are.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "symbolics/aten/math/expr.h"
+
+namespace symport::math {
+
+using State = std::vector<Expr>;
+
+// The tensors are broadcast to one shape. Then `advance` is applied for as long as `pending` is
+// true for any element, so it must leave the elements that are done as they are.
+State repeat_while(State state, const std::function<Expr(const State&)>& pending,
+                   const std::function<State(const State&)>& advance);
+
+// for (step = 1; step < limit; step *= 2) state = advance(step, state). Unrolled if the limit is a
+// constant.
+State repeat_doubling(const Dim& limit, State state,
+                      const std::function<State(Expr step, const State&)>& advance);
+
+}  // namespace symport::math
