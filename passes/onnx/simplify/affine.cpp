@@ -105,10 +105,21 @@ bool absorb_arithmetic(Rewriter& g, Node& node) {
   return absorb(g, node, *layer, Reals(layer->channels, 1), *numbers, operand.name());
 }
 
+// Exact but for the sign of a zero, which a sum of products does not define anyway.
+bool drop_zero_bias(Rewriter& g, Node& node) {
+  const Value product =
+      beside(node, [](Value bias) { return bias.constant() && bias.rank() <= 1; });
+  if (!made_by(product, "MatMul") || product.type() != node.output().type()) return false;
+  const Bytes bias = node.input(node.input(0) == product ? 1 : 0).constant()->load();
+  return std::ranges::all_of(bias.data, [](std::byte byte) { return byte == std::byte{0}; }) &&
+         g.replace(node, product);
+}
+
 }  // namespace
 
 void register_affine(Rules& rules) {
   rules.add({"BatchNormalization"}, absorb_batch_norm);
+  rules.add({"Add"}, drop_zero_bias);
   rules.add({"Add", "Mul"}, absorb_arithmetic);
 }
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 #include "ir/contents.h"
 #include "kernels/evaluate.h"
@@ -10,11 +11,13 @@
 namespace symport::simplify {
 namespace {
 
-// How many bytes one fold may add to the file: enough for a table of positions or a window's mask.
-constexpr size_t kMostGrowth = size_t{1} << 20U;
+// How many elements one fold may add to the file: enough for a table of positions.
+constexpr size_t kMostGrowth = size_t{1} << 16U;
 // The same for a node that only repeats what it is given, which a runtime does for next to nothing.
-constexpr size_t kMostRepeated = size_t{16} << 10U;
-// A result this small costs less than the node that would compute it.
+constexpr size_t kMostRepeated = size_t{1} << 12U;
+// In bytes. A larger result that cannot be a recipe is not worth holding in memory.
+constexpr size_t kMostHeld = size_t{1} << 20U;
+// In bytes. A result this small costs less than the node that would compute it.
 constexpr size_t kNegligible = 32;
 // Bounds the cost of looking at a constant's users, and of reading a recipe.
 constexpr size_t kMostUsers = 16;
@@ -117,7 +120,8 @@ bool ConstantFolder::is_worth_storing(const Node& node, size_t bytes) const {
       return false;  // a second copy of a weight that stays, such as a tied one
     }
   }
-  return bytes <= released + (repeats(node) ? kMostRepeated : kMostGrowth);
+  const size_t growth = repeats(node) ? kMostRepeated : kMostGrowth;
+  return bytes <= released + growth * size_of(node.output().dtype());
 }
 
 int ConstantFolder::steps_to_compute(const Node& node) const {
@@ -133,7 +137,7 @@ bool ConstantFolder::fold(Rewriter& g, Node& node) {
   if ((node.is("Shape") || node.is("Size")) && is_typed(node)) return fold_sizes(g, node);
   if (!is_candidate(node)) return false;
   const std::optional<size_t> bytes = output_bytes(node);
-  if (bytes ? !is_worth_storing(node, *bytes) : repeats(node) || input_bytes(node) > kMostGrowth) {
+  if (bytes ? !is_worth_storing(node, *bytes) : repeats(node) || input_bytes(node) > kMostHeld) {
     return false;
   }
   const int steps = steps_to_compute(node);
@@ -142,11 +146,11 @@ bool ConstantFolder::fold(Rewriter& g, Node& node) {
   if (is_lazy) {
     tensors.emplace();
     for (size_t i = 0; i < node.outputs().size(); ++i) tensors->push_back(derive(node, i));
-  } else if (bytes.value_or(0) <= kMostGrowth) {
+  } else if (bytes.value_or(0) <= kMostHeld) {
     tensors = evaluate_constants(node);
   }
   if (!tensors || tensors->size() < node.outputs().size()) return false;
-  if (!bytes && tensors->front().byte_size() > kMostGrowth) return false;
+  if (!bytes && std::cmp_greater(tensors->front().count(), kMostGrowth)) return false;
 
   const std::string name = name_for(node);
   Values results;

@@ -10,12 +10,14 @@ namespace symport {
 namespace {
 
 // The results of a graph without subgraphs, when each dynamic size is `size` plus its number.
+// Checks on the way that every type is true.
 std::vector<Tensor> answers(const Graph& graph, int64_t size) {
   std::unordered_map<Value, Tensor> known;
+  const Sizes symbols{{0, size}, {1, size + 1}};
   std::mt19937 random(1);
   for (const Value input : graph.inputs()) {
     Ints sizes;
-    for (const Dim& dim : input.shape()) sizes.push_back(*dim.evaluate({{0, size}, {1, size + 1}}));
+    for (const Dim& dim : input.shape()) sizes.push_back(*dim.evaluate(symbols));
     Reals numbers(Tensor(input.dtype(), sizes, nullptr).count());
     for (double& number : numbers) number = std::uniform_int_distribution(0, 8)(random) / 2.0;
     known.emplace(input, Tensor::from_reals(input.dtype(), sizes, numbers));
@@ -29,8 +31,14 @@ std::vector<Tensor> answers(const Graph& graph, int64_t size) {
       inputs.push_back(input ? std::optional(read(input)) : std::nullopt);
     }
     const std::vector<Tensor> outputs = evaluate(*node, inputs).value();
-    for (const Value output : node->outputs())
-      known.emplace(output, outputs[output.output_index()]);
+    for (const Value output : node->outputs()) {
+      const Tensor& tensor = outputs[output.output_index()];
+      for (int64_t axis = 0; axis < output.rank(); ++axis) {
+        const int64_t actual = tensor.sizes().at(axis);
+        EXPECT_EQ(output.dim(axis).evaluate(symbols).value_or(actual), actual) << node->op();
+      }
+      known.emplace(output, tensor);
+    }
   }
   std::vector<Tensor> results;
   for (const Value output : graph.outputs()) results.push_back(read(output));

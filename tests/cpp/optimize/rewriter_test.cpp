@@ -34,6 +34,7 @@ return %1)");
 }
 
 TEST_F(RewriterTest, InputsAndOutputsKeepTheirTypes) {
+  compare_answers = false;
   EXPECT_TRUE(stays({g.with_shape(input({n}), {t})}));
 }
 

@@ -127,6 +127,15 @@ TEST_F(WeightsTest, ScaleAndShiftGoIntoConv) {
   EXPECT_EQ(operators({g.op("Add", {weight("shift", {4, 1, 1}), scaled})}), "Conv");
 }
 
+TEST_F(WeightsTest, OnlyABiasOfZerosGoes) {
+  const Value product = linear(input({n, t, 4}), weight("w", {2, 4}));
+  const auto biased = [&](const Reals& bias) {
+    return g.op("Add",
+                {product, model.constant(Tensor::from_reals(DType::Float32, {2}, bias), "b")});
+  };
+  EXPECT_EQ(operators({biased({0, 0}), biased({0, 1})}), "MatMul Add");
+}
+
 TEST_F(WeightsTest, AScaleAlongAnotherAxisStays) {
   EXPECT_TRUE(stays({g.op("Mul", {conv(input({n, 2, 3, 4})), weight("scale", {4})})}));
 }
