@@ -7,7 +7,7 @@ namespace symport {
 
 inline constexpr int kOldestOpset = 11;
 inline constexpr int kDefaultOpset = 20;
-inline constexpr int kNewestOpset = 23;
+inline constexpr int kNewestOpset = 26;
 
 // Folds constants and simplifies, in time proportional to the number of nodes.
 void optimize(Model& model, int target_opset, bool fold_weights);

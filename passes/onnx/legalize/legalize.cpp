@@ -1,16 +1,214 @@
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <set>
+
+#include "passes/onnx/legalize/compositions.h"
 #include "passes/onnx/passes.h"
+#include "passes/onnx/rewriter.h"
 
 namespace symport {
+namespace legal {
+namespace {
+
+// Compositions build on one another, but never this deeply.
+constexpr int kMostSweeps = 16;
+constexpr size_t kMostProblemsShown = 20;
+
+const Composition* find_composition(const std::string& op) {
+  static const Compositions compositions = [] {
+    Compositions all;
+    for (const auto add :
+         {add_activations, add_transcendentals, add_integer_arithmetic, add_layout, add_reductions,
+          add_layers, add_products, add_recurrent, add_sampling, add_random}) {
+      add(all);
+    }
+    return all;
+  }();
+  const auto found = compositions.find(op);
+  return found == compositions.end() ? nullptr : &found->second;
+}
+
+// The types that hold every value of this one, best first.
+std::vector<DType> wider_types(DType dtype) {
+  using enum DType;
+  switch (dtype) {
+    case Float16:
+    case BFloat16:
+      return {Float32};
+    case Bool:
+      return {UInt8, Int32, Int64, Float32};
+    case Int8:
+    case UInt8:
+    case Int16:
+    case UInt16:
+      return {Int32, Int64, is_unsigned(dtype) ? UInt32 : Int64, Float32};
+    case Int32:
+    case UInt32:
+    case UInt64:
+      return {Int64};
+    default:
+      return {};
+  }
+}
+
+std::optional<DType> first_with_kernel(const Site& site, const std::vector<DType>& types) {
+  const auto found = std::ranges::find_if(
+      types, [&](DType dtype) { return has_kernel(site.node, dtype, site.opset); });
+  return found == types.end() ? std::nullopt : std::optional(*found);
+}
+
+bool is_comparison(const Node& node) {
+  return node.is("Equal") || node.op().starts_with("Less") || node.op().starts_with("Greater");
+}
+
+// The node in another element type, between casts.
+Values computed_in(DType carrier, const Site& site) {
+  const Node& node = site.node;
+  const DType own = operand_type(node);
+  // After the first place, int64 is the type of sizes and indices.
+  const auto is_data = [&](Value value, size_t place) {
+    return value && value.dtype() == own && (own != DType::Int64 || place == 0);
+  };
+  Values inputs = node.inputs();
+  for (size_t i = node.is("Where") ? 1 : 0; i < inputs.size(); ++i) {
+    if (is_data(inputs[i], i)) inputs[i] = cast(site.g, inputs[i], carrier);
+  }
+  const bool gives_data = !is_comparison(node) && !node.op().starts_with("Arg");
+  Types types;
+  for (const Value output : node.outputs()) {
+    types.push_back(output.type());
+    if (gives_data && is_data(output, types.size() - 1)) types.back().dtype = carrier;
+  }
+  Values outputs = site.g.typed_op(node.op(), inputs, node.attributes, types).outputs();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    outputs[i] = cast(site.g, outputs[i], node.output(i).dtype());
+  }
+  return outputs;
+}
+
+// Runtimes mishandle empty tensors in many ways, and a result that is always empty needs no node.
+Values empty_results(const Site& site) {
+  Values results;
+  for (const Value output : site.node.outputs()) {
+    if (!output.type().is_known_tensor() || product(output.shape()) != 0) return {};
+    const std::optional<Ints> sizes = constant_sizes(output.shape());
+    if (!sizes) return {};
+    results.push_back(site.g.constant(Tensor::from_integers(output.dtype(), *sizes, {})));
+  }
+  return results;
+}
+
+class Legalizer {
+ public:
+  explicit Legalizer(int opset) : opset_(opset) {}
+
+  bool rewrite(Rewriter& g, Node& node) {
+    if (failures_.contains(&node)) return false;
+    Values results;
+    try {
+      results = replacement({g, node, node.attributes, opset_});
+    } catch (const ExportError& error) {
+      failures_[&node] = fmt::format("cannot be written for opset {}: {}", opset_, error.what());
+    }
+    if (results.empty()) return false;
+    // Later compositions may need to know what this value holds.
+    const std::optional<Shape>& contents = node.output().as_dims();
+    if (contents && results[0].producer() && &results[0].producer()->graph() == &node.graph()) {
+      results[0].set_dims(*contents);
+    }
+    return g.replace(node, results);
+  }
+
+  // Empty if the node is legal.
+  std::string problem(const Node& node) const {
+    if (!node.is_standard()) return {};
+    if (const auto found = failures_.find(&node); found != failures_.end()) return found->second;
+    if (const int needed = first_opset(node); needed > opset_) {
+      return fmt::format("needs opset {} or later", needed);
+    }
+    if (has_kernel(node, operand_type(node), opset_)) return {};
+    return fmt::format("has no kernel for {}", name_of(operand_type(node)));
+  }
+
+  const std::set<std::string>& rounded() const { return rounded_; }
+
+ private:
+  Values replacement(const Site& site) {
+    const Node& node = site.node;
+    if (Values empty = node.is("Identity") ? Values() : empty_results(site); !empty.empty()) {
+      return empty;
+    }
+    const DType own = operand_type(node);
+    const bool is_half = own == DType::Float16 || own == DType::BFloat16;
+    const bool lacks_kernel = !has_kernel(node, own, opset_);
+    const Composition* composition = find_composition(node.op());
+    if (lacks_kernel) {
+      if (const auto wider = first_with_kernel(site, wider_types(own)))
+        return computed_in(*wider, site);
+    }
+    if (composition && (lacks_kernel || first_opset(node) > opset_ ||
+                        (composition->trips_runtime && composition->trips_runtime(site)))) {
+      // Each step of a composition would round, where the operator rounds once.
+      if (is_half && first_opset(node.op()) > opset_ && !node.is("CastLike") && !is_random(node)) {
+        return computed_in(DType::Float32, site);
+      }
+      if (Values composed = composition->compose(site); !composed.empty()) return composed;
+    }
+    if (!lacks_kernel) return {};
+    const auto carrier = first_with_kernel(site, {DType::Float64, DType::Float32});
+    if (!carrier) return {};
+    if (size_of(*carrier) <= size_of(own)) rounded_.insert(node.op());
+    return computed_in(*carrier, site);
+  }
+
+  int opset_;
+  std::unordered_map<const Node*, std::string> failures_;
+  std::set<std::string> rounded_;
+};
+
+std::string describe(const Node& node) {
+  if (!node.origin || node.origin->op.empty()) return node.op();
+  const Location& location = node.origin->location;
+  return fmt::format("{}, from {}{},", node.op(), node.origin->op,
+                     location.file.empty() ? "" : " at " + to_string(location));
+}
+
+}  // namespace
+
+Attributes Site::without(std::initializer_list<std::string_view> names) const {
+  Attributes rest = attributes;
+  for (const std::string_view name : names) rest.erase(name);
+  return rest;
+}
+
+}  // namespace legal
 
 void legalize(Model& model, int target_opset) {
-  if (target_opset < 20)
-    unsupported("opset {}: the oldest that can be written is 20", target_opset);
+  if (target_opset < kOldestOpset || target_opset > kNewestOpset) {
+    unsupported("opset {} cannot be written: choose one from {} to {}", target_opset, kOldestOpset,
+                kNewestOpset);
+  }
+  legal::Legalizer legalizer(target_opset);
+  rewrite(
+      model, [&](Rewriter& g, Node& node) { return legalizer.rewrite(g, node); },
+      legal::kMostSweeps);
+
+  Strings problems;
   walk(model.graph(), [&](const Node& node) {
-    const bool is_newest =
-        node.is("Attention") || node.is("RMSNormalization") || node.is("RotaryEmbedding");
-    const int needed = is_newest ? 23 : node.is("GroupNormalization") ? 21 : 20;
-    if (target_opset < needed) unsupported("{} needs opset {}", node.op(), needed);
+    const std::string problem = legalizer.problem(node);
+    if (problem.empty() || problems.size() == legal::kMostProblemsShown) return;
+    const std::string line = legal::describe(node) + " " + problem;
+    if (std::ranges::find(problems, line) == problems.end()) problems.push_back(line);
   });
+  if (!problems.empty()) {
+    unsupported("the model cannot be written at opset {}:\n  {}", target_opset,
+                fmt::join(problems, "\n  "));
+  }
+  if (!legalizer.rounded().empty()) {
+    model.metadata["symport.reduced_precision"] =
+        fmt::to_string(fmt::join(legalizer.rounded(), ","));
+  }
 }
 
 }  // namespace symport

@@ -1,0 +1,111 @@
+// Activations, comparisons and conversions.
+#include <cmath>
+#include <numbers>
+
+#include "passes/onnx/legalize/compositions.h"
+
+namespace symport::legal {
+namespace {
+
+// In the order that runtimes recognise and fuse again.
+Values gelu(const Site& s) {
+  const Formula x = s[0];
+  const Formula gate = s.attributes.text("approximate", "none") == "tanh"
+                           ? ((x + x * x * x * 0.044715) * std::sqrt(2 / std::numbers::pi))("Tanh")
+                           : (x / std::numbers::sqrt2)("Erf");
+  return {x * (gate + 1) * 0.5};
+}
+
+Formula exp_minus_one(const Formula& x) { return (x * 0.5)("Tanh") * (x("Exp") + 1); }
+
+Values elu(const Site& s) {
+  return {(s[0] > 0).choose(s[0], exp_minus_one(s[0]) * s.attributes.real("alpha", 1))};
+}
+
+Values celu(const Site& s) {
+  const double alpha = s.attributes.real("alpha", 1);
+  return {(s[0] > 0).choose(s[0], exp_minus_one(s[0] / alpha) * alpha)};
+}
+
+Values selu(const Site& s) {
+  const double alpha = s.attributes.real("alpha", 1.6732632423543772);
+  return {(s[0] > 0).choose(s[0], exp_minus_one(s[0]) * alpha) *
+          s.attributes.real("gamma", 1.0507009873554805)};
+}
+
+Values hard_sigmoid(const Site& s) {
+  const Formula line = s[0] * s.attributes.real("alpha", 0.2) + s.attributes.real("beta", 0.5);
+  return {line("Max", 0)("Min", 1)};
+}
+
+Values hard_swish(const Site& s) {
+  return {s[0] * s.g.op("HardSigmoid", {s[0]}, {{"alpha", 1.0 / 6}, {"beta", 0.5}})};
+}
+
+Values leaky_relu(const Site& s) {
+  return {(s[0] < 0).choose(s[0] * s.attributes.real("alpha", 0.01), s[0])};
+}
+
+Values softplus(const Site& s) { return {s[0]("Relu") + log_one_plus((-s[0]("Abs"))("Exp"))}; }
+
+Values mean(const Site& s) {
+  return {s[0].with(s.g.op("Sum", s.node.inputs())) / static_cast<double>(s.node.inputs().size())};
+}
+
+Values compare_or_equal(const Site& s) {
+  const bool is_greater = s.node.is("GreaterOrEqual");
+  // Without NaN, one comparison is the opposite of another.
+  if (!is_floating(s[0].dtype())) return {s[0](is_greater ? "Less" : "Greater", s[1])("Not")};
+  return {s[0](is_greater ? "Greater" : "Less", s[1])("Or", s[0]("Equal", s[1]))};
+}
+
+Formula quantization_parameter(const Site& s, size_t input) {
+  const Formula parameter = s[input].to(DType::Float32);
+  if (parameter.rank() == 0) return parameter;
+  if (parameter.shape() == Shape{1}) return parameter.reshaped({});
+  return along_axis(parameter, s.node.axis("axis", 1), s[0].rank());
+}
+
+Values quantize(const Site& s) {
+  if (s.flag("block_size")) return {};
+  const DType dtype = s.node.output().dtype();
+  const double count = std::exp2(8 * size_of(dtype));
+  const double least = is_unsigned(dtype) ? 0 : -count / 2;
+  Formula steps = (s[0].to(DType::Float32) / quantization_parameter(s, 1))("Round");
+  if (s.has(2)) steps = steps + quantization_parameter(s, 2);
+  return {steps("Max", least)("Min", least + count - 1).to(dtype)};
+}
+
+Values dequantize(const Site& s) {
+  if (s.flag("block_size")) return {};
+  Formula steps = s[0].to(DType::Float32);
+  if (s.has(2)) steps = steps - quantization_parameter(s, 2);
+  return {(steps * quantization_parameter(s, 1)).to(s.node.output().dtype())};
+}
+
+}  // namespace
+
+void add_activations(Compositions& all) {
+  using S = const Site&;
+  all["Celu"] = {celu};
+  all["Elu"] = {elu};
+  all["Gelu"] = {gelu};
+  all["HardSigmoid"] = {hard_sigmoid};
+  all["HardSwish"] = {hard_swish};
+  all["LeakyRelu"] = {leaky_relu};
+  all["Mish"] = {[](S s) -> Values { return {s[0] * s[0]("Softplus")("Tanh")}; }};
+  all["PRelu"] = {[](S s) -> Values { return {(s[0] < 0).choose(s[0] * s[1], s[0])}; }};
+  all["Selu"] = {selu};
+  all["Softplus"] = {softplus};
+  all["Softsign"] = {[](S s) -> Values { return {s[0] / (s[0]("Abs") + 1)}; }};
+  all["ThresholdedRelu"] = {
+      [](S s) -> Values { return {(s[0] > s.attributes.real("alpha", 1)).choose(s[0], 0)}; }};
+
+  all["Mean"] = {mean};
+  all["GreaterOrEqual"] = all["LessOrEqual"] = {compare_or_equal};
+  all["CastLike"] = {[](S s) -> Values { return {s[1].like(s[0])}; }, always};
+  all["QuantizeLinear"] = {quantize};
+  all["DequantizeLinear"] = {dequantize};
+}
+
+}  // namespace symport::legal

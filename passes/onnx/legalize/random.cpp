@@ -1,0 +1,104 @@
+// Random operators. From opset 22, Dropout is the only one that ONNX Runtime has a kernel for.
+#include <cmath>
+#include <numbers>
+
+#include "passes/onnx/legalize/compositions.h"
+
+namespace symport::legal {
+namespace {
+
+constexpr int kFirstOpsetWithoutRandom = 22;
+constexpr int kFloatDigits = 24;
+
+Attributes seed_of(const Site& s) {
+  if (!s.attributes.has("seed")) return {};
+  return {*s.attributes.find("seed")};
+}
+
+// Float32 in [0, 1).
+Formula uniform(const Site& s, Shape shape) {
+  Builder& g = s.g;
+  Attributes seed = seed_of(s);
+  // Dropout takes an integer as its seed, and the other operators a float.
+  const bool is_integer_seed = s.node.is("Dropout");
+  if (s.opset < kFirstOpsetWithoutRandom) {
+    if (is_integer_seed && !seed.empty())
+      seed.set({"seed", static_cast<double>(seed.integer("seed"))});
+    return {g, g.op("RandomUniformLike", {full(g, shape, 0, DType::Float32)}, seed)};
+  }
+  if (!is_integer_seed && !seed.empty()) seed.set({"seed", std::lround(seed.real("seed"))});
+  Reals digits;
+  for (int digit = 1; digit <= kFloatDigits; ++digit) digits.push_back(std::exp2(-digit));
+  shape.emplace_back(kFloatDigits);
+  const Values inputs{full(g, shape, 0, DType::Float32), g.scalar(0.5, DType::Float32),
+                      g.scalar(1, DType::Bool)};
+  const Formula coins(g, g.op("Dropout", inputs, seed, Outputs{2})[1]);
+  return (coins.to(DType::Float32) *
+          g.constant(Tensor::from_reals(DType::Float32, {kFloatDigits}, digits)))
+      .reduced("ReduceSum", {-1}, false);
+}
+
+bool lacks_random_kernel(const Site& s) {
+  return s.opset >= kFirstOpsetWithoutRandom || s.node.output().dtype() == DType::BFloat16 ||
+         operand_type(s.node) == DType::BFloat16;
+}
+
+Values random_uniform(const Site& s) {
+  const double low = s.attributes.real("low", 0);
+  const Formula unit = uniform(s, s.node.output().shape());
+  return {(unit * (s.attributes.real("high", 1) - low) + low).to(s.node.output().dtype())};
+}
+
+// The Box-Muller transform.
+Values random_normal(const Site& s) {
+  Shape shape = s.node.output().shape();
+  shape.insert(shape.begin(), 2);
+  const Formula pair = uniform(s, shape);
+  const Formula radius = ((-pair.gathered(0, s.g.integer(0)) + 1)("Log") * -2)("Sqrt");
+  const Formula standard =
+      radius * (pair.gathered(0, s.g.integer(1)) * (2 * std::numbers::pi))("Sin");
+  return {(standard * s.attributes.real("scale", 1) + s.attributes.real("mean", 0))
+              .to(s.node.output().dtype())};
+}
+
+// The greatest of the scores plus Gumbel noise is a sample.
+Values multinomial(const Site& s) {
+  const Formula unit = uniform(s, {s[0].dim(0), s.node.output().dim(1), s[0].dim(1)})("Max", 1e-20);
+  const Formula scores = -(-unit("Log"))("Log") + s[0].unsqueezed({1});
+  return {cast(s.g, s.g.op("ArgMax", {scores}, {{"axis", 2}, {"keepdims", 0}}),
+               s.node.output().dtype())};
+}
+
+Values bernoulli(const Site& s) {
+  return {(uniform(s, s[0].shape()) < s[0]).to(s.node.output().dtype())};
+}
+
+// ONNX Runtime removes a Dropout whose mask is not used, in training mode too.
+bool may_be_removed(const Site& s) {
+  return s.node.outputs().size() < 2 || s.node.output(1).uses().empty();
+}
+
+Values dropout(const Site& s) {
+  const bool trains = s.has(2) && constant_integers(s[2]) != Ints{0};
+  if (!trains) return {s[0], full(s.g, s[0].shape(), 1, DType::Bool)};
+  const Formula given =
+      s.has(1) ? s[1].to(DType::Float32) : s[0].with(s.g.scalar(0.5, DType::Float32));
+  const Formula ratio = given * s[2];
+  const Formula is_kept = (uniform(s, s[0].shape()) < ratio)("Not");
+  return {s[0] * (ratio.like(is_kept) / (-ratio + 1)), is_kept};
+}
+
+}  // namespace
+
+void add_random(Compositions& all) {
+  // The definition that ONNX Runtime inlines gives 1 with probability 1 - p.
+  all["Bernoulli"] = {bernoulli, always};
+  all["Dropout"] = {dropout, may_be_removed};
+  all["Multinomial"] = {multinomial, [](const Site& s) {
+                          return lacks_random_kernel(s) || s[0].dtype() != DType::Float32;
+                        }};
+  all["RandomNormal"] = all["RandomNormalLike"] = {random_normal, lacks_random_kernel};
+  all["RandomUniform"] = all["RandomUniformLike"] = {random_uniform, lacks_random_kernel};
+}
+
+}  // namespace symport::legal

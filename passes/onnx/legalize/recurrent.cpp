@@ -1,0 +1,116 @@
+// RNN, GRU and LSTM as loops, for float64, and for the layout that ONNX Runtime refuses.
+#include "passes/onnx/legalize/compositions.h"
+
+namespace symport::legal {
+namespace {
+
+enum Input : uint8_t { kX, kW, kR, kBias, kLengths, kHidden, kCell, kPeepholes };
+
+Values time_first(const Site& s) {
+  Values inputs = s.node.inputs();
+  for (const size_t input : {kX, kHidden, kCell}) {
+    if (s.has(input)) inputs[input] = swap_axes(s.g, s[input], 0, 1);
+  }
+  Values outputs = s.again(inputs, s.without({"layout"}));
+  for (Value& output : outputs) output = move_axis(s.g, output, -2, 0);
+  return outputs;
+}
+
+class Direction {
+ public:
+  Direction(const Site& s, int64_t index) : s_(s), index_(index), size_(s[kR].dim(2)) {}
+
+  // Gives the hidden values at every step, then the last state, each with an axis for direction.
+  Values run(bool is_reversed) const {
+    const Formula inputs = affine(s_[kX], kW);
+    const Dim& steps = s_[kX].dim(0);
+    const Shape state_shape{s_[kX].dim(1), size_};
+    Values initial;
+    for (size_t input = kHidden; input <= (s_.node.is("LSTM") ? kCell : kHidden); ++input) {
+      initial.push_back(s_.has(input) ? own(input) : full(s_.g, state_shape, 0, inputs.dtype()));
+    }
+    const auto step = [&](Value done, const Values& state) -> Builder::Iteration {
+      const Formula time = is_reversed ? -inputs.with(done) + (steps - 1) : inputs.with(done);
+      Values next = advance(inputs.gathered(0, time), state);
+      if (!s_.has(kLengths)) return {next, {}, {next[0]}};
+      const Formula is_running = (time < s_[kLengths]).unsqueezed({1});
+      const Value shown = is_running.choose(inputs.with(next[0]), 0);
+      for (size_t i = 0; i < next.size(); ++i) {
+        next[i] = is_running.choose(inputs.with(next[i]), state[i]);
+      }
+      return {next, {}, {shown}};
+    };
+    Values results = s_.g.loop(s_.g.dim(steps), {}, initial, step);
+    const Value all_steps = results.back();
+    results.pop_back();
+    results.insert(results.begin(), is_reversed ? flipped(inputs.with(all_steps), 0) : all_steps);
+    for (Value& result : results) result = unsqueeze(s_.g, result, {result.rank() - 2});
+    return results;
+  }
+
+ private:
+  Formula own(size_t input) const { return s_[input].gathered(0, s_.g.integer(index_)); }
+
+  Formula part(const Formula& x, const Dim& width, int64_t index) const {
+    return x.with(slice(s_.g, x, -1, width * index, width * (index + 1)));
+  }
+
+  Formula affine(const Formula& x, Input weight) const {
+    const Formula y = x("MatMul", swap_axes(s_.g, own(weight), 0, 1));
+    return s_.has(kBias) ? y + part(own(kBias), s_[kR].dim(1), weight == kR) : y;
+  }
+
+  Formula activated(const Formula& x, size_t which, const Strings& defaults) const {
+    if (!s_.attributes.has("activations")) return x(defaults[which]);
+    return x(s_.attributes.texts("activations").at(index_ * defaults.size() + which));
+  }
+
+  Values advance(const Formula& input, const Values& state) const {
+    const Formula hidden = input.with(state[0]);
+    const Formula memory = affine(hidden, kR);
+    if (s_.node.is("RNN")) return {activated(input + memory, 0, {"Tanh"})};
+    const Strings names =
+        s_.node.is("GRU") ? Strings{"Sigmoid", "Tanh"} : Strings{"Sigmoid", "Tanh", "Tanh"};
+    const auto gate = [&](int64_t index, size_t activation = 0) {
+      return activated(part(input + memory, size_, index), activation, names);
+    };
+    if (s_.node.is("LSTM")) {
+      const Formula cell = gate(2) * state[1] + gate(0) * gate(3, 1);
+      return {gate(1) * activated(cell, 2, names), cell};
+    }
+    const Formula recalled = s_.flag("linear_before_reset")
+                                 ? gate(1) * part(memory, size_, 2)
+                                 : part(affine(gate(1) * hidden, kR), size_, 2);
+    const Formula fresh = activated(part(input, size_, 2) + recalled, 1, names);
+    return {fresh + gate(0) * (hidden - fresh)};
+  }
+
+  const Site& s_;
+  int64_t index_;
+  Dim size_;
+};
+
+Values recurrent_layer(const Site& s) {
+  if (s.flag("layout")) return time_first(s);
+  // No PyTorch layer has these.
+  if (s.has(kPeepholes) || s.flag("input_forget") || s.attributes.has("clip") ||
+      s.attributes.has("activation_alpha") || s.attributes.has("activation_beta")) {
+    return {};
+  }
+  const std::string way = s.attributes.text("direction", "forward");
+  Values results = Direction(s, 0).run(way == "reverse");
+  if (way != "bidirectional") return results;
+  const Values backward = Direction(s, 1).run(true);
+  for (size_t i = 0; i < results.size(); ++i)
+    results[i] = concat(s.g, {results[i], backward[i]}, -3);
+  return results;
+}
+
+}  // namespace
+
+void add_recurrent(Compositions& all) {
+  all["GRU"] = all["LSTM"] =
+      all["RNN"] = {recurrent_layer, [](const Site& s) { return s.flag("layout"); }};
+}
+
+}  // namespace symport::legal
