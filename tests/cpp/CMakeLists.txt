@@ -13,3 +13,11 @@ foreach(folder ${folders})
     add_test(NAME ${folder} COMMAND ${folder}_test)
   endif()
 endforeach()
+
+# The onnx Python package ships ONNX's own tests of each operator.
+find_package(Python REQUIRED COMPONENTS Interpreter)
+execute_process(
+  COMMAND ${Python_EXECUTABLE} -c "import importlib.util as u; print(u.find_spec('onnx').submodule_search_locations[0])"
+  OUTPUT_VARIABLE onnx_package OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
+set_source_files_properties(kernels/node_test.cpp PROPERTIES COMPILE_DEFINITIONS
+                            SYMPORT_ONNX_NODE_TESTS="${onnx_package}/backend/test/data/node")
