@@ -6,6 +6,7 @@
 #include "ir/custom_format.h"
 #include "ir/error.h"
 #include "kernels/custom/operator_call.h"
+#include "kernels/vision/operators.h"
 #include "runtime/function_call.h"
 
 namespace symport {
@@ -141,6 +142,7 @@ struct Library {
   Ort::CustomOpDomain domain{custom_format::kDomain};
 
   Library() {
+    register_vision_operators();
     domain.Add(&operator_op);
     domain.Add(&function_op);
   }

@@ -8,6 +8,7 @@ namespace symport {
 void register_math(Registry& registry);
 void register_tensor(Registry& registry);
 void register_nn(Registry& registry);
+void register_vision(Registry& registry);
 void register_linalg(Registry& registry);  // after register_math, whose norms it extends
 
 }  // namespace symport

@@ -34,6 +34,7 @@ const Registry& builtin_registry() {
     register_math(registry);
     register_tensor(registry);
     register_nn(registry);
+    register_vision(registry);
     register_linalg(registry);
     return registry;
   }();
