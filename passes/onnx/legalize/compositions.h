@@ -93,7 +93,14 @@ void add_layers(Compositions& all);
 void add_products(Compositions& all);
 void add_recurrent(Compositions& all);
 void add_sampling(Compositions& all);
+void add_detection(Compositions& all);
 void add_random(Compositions& all);
+
+// ONNX Runtime has no kernels for the region operators as this opset defines them.
+constexpr int kFirstOpsetWithoutRegions = 22;
+bool lacks_region_kernel(const Site& site);
+// A region operator's result, from a loop body that scans one pooled region.
+Value stack_regions(const Site& site, const Builder::LoopBody& pool);
 
 // log(1 + x), accurate for small x.
 Formula log_one_plus(const Formula& x);

@@ -20,7 +20,7 @@ const Composition* find_composition(const std::string& op) {
     Compositions all;
     for (const auto add :
          {add_activations, add_transcendentals, add_integer_arithmetic, add_layout, add_reductions,
-          add_layers, add_products, add_recurrent, add_sampling, add_random}) {
+          add_layers, add_products, add_recurrent, add_sampling, add_detection, add_random}) {
       add(all);
     }
     return all;

@@ -6,9 +6,6 @@
 namespace symport::legal {
 namespace {
 
-// ONNX Runtime has no kernels for the region operators as this opset defines them.
-constexpr int kFirstOpsetWithoutRegions = 22;
-
 // Resizing the numbers of the elements moves any type exactly.
 Value resize_by_index(const Site& s) {
   const Dim count = product(s[0].shape());
@@ -153,8 +150,6 @@ Formula bin_weights(const Site& s, const Formula& box, int64_t corner, int64_t b
   return (nearness * is_inside).reduced("ReduceSum", {1}, false) / count("Max", 1);
 }
 
-bool lacks_region_kernel(const Site& s) { return s.opset >= kFirstOpsetWithoutRegions; }
-
 Values refuse_region(const Site& s) {
   if (!lacks_region_kernel(s)) return {};
   unsupported("ONNX Runtime runs it only up to opset {}", kFirstOpsetWithoutRegions - 1);
@@ -171,9 +166,7 @@ Values roi_align(const Site& s) {
     const Value columns = swap_axes(s.g, bin_weights(s, box, 0, width, image.dim(2)), 0, 1);
     return {{}, {}, {rows("MatMul", columns)}};
   };
-  // A loop that never runs cannot know the shape of what it would have stacked.
-  const Value stacked = s.g.loop(s.g.dim(s[1].dim(0)), {}, {}, pool)[0];
-  return {s.g.op("Reshape", {stacked, s.g.dims(s.node.output().shape())}, {{"allowzero", 1}})};
+  return {stack_regions(s, pool)};
 }
 
 }  // namespace
@@ -182,7 +175,6 @@ void add_sampling(Compositions& all) {
   // ONNX Runtime puts the only pixel of an axis at 1, not at -1.
   all["AffineGrid"] = {affine_grid, [](const Site& s) { return s.flag("align_corners"); }};
   all["GridSample"] = {grid_sample, pads_cubic_kernel};
-  all["MaxRoiPool"] = {refuse_region, lacks_region_kernel};
   all["Resize"] = {resize};
   all["RoiAlign"] = {roi_align, lacks_region_kernel};
 }
