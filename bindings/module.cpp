@@ -1,3 +1,56 @@
-#include <torch/csrc/utils/pybind.h>
+#include <filesystem>
 
-PYBIND11_MODULE(_C, module) { module.doc() = "The native part of symport."; }
+#include "bindings/bindings.h"
+
+namespace symport {
+namespace {
+
+py::object error_class(const char* name) {
+  return py::module_::import("symport._errors").attr(name);
+}
+
+void translate(std::exception_ptr error) {
+  try {
+    try {
+      std::rethrow_exception(std::move(error));
+    } catch (const ProgramError& users) {
+      users.rethrow_original();
+    }
+  } catch (py::error_already_set& original) {
+    original.restore();
+  } catch (const Mismatch& mismatch) {
+    py::set_error(error_class("MismatchError"), mismatch.what());
+  } catch (const Unsupported& unsupported) {
+    py::set_error(error_class("UnsupportedError"), unsupported.what());
+  } catch (const ExportError& other) {
+    py::set_error(error_class("ExportError"), other.what());
+  } catch (const std::filesystem::filesystem_error& system) {
+    const py::tuple arguments =
+        py::make_tuple(system.code().value(), system.code().message(), system.path1().string());
+    PyErr_SetObject(PyExc_OSError, arguments.ptr());
+  }
+}
+
+}  // namespace
+
+void run_users_code(const std::function<void()>& code) {
+  try {
+    code();
+  } catch (py::error_already_set& error) {
+    if (!error.matches(PyExc_Exception)) throw;
+    const std::string text = py::str(error.value());
+    if (error.matches(error_class("ExportError"))) throw ExportError(text);
+    throw ProgramError(
+        fmt::format("{}: {}", std::string(py::str(error.type().attr("__name__"))), text),
+        std::current_exception());
+  }
+}
+
+}  // namespace symport
+
+PYBIND11_MODULE(_C, module) {
+  module.doc() = "The native part of symport. Nothing here is public.";
+  pybind11::register_local_exception_translator(symport::translate);
+  symport::bind_recorder(module);
+  symport::bind_export(module);
+}

@@ -1,0 +1,31 @@
+// Each file of the extension module adds its part through one function.
+#pragma once
+
+#include <pybind11/functional.h>
+#include <pybind11/stl.h>
+#include <torch/csrc/utils/pybind.h>
+
+#include "exporter/program.h"
+
+namespace symport {
+
+namespace py = pybind11;
+
+void bind_recorder(py::module_& module);
+void bind_export(py::module_& module);
+
+// A Python object that C++ may copy and drop without holding the GIL.
+using SharedObject = std::shared_ptr<py::object>;
+
+inline SharedObject share(py::object object) {
+  return {new py::object(std::move(object)), [](py::object* held) {
+            const py::gil_scoped_acquire gil;
+            delete held;
+          }};
+}
+
+// Runs the user's code. What it raises becomes a ProgramError, except for our own errors on their
+// way out through it, and for an interrupt.
+void run_users_code(const std::function<void()>& code);
+
+}  // namespace symport

@@ -1,0 +1,113 @@
+#include <pybind11/stl/filesystem.h>
+
+#include "bindings/python_program.h"
+#include "exporter/exporter.h"
+#include "exporter/proto/writer.h"
+#include "ir/text.h"
+
+namespace symport {
+namespace {
+
+void check_signals() {
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
+
+Exported export_python_program(const py::object& python_program, const AtenTensors& example,
+                               const std::vector<AtenTensors>& verify_inputs,
+                               ExportOptions options) {
+  options.default_float = to_dtype(c10::get_default_dtype_as_scalartype());
+  PythonProgram program(python_program);
+  return export_program(program, example, verify_inputs, options);
+}
+
+void write_to_path(const Exported& exported, const std::filesystem::path& path,
+                   WriteOptions options) {
+  options.checkpoint = check_signals;
+  write_model(*exported.model, path, options);
+}
+
+void write_to_stream(const Exported& exported, const py::object& write, WriteOptions options) {
+  options.checkpoint = check_signals;
+  const ByteSink sink = [&](std::span<const std::byte> bytes) {
+    write(py::bytes(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
+  };
+  write_model(*exported.model, sink, options);
+}
+
+void bind_options(py::module_& module) {
+  py::class_<InputSpec>(module, "InputSpec").def(py::init<std::string, AxisNames, bool>());
+  py::class_<Tolerance>(module, "Tolerance").def(py::init<double, double>());
+  py::class_<ExportOptions>(module, "ExportOptions")
+      .def(py::init<>())
+      .def_readwrite("inputs", &ExportOptions::inputs)
+      .def_readwrite("opset", &ExportOptions::opset)
+      .def_readwrite("verify", &ExportOptions::verify)
+      .def_readwrite("optimize", &ExportOptions::optimize)
+      .def_readwrite("fold_weights", &ExportOptions::fold_weights)
+      .def_readwrite("allow_custom_nodes", &ExportOptions::allow_custom_nodes)
+      .def_readwrite("state_as_io", &ExportOptions::state_as_io)
+      .def_readwrite("keep_probes", &ExportOptions::keep_probes)
+      .def_readwrite("tolerance", &ExportOptions::tolerance);
+  py::class_<WriteOptions>(module, "WriteOptions")
+      .def(py::init<>())
+      .def_readwrite("external_data", &WriteOptions::external_data)
+      .def_readwrite("keep_initializers_as_inputs", &WriteOptions::keep_initializers_as_inputs)
+      .def_readwrite("export_params", &WriteOptions::export_params)
+      .def_readwrite("source_locations", &WriteOptions::source_locations);
+}
+
+py::dict report_fields(const Exported& exported) {
+  using namespace py::literals;
+  const Report& report = exported.report;
+  py::list verified;
+  for (const Report::Run& run : report.verified)
+    verified.append(py::make_tuple(run.inputs, run.error));
+  return py::dict("verified"_a = verified, "unverified_axes"_a = report.unverified_axes,
+                  "repairs"_a = report.repairs, "preconditions"_a = report.preconditions,
+                  "checks"_a = report.checks, "custom_nodes"_a = report.custom_nodes,
+                  "notes"_a = report.notes, "warnings"_a = report.warnings);
+}
+
+// The error, and what differs if anything does.
+std::pair<double, std::string> compare(const Exported& exported, const AtenTensors& got,
+                                       const AtenTensors& wanted, const ExportOptions& options) {
+  const Comparison found = Comparer(options.tolerance, exported.coarsest_float)
+                               .compare(got, wanted, Strictness::Operator);
+  return {found.error, found.detail};
+}
+
+Strings names_of(const Values& values) {
+  Strings names;
+  for (const Value value : values) names.push_back(value.name());
+  return names;
+}
+
+}  // namespace
+
+void bind_export(py::module_& module) {
+  bind_options(module);
+  py::class_<Exported>(module, "Exported")
+      .def_readonly("probes", &Exported::probes)
+      .def_readonly("is_repeatable", &Exported::is_repeatable)
+      .def_readonly("initial_state", &Exported::initial_state)
+      .def("compare", compare)
+      .def_property_readonly("report", report_fields)
+      .def_property_readonly("input_names",
+                             [](const Exported& x) { return names_of(x.model->graph().inputs()); })
+      .def_property_readonly("output_names",
+                             [](const Exported& x) { return x.model->output_names; })
+      .def("name_outputs", name_outputs)
+      .def("set_custom_opsets",
+           [](Exported& x, const std::map<std::string, int>& opsets) {
+             for (const auto& [domain, version] : opsets) x.model->custom_opsets[domain] = version;
+           })
+      .def("write_to_path", write_to_path)
+      .def("write_to_stream", write_to_stream)
+      .def("__str__", [](const Exported& x) { return to_text(x.model->graph()); });
+  module.def("export_program", export_python_program);
+  module.def("as_stored", py::overload_cast<AtenTensors>(as_stored));
+  module.attr("OPSETS") =
+      py::module_::import("builtins").attr("range")(kOldestOpset, kNewestOpset + 1);
+}
+
+}  // namespace symport

@@ -1,0 +1,89 @@
+#include "bindings/python_program.h"
+
+#include "exporter/capture/recorder.h"
+#include "ir/hash.h"
+
+namespace symport {
+namespace {
+
+std::string folder_of(const char* package) {
+  const std::string file = py::str(py::module_::import(package).attr("__file__"));
+  return file.substr(0, file.rfind("__init__"));
+}
+
+PyFrameObject* caller_of(PyFrameObject* frame) {
+  PyFrameObject* caller = PyFrame_GetBack(frame);
+  Py_XDECREF(caller);  // it is running, so it stays alive
+  return caller;
+}
+
+}  // namespace
+
+PythonProgram::PythonProgram(py::object program)
+    : program_(std::move(program)),
+      torch_folder_(folder_of("torch")),
+      own_folder_(folder_of("symport")),
+      caller_(PyEval_GetFrame()) {
+  for (const auto& [name, tensor] : program_.attr("weights").cast<py::dict>()) {
+    weights_.push_back({name.cast<std::string>(), tensor.cast<at::Tensor>()});
+  }
+}
+
+AtenTensors PythonProgram::run(const AtenTensors& inputs, int seed) {
+  AtenTensors results;
+  run_users_code([&] { results = program_.attr("run")(inputs, seed).cast<AtenTensors>(); });
+  return results;
+}
+
+void PythonProgram::record(Recorder& recorder, const AtenTensors& inputs, int seed) {
+  try {
+    run_users_code([&] {
+      program_.attr("record")(py::cast(&recorder, py::return_value_policy::reference), inputs,
+                              seed);
+    });
+  } catch (...) {
+    recorder.rethrow_own_error();
+    throw;
+  }
+  recorder.rethrow_own_error();
+}
+
+void PythonProgram::checkpoint() {
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
+
+PythonProgram::Code& PythonProgram::code_of(PyFrameObject* frame) {
+  const auto code =
+      py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
+  if (const auto known = codes_.find(code.ptr()); known != codes_.end()) return known->second;
+  const auto file = code.attr("co_filename").attr("encode")("utf-8", "replace").cast<std::string>();
+  const bool is_ours = file.starts_with(own_folder_);
+  const bool is_users = !is_ours && !file.starts_with(torch_folder_);
+  const uint64_t identity =
+      mix_hash(std::hash<std::string>()(file), code.attr("co_firstlineno").cast<size_t>());
+  return codes_.emplace(code.ptr(), Code{code, file, is_users, is_ours, identity}).first->second;
+}
+
+Site PythonProgram::site() {
+  const py::gil_scoped_acquire gil;
+  Site site{&nowhere_};
+  for (PyFrameObject* frame = PyEval_GetFrame(); frame && frame != caller_;
+       frame = caller_of(frame)) {
+    Code& code = code_of(frame);
+    if (code.is_ours) continue;
+    const int instruction = PyFrame_GetLasti(frame);
+    site.instruction = mix_hash(site.instruction, mix_hash(code.identity, instruction));
+    if (!code.is_users && site.location != &nowhere_) continue;
+    // A model made of PyTorch's own modules has no line of the user's, so theirs stands in.
+    Location& location = code.lines[instruction];
+    if (location.file.empty()) location = {code.file, PyFrame_GetLineNumber(frame)};
+    site.location = &location;
+    if (code.is_users) {
+      site.frame = reinterpret_cast<uintptr_t>(frame);
+      break;
+    }
+  }
+  return site;
+}
+
+}  // namespace symport

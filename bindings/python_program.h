@@ -1,0 +1,43 @@
+#pragma once
+
+#include <map>
+#include <unordered_map>
+
+#include "bindings/bindings.h"
+
+namespace symport {
+
+// A symport._program.Program, as the exporter sees it.
+class PythonProgram final : public Program {
+ public:
+  explicit PythonProgram(py::object program);
+
+  AtenTensors run(const AtenTensors& inputs, int seed) override;
+  void record(Recorder& recorder, const AtenTensors& inputs, int seed) override;
+  std::vector<NamedTensor> weights() override { return weights_; }
+  Site site() override;
+  bool consulted_tracing() override { return program_.attr("consulted_tracing").cast<bool>(); }
+  void checkpoint() override;
+
+ private:
+  struct Code {
+    py::object object;  // keeps its address from being used again
+    std::string file;
+    bool is_users;
+    bool is_ours;
+    uint64_t identity;
+    std::map<int, Location> lines = {};
+  };
+
+  Code& code_of(PyFrameObject* frame);
+
+  py::object program_;
+  std::vector<NamedTensor> weights_;
+  std::string torch_folder_;
+  std::string own_folder_;
+  PyFrameObject* caller_ = nullptr;  // the frame that asked for the export
+  std::unordered_map<const PyObject*, Code> codes_;
+  Location nowhere_;
+};
+
+}  // namespace symport

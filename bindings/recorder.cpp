@@ -1,0 +1,70 @@
+#include "exporter/capture/recorder.h"
+
+#include "bindings/bindings.h"
+#include "exporter/jit/script_objects.h"
+#include "ir/custom_format.h"
+
+namespace symport {
+namespace {
+
+// Runs a node by the symport._calls.FunctionCall that it was recorded from.
+class FunctionKernel final : public HostKernel {
+ public:
+  explicit FunctionKernel(py::object call) : call_(share(std::move(call))) {}
+
+  AtenTensors run(const Node& node, const AtenTensors& inputs) const override {
+    const py::gil_scoped_acquire gil;
+    const Ints written = node.attributes.integers(custom_format::kWritten, {});
+    AtenTensors results;
+    run_users_code([&] { results = call_->attr("run")(inputs, written).cast<AtenTensors>(); });
+    return results;
+  }
+
+ private:
+  SharedObject call_;
+};
+
+void record_whole(Recorder& recorder, const py::object& call, const AtenTensors& arguments,
+                  const std::function<AtenTensors()>& run) {
+  const Attributes attributes{
+      {custom_format::kFunction, call.attr("remember")().cast<std::string>()},
+      {custom_format::kArguments, call.attr("arguments").cast<std::string>()}};
+  recorder.record_whole(call.attr("name").cast<std::string>(), arguments, attributes,
+                        std::make_shared<FunctionKernel>(call), run);
+}
+
+void finish(Recorder& recorder, const AtenTensors& results,
+            const std::map<std::string, at::Tensor>& replaced) {
+  std::vector<NamedTensor> named;
+  for (const auto& [name, tensor] : replaced) named.push_back({name, tensor});
+  recorder.finish(results, named);
+}
+
+// The object that PyTorch's own extension has bound for a scripted module.
+void add_script_module(Recorder& recorder, py::handle module) {
+  py::detail::type_caster_generic caster(script_module_type());
+  if (!caster.load(module, false)) throw py::type_error("not a scripted module");
+  recorder.add_script_object(script_module_object(caster.value));
+}
+
+}  // namespace
+
+void bind_recorder(py::module_& module) {
+  py::class_<Recorder>(module, "Recorder")
+      .def("finish", finish)
+      .def("enter_module", &Recorder::enter_module)
+      .def("leave_module", &Recorder::leave_module)
+      .def("add_script_module", add_script_module)
+      .def("add_constant", &Recorder::add_constant)
+      .def("is_number", &Recorder::is_number)
+      .def("set_assigning", &Recorder::set_assigning)
+      .def("escape_array", &Recorder::escape_array)
+      .def("keeps_whole", &Recorder::keeps_whole)
+      .def("enter_function", &Recorder::enter_function)
+      .def("leave_function", &Recorder::leave_function)
+      .def("record_whole", record_whole)
+      .def("record_cond", &Recorder::record_cond)
+      .def("record_while", &Recorder::record_while);
+}
+
+}  // namespace symport

@@ -1,0 +1,96 @@
+"""Records autograd.Functions by their bodies or whole, and functions marked as opaque."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, ParamSpec, TypeVar
+
+import torch
+from torch.autograd.function import _SingleLevelFunction
+
+from ._calls import FunctionCall, flat_tensors, qualified_name
+from ._patching import Patch
+from ._recording import active_recorder, tracing_state
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+def opaque(function: Callable[P, R]) -> Callable[P, R]:
+    """Marks a function whose inside a trace cannot see, such as a C++ extension's kernel.
+
+    Each call of the result becomes one custom node, which `symport.session` runs by calling the
+    function. Outside an export it is just the function. It also works as a decorator.
+    """
+
+    @functools.wraps(function)
+    def marked(*args: P.args, **kwargs: P.kwargs) -> R:
+        if recorder := active_recorder():
+            result: R = _record_whole(recorder, function, function, args, kwargs)
+            return result
+        return function(*args, **kwargs)
+
+    return marked
+
+
+def _record_whole(
+    recorder: Any,
+    function: Any,
+    apply: Callable[..., Any],
+    args: Sequence[Any],
+    kwargs: Mapping[str, Any],
+) -> Any:
+    call, tensors = FunctionCall.capture(function, args, kwargs, recorder.is_number)
+    are_numbers = [recorder.is_number(tensor) for tensor in tensors]
+    results = []
+
+    def run() -> list[torch.Tensor]:
+        plain: list[Any] = [t.item() if n else t for t, n in zip(tensors, are_numbers, strict=True)]
+        bound_args, bound_kwargs = call.bind(plain)
+        results.append(apply(*bound_args, **bound_kwargs))
+        return flat_tensors(results[0])
+
+    recorder.record_whole(call, tensors, run)
+    return results[0]
+
+
+def _native_apply(function: Any) -> Any:
+    return super(_SingleLevelFunction, function).apply
+
+
+def _record_body(recorder: Any, function: Any, key: str, args: Any, kwargs: Any) -> Any:
+    """Autograd does its own work unrecorded, around a forward that is recorded."""
+    recorder.enter_function(key, flat_tensors([args, kwargs]))
+    results = []
+    try:
+        with tracing_state(None) as state:
+
+            def forward(*args: Any, **kwargs: Any) -> Any:
+                with tracing_state(state):
+                    return function.forward(*args, **kwargs)
+
+            resumed = type(function)(
+                function.__name__, (function,), {"forward": staticmethod(forward)}
+            )
+            results.append(_native_apply(resumed)(*args, **kwargs))
+    finally:
+        recorder.leave_function(flat_tensors(results))
+    return results[0]
+
+
+def _apply(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    recorder = active_recorder()
+    if not recorder:
+        return _native_apply(function)(*args, **kwargs)
+    key = (
+        f"{qualified_name(function)} (line {function.forward.__code__.co_firstlineno})"
+        if hasattr(function.forward, "__code__")
+        else qualified_name(function)
+    )
+    if hasattr(function, "symbolic") or recorder.keeps_whole(key):
+        return _record_whole(recorder, function, _native_apply(function), args, kwargs)
+    return _record_body(recorder, function, key, args, kwargs)
+
+
+def function_patch() -> Patch:
+    # Function.apply calls this one, so a reference to `apply` that was taken earlier comes here too.
+    return _SingleLevelFunction, "apply", classmethod(_apply)

@@ -1,0 +1,124 @@
+"""What a call of forward can change in a model and around it, and putting it back."""
+
+import contextlib
+import random
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import torch
+from torch import nn
+
+# The recorder saves a larger tensor only when it sees a write to it.
+_LARGEST_SAVED_BUFFER = 1 << 20
+_TABLES = ("_parameters", "_buffers", "_modules")
+_OWN_ATTRIBUTES = frozenset(vars(nn.Module()))
+
+
+def _join(path: str, name: str) -> str:
+    return f"{path}.{name}" if path else name
+
+
+class ModelState:
+    """The attributes and buffers of a model and its submodules, as they were at first."""
+
+    def __init__(self, model: nn.Module) -> None:
+        self.modules = dict(model.named_modules())
+        self.weights: dict[str, torch.Tensor] = {}
+        # Each dict or list that forward may change, with its first contents and its name.
+        self._containers: list[tuple[Any, Any, str]] = []
+        self._buffers: list[tuple[torch.Tensor, torch.Tensor]] = []
+        for path, module in self.modules.items():
+            self._remember(path, module)
+
+    def _remember(self, path: str, module: nn.Module) -> None:
+        attributes = vars(module)
+        tables = [attributes, *(attributes[name] for name in _TABLES if name in attributes)]
+        for table in tables:
+            if isinstance(table, dict):
+                self._containers.append((table, dict(table), path))
+        for name in attributes.keys() - _OWN_ATTRIBUTES:
+            if type(attributes[name]) in (list, dict):
+                self._containers.append(
+                    (attributes[name], attributes[name].copy(), _join(path, name))
+                )
+        for table in (module._parameters, module._buffers, attributes):
+            for name, value in table.items():
+                if isinstance(value, torch.Tensor) and not nn.parameter.is_lazy(value):
+                    self.weights[_join(path, name)] = value
+                    if table is not module._parameters and _is_small(value):
+                        self._buffers.append((value, value.detach().clone()))
+
+    def _changes(self) -> Iterator[tuple[Any, Any, str]]:
+        for now, first, path in self._containers:
+            pairs = (
+                zip(now.values(), first.values(), strict=False)
+                if isinstance(now, dict)
+                else zip(now, first, strict=False)
+            )
+            if len(now) != len(first) or any(a is not b for a, b in pairs):
+                yield now, first, path
+
+    def changed_attributes(self) -> dict[str, Any]:
+        """What forward has assigned, by name."""
+        changed = {}
+        for now, first, path in self._changes():
+            if isinstance(now, list):
+                changed[path] = now
+            else:
+                changed |= {_join(path, str(k)): v for k, v in now.items() if first.get(k) is not v}
+        return changed
+
+    def restore(self) -> None:
+        for now, first, _ in list(self._changes()):
+            now.clear()
+            (now.update if isinstance(now, dict) else now.extend)(first)
+        self.restore_weights()
+
+    def restore_weights(self) -> None:
+        """Puts back the tensors that the model had, and leaves its other attributes changed."""
+        for now, first, _ in self._changes():
+            if isinstance(now, dict):
+                now.update({k: v for k, v in first.items() if isinstance(v, torch.Tensor)})
+        for buffer, first in self._buffers:
+            if buffer.shape != first.shape or not torch.equal(buffer, first):
+                buffer.data.resize_as_(first).copy_(first)
+
+
+def _is_small(tensor: torch.Tensor) -> bool:
+    is_plain = tensor.layout == torch.strided and not tensor.is_meta and not tensor.is_quantized
+    return is_plain and tensor.nbytes <= _LARGEST_SAVED_BUFFER
+
+
+@contextlib.contextmanager
+def training_mode(model: nn.Module, training: bool | None) -> Iterator[None]:
+    """None leaves each module's own flag."""
+    flags = [(module, module.training) for module in model.modules()]
+    changes = training is not None and any(flag != training for _, flag in flags)
+    try:
+        if changes:
+            model.train(bool(training))
+        yield
+    finally:
+        for module, flag in flags if changes else ():
+            module.training = flag
+
+
+@contextlib.contextmanager
+def preserved_generators() -> Iterator[None]:
+    python_state, numpy_state = random.getstate(), np.random.get_state()
+    devices = range(torch.cuda.device_count()) if torch.cuda.is_initialized() else ()
+    try:
+        with torch.random.fork_rng(devices=devices):
+            yield
+    finally:
+        random.setstate(python_state)
+        np.random.set_state(numpy_state)
+
+
+def seed_generators(seed: int) -> None:
+    torch.default_generator.manual_seed(seed)
+    if torch.cuda.is_initialized():
+        torch.cuda.manual_seed_all(seed)
+    random.seed(seed)
+    np.random.seed(seed)

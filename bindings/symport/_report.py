@@ -1,0 +1,71 @@
+"""What an export did, and what it could not establish."""
+
+import dataclasses
+import math
+
+
+@dataclasses.dataclass(frozen=True)
+class Report:
+    """The result of `symport.export`. `print(report)` gives it in a few lines."""
+
+    path: str | None
+    opset: int
+    inputs: list[str]
+    outputs: list[str]
+    # The inputs that the graph was held to eager on, each with its largest relative error.
+    verified: list[tuple[str, float]]
+    # Dynamic axes at which no other size could be run.
+    unverified_axes: list[str]
+    repairs: list[str]
+    # PyTorch raises outside these too.
+    preconditions: list[str]
+    # The file raises outside these, where PyTorch does something else.
+    checks: list[str]
+    custom_nodes: list[str]
+    notes: list[str]
+    warnings: list[str]
+
+    def __str__(self) -> str:
+        lines = [
+            f"Exported {self.path or 'to a stream'} (opset {self.opset}): "
+            f"{', '.join(self.inputs)} -> {', '.join(self.outputs)}",
+            self._verification(),
+        ]
+        if self.unverified_axes:
+            axes = ", ".join(self.unverified_axes)
+            lines.append(
+                f"Unverified: {axes}. No other size could be run; verify_inputs= can give one."
+            )
+        sections = {
+            "Repaired": self.repairs,
+            "Precondition": self.preconditions,
+            "The file raises unless": self.checks,
+            "Custom node": self.custom_nodes,
+            "Note": self.notes,
+            "Warning": self.warnings,
+        }
+        for title, entries in sections.items():
+            lines += [f"{title}: {entry}" for entry in entries[:_MOST_SHOWN]]
+            if len(entries) > _MOST_SHOWN:
+                lines.append(f"{title}: and {len(entries) - _MOST_SHOWN} more")
+        if self.custom_nodes:
+            lines.append(HOW_TO_RUN_CUSTOM_NODES)
+        return "\n".join(lines)
+
+    def _verification(self) -> str:
+        if not self.verified:
+            return "Not verified."
+        runs = list(dict.fromkeys(inputs for inputs, _ in self.verified))
+        shown = "; ".join(runs[:_MOST_SHOWN])
+        more = f"; and {len(runs) - _MOST_SHOWN} more" if len(runs) > _MOST_SHOWN else ""
+        errors = [error for _, error in self.verified if math.isfinite(error)]
+        largest = f" Largest relative error: {max(errors):.1e}." if errors else ""
+        return f"Verified against PyTorch on {shown}{more}.{largest}"
+
+
+_MOST_SHOWN = 6
+
+HOW_TO_RUN_CUSTOM_NODES = (
+    "A stock runtime does not know these nodes. Run the file with symport.session(path), or "
+    "replace them with standard operators through symport.register_symbolic."
+)

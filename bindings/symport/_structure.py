@@ -1,0 +1,105 @@
+"""Takes nested arguments and results apart into tensors, and puts them together again."""
+
+import copy
+import dataclasses
+import enum
+import types
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from typing import Any
+
+import torch
+from torch.nn.utils.rnn import PackedSequence
+from torch.utils import _pytree as pytree
+
+from ._errors import ExportError
+
+# The keys, indices and attribute names that lead to a leaf.
+Path = tuple[str | int, ...]
+_Parts = tuple[list[tuple[str | int, Any]], Callable[[list[Any]], Any]]
+
+_DEEPEST = 100
+_NOT_CONTAINERS = (torch.nn.Module, type, types.ModuleType, enum.Enum, torch.Tensor)
+
+
+@dataclasses.dataclass(frozen=True)
+class Leaf:
+    path: Path
+    value: Any
+    # In a PackedSequence, whose tensors only make sense together.
+    is_packed: bool = False
+
+
+def leaves(tree: Any) -> list[Leaf]:
+    """The tensors and Python numbers, in order."""
+    return list(_leaves(tree, (), frozenset(), False))
+
+
+def tensor_leaves(tree: Any) -> list[Leaf]:
+    return [leaf for leaf in leaves(tree) if isinstance(leaf.value, torch.Tensor)]
+
+
+def with_tensors(tree: Any, tensors: Iterable[torch.Tensor]) -> Any:
+    """A copy of the containers, which the model may change, around other tensors."""
+    return _rebuild(tree, iter(tensors), frozenset())
+
+
+def _leaves(tree: Any, path: Path, above: frozenset[int], is_packed: bool) -> Iterator[Leaf]:
+    if len(path) > _DEEPEST:
+        raise ExportError(f"an argument or a result is nested more than {_DEEPEST} levels deep")
+    if isinstance(tree, torch.Tensor | int | float):
+        yield Leaf(path, tree, is_packed)
+    elif id(tree) not in above and (parts := _parts(tree)):
+        is_packed = is_packed or isinstance(tree, PackedSequence)
+        for key, child in parts[0]:
+            yield from _leaves(child, (*path, key), above | {id(tree)}, is_packed)
+
+
+def _rebuild(tree: Any, tensors: Iterator[torch.Tensor], above: frozenset[int]) -> Any:
+    if isinstance(tree, torch.Tensor):
+        return next(tensors)
+    if id(tree) in above or not (parts := _parts(tree)):
+        return tree
+    return parts[1]([_rebuild(child, tensors, above | {id(tree)}) for _, child in parts[0]])
+
+
+def _parts(tree: Any) -> _Parts | None:
+    """A container's children by key, and how to make one like it of others."""
+    kind = type(tree)
+    if isinstance(tree, tuple) and hasattr(tree, "_fields"):
+        return list(zip(tree._fields, tree, strict=True)), lambda new: tuple.__new__(kind, new)
+    if isinstance(tree, tuple | list):
+        return list(enumerate(tree)), kind
+    if isinstance(tree, Mapping):
+        children: list[tuple[str | int, Any]] = [(str(key), tree[key]) for key in tree]
+        return children, lambda new: _mapping_like(tree, new)
+    if dataclasses.is_dataclass(tree) and not isinstance(tree, type):
+        return _attributes(tree, [field.name for field in dataclasses.fields(tree)])
+    if kind in pytree.SUPPORTED_NODES:
+        node = pytree.SUPPORTED_NODES[kind]
+        items, context = node.flatten_fn(tree)
+        return list(enumerate(items)), lambda new: node.unflatten_fn(new, context)
+    # Any other object that holds tensors, such as a cache of keys and values.
+    if hasattr(tree, "__dict__") and not isinstance(tree, _NOT_CONTAINERS) and not callable(tree):
+        return _attributes(tree, list(vars(tree)))
+    return None
+
+
+def _mapping_like(old: Mapping[Any, Any], values: list[Any]) -> Any:
+    if not isinstance(old, MutableMapping):
+        return dict(zip(old, values, strict=True))
+    new = copy.copy(old)
+    for key, value in zip(old, values, strict=True):
+        new[key] = value
+    return new
+
+
+def _attributes(tree: Any, names: list[str]) -> _Parts:
+    def like(values: list[Any]) -> Any:
+        if all(value is getattr(tree, name) for name, value in zip(names, values, strict=True)):
+            return tree
+        new = copy.copy(tree)
+        for name, value in zip(names, values, strict=True):
+            object.__setattr__(new, name, value)
+        return new
+
+    return [(name, getattr(tree, name)) for name in names], like

@@ -1,0 +1,345 @@
+// What the recorder does with each call that reaches the dispatcher.
+#include <ATen/ATen.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "exporter/capture/recorder.h"
+
+namespace symport {
+namespace {
+
+using Names = std::unordered_set<std::string>;
+
+std::optional<Escape::Kind> escape_kind(const std::string& op) {
+  if (op == "aten::item" || op == "aten::_local_scalar_dense") return Escape::Kind::Number;
+  static const Names tests{"aten::is_nonzero", "aten::equal", "aten::allclose",
+                           "aten::is_same_size"};
+  return tests.contains(op) ? std::optional(Escape::Kind::Branch) : std::nullopt;
+}
+
+// What Python's operators on ints and floats become when a size is traced.
+bool is_arithmetic(const std::string& op) {
+  static const Names names{
+      "aten::add",          "aten::sub",       "aten::rsub",    "aten::mul",    "aten::div",
+      "aten::floor_divide", "aten::remainder", "aten::pow",     "aten::neg",    "aten::abs",
+      "aten::reciprocal",   "aten::eq",        "aten::ne",      "aten::lt",     "aten::le",
+      "aten::gt",           "aten::ge",        "aten::__and__", "aten::__or__", "aten::__xor__",
+      "aten::__lshift__",   "aten::__rshift__"};
+  return names.contains(op);
+}
+
+bool is_uninitialised(const std::string& op) {
+  return op.starts_with("aten::empty") || op.starts_with("aten::new_empty");
+}
+
+// What a kernel is typically handed to fill.
+bool is_blank(const std::string& op) {
+  return is_uninitialised(op) || op.starts_with("aten::zeros") || op == "aten::new_zeros";
+}
+
+bool mentions_tensor(const c10::Type& type) {
+  return type.kind() == c10::TypeKind::TensorType ||
+         std::ranges::any_of(type.containedTypes(),
+                             [](auto& inner) { return mentions_tensor(*inner); });
+}
+
+bool has_effect_on_tensors(const c10::FunctionSchema& schema) {
+  return schema.is_mutable() ||
+         std::ranges::any_of(schema.returns(), [](auto& r) { return mentions_tensor(*r.type()); });
+}
+
+AtenTensors tensors_in(c10::ArrayRef<c10::IValue> values) {
+  AtenTensors tensors;
+  for (const c10::IValue& value : values) collect_tensors(value, tensors);
+  return tensors;
+}
+
+// The argument whose memory the result shares, or -1.
+int64_t aliased_argument(const c10::IValue& result, c10::ArrayRef<c10::IValue> arguments) {
+  const AtenTensors pieces = tensors_in(result);
+  const c10::StorageImpl* storage = pieces.empty() ? nullptr : storage_of(pieces.front());
+  for (int64_t i = 0; storage && i < std::ssize(arguments); ++i) {
+    if (arguments[i].isTensor() && storage_of(arguments[i].toTensor()) == storage) return i;
+  }
+  return -1;
+}
+
+}  // namespace
+
+void Recorder::dispatch(const Operator& op) {
+  const c10::FunctionSchema& schema = op.schema();
+  if (const std::optional<Escape::Kind> kind = escape_kind(schema.name())) {
+    return record_escape(op, *kind);
+  }
+  const bool is_hidden = c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::Tracer);
+  const bool is_aten = schema.name().starts_with("aten::");
+  const AtenTensors arguments = tensors_in(torch::jit::last(op.stack, schema.arguments().size()));
+  if (is_hidden || (!has_effect_on_tensors(schema) && (is_aten || arguments.empty()))) {
+    const Quiet quiet;
+    return op.run();
+  }
+  if (looks_inside(op, arguments)) return op.run();
+  trace_.has_functions = trace_.has_functions || !is_aten;
+  if (!is_aten && !keeps_whole(schema.name())) {
+    enter_function(schema.name(), arguments);
+    op.run();
+    return leave_function(tensors_in(torch::jit::last(op.stack, schema.returns().size())));
+  }
+
+  catch_up();
+  const Quiet quiet;
+  check_memory(arguments);
+  if (schema.name() == "aten::lift_fresh") return record_fresh_constant(op);
+  if (assigning_ && (schema.name() == "aten::view" || schema.name() == "aten::expand")) {
+    // The write that follows broadcasts for itself, at any size.
+    const Value value = tensors_.value_of(arguments.front());
+    op.run();
+    return tensors_.link().bind(op.stack.back().toTensor(), value);
+  }
+  const bool has_out = is_aten && std::ranges::any_of(schema.arguments(), &c10::Argument::is_out);
+  if (const c10::FunctionSchema* functional = has_out ? without_out_arguments(schema) : nullptr) {
+    return record_out_variant(op, *functional);
+  }
+  record(op, arguments);
+}
+
+// Autocast and torch.func call the operator again on other tensors, and autograd keeps tensors from
+// within a composite for its backward pass. In both cases the inner calls are the ones to record.
+bool Recorder::looks_inside(const Operator& op, const AtenTensors& arguments) const {
+  if (op.keys.has_any(c10::autocast_dispatch_keyset) ||
+      op.keys.has(c10::DispatchKey::FuncTorchDynamicLayerFrontMode)) {
+    return true;
+  }
+  const auto is_view = [](const c10::Argument& result) { return result.alias_info() != nullptr; };
+  return at::GradMode::is_enabled() && std::ranges::any_of(arguments, &at::Tensor::requires_grad) &&
+         op.handle.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
+         std::ranges::none_of(op.schema().returns(), is_view);
+}
+
+Node& Recorder::add_operator(const c10::FunctionSchema& schema, const Values& inputs) {
+  Node& node = writer(schema.name()).node(schema.name(), inputs);
+  std::shared_ptr<const Signature>& signature = signatures_[&schema];
+  if (!signature) signature = signature_of(schema);
+  node.signature = signature;
+  return node;
+}
+
+// The parser reads a traced integer with item() as it sets it aside. That is no escape, and without
+// it the integer is a leftover of some earlier call.
+bool Recorder::claim_number(Value stashed) {
+  if (!stashed || !stashed.producer()) return false;
+  const Value source = stashed.producer()->input(0);
+  for (size_t i = trace_.escapes.size(); i-- > 0 && trace_.escapes[i].site == site_;) {
+    Node* const escape = trace_.escapes[i].node;
+    Node* const item = escape->input(0).producer();
+    if (trace_.escapes[i].kind != Escape::Kind::Number || item->input(0) != source) continue;
+    escape->erase();
+    item->erase();
+    trace_.escapes.erase(trace_.escapes.begin() + static_cast<ptrdiff_t>(i));
+    claimed_.push_back(source);
+  }
+  return std::ranges::count(claimed_, source) > 0;
+}
+
+Value Recorder::import_argument(const aten::Writer& out, const std::string& name,
+                                const c10::IValue& value) {
+  const bool has_read_numbers =
+      !claimed_.empty() || (!trace_.escapes.empty() && trace_.escapes.back().site == site_);
+  if (has_read_numbers && value.isList()) {
+    Values items = tensors_.link().take_numbers(name);
+    const c10::ArrayRef<c10::IValue> actual = value.toListRef();
+    if (!items.empty() && items.size() == actual.size()) {
+      for (size_t i = 0; i < items.size(); ++i) {
+        if (!claim_number(items[i])) items[i] = out.integer(actual[i].toInt());
+      }
+      return out.list(items);
+    }
+  } else if (has_read_numbers && value.isScalar()) {
+    if (const Value traced = tensors_.link().take_number(name); claim_number(traced)) return traced;
+  }
+  return import_value(out, value, [this](const at::Tensor& tensor) {
+    const Value found = tensors_.value_of(tensor);
+    // What scripted code returns has no type until it is used.
+    if (!found.type().has_shape && !found.producer(aten::kNumber))
+      found.set_type(traced_type(tensor));
+    return found;
+  });
+}
+
+void Recorder::record(const Operator& op, const AtenTensors& tensors) {
+  const c10::FunctionSchema& schema = op.schema();
+  const Stack arguments(op.stack.end() - std::ssize(schema.arguments()), op.stack.end());
+  const aten::Writer out = writer(schema.name());
+  Values inputs;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    inputs.push_back(import_argument(out, schema.arguments()[i].name(), arguments[i]));
+  }
+  Node& node = add_operator(schema, inputs);
+  const auto stands_for_number = [this](const at::Tensor& tensor) {
+    return tensor.unsafeGetTensorImpl()->is_wrapped_number() || is_number(tensor);
+  };
+  if (is_arithmetic(schema.name()) && std::ranges::all_of(tensors, stands_for_number)) {
+    return run_on_numbers(op, node);
+  }
+
+  Ints writes = written_arguments(schema);
+  if (op.handle.hasTag(at::Tag::inplace_view)) {
+    // Only the tensor's own shape changes, so this is a view that takes the tensor's place.
+    node.set_op(schema.name().substr(0, schema.name().size() - 1));
+    writes.clear();
+  }
+  std::erase_if(writes, [&](int64_t i) { return arguments[i].isNone(); });
+  for (const int64_t i : writes) {
+    if (!arguments[i].isTensor()) unsupported("a write to a list of tensors");
+    tensors_.before_write(arguments[i].toTensor());
+  }
+  try {
+    op.run();
+  } catch (...) {
+    node.erase();  // the model may catch the error and go on
+    trace_.operator_raised = true;
+    throw;
+  }
+
+  if (schema.name() == "aten::to" && is_number(op.stack.back().toTensor())) {
+    // The number stays a number, so the tensor that it is converted to must be another one.
+    op.stack.back() = op.stack.back().toTensor().clone();
+  }
+  const auto results = torch::jit::last(op.stack, schema.returns().size());
+  if (is_uninitialised(schema.name())) MemoryWatch::poison(results.front().toTensor());
+  bind_results(node, results, arguments);
+  if (is_blank(schema.name())) watch_.accept(results.front().toTensor());
+  if (writes.empty()) return;
+  node.attributes.set({aten::kWrites, writes});
+  for (const int64_t i : writes) {
+    if (watch_.is_watched(arguments[i].toTensor())) watch_.accept(arguments[i].toTensor());
+  }
+}
+
+void Recorder::bind_results(Node& node, c10::ArrayRef<c10::IValue> results,
+                            c10::ArrayRef<c10::IValue> arguments) {
+  Ints aliases;
+  for (const c10::IValue& result : results) {
+    const Value output = node.add_output();
+    aliases.push_back(aliased_argument(result, arguments));
+    if (result.isTensorList()) {
+      Node& unpack = writer(node.op()).node(aten::kUnpack, {output});
+      for (const at::Tensor& piece : result.toTensorVector())
+        bind_result(piece, unpack.add_output());
+    } else if (result.isTensor() && result.toTensor().defined()) {
+      bind_result(result.toTensor(), output);
+    }
+  }
+  if (std::ranges::any_of(aliases, [](int64_t index) { return index >= 0; })) {
+    node.attributes.set({aten::kAliases, aliases});
+  }
+}
+
+// Python computes with doubles, and the tensor that stands for the result is float32.
+void Recorder::run_on_numbers(const Operator& op, Node& node) {
+  Stack exact(op.stack.end() - std::ssize(node.inputs()), op.stack.end());
+  op.run();
+  const at::Tensor result = op.stack.back().toTensor();
+  bool is_real = result.is_floating_point();
+  for (const c10::IValue& argument : exact) {
+    is_real = is_real || argument.isDouble() ||
+              (argument.isTensor() && argument.toTensor().is_floating_point());
+  }
+  c10::Scalar number = result.item();
+  if (is_real) {
+    for (size_t i = 0; i < exact.size(); ++i) {
+      if (!exact[i].isTensor()) continue;
+      const auto known = numbers_.find(node.input(i));
+      exact[i] = at::scalar_tensor(
+          known == numbers_.end() ? exact[i].toTensor().item() : known->second, at::kDouble);
+    }
+    op.handle.callBoxed(exact);
+    number = exact.back().toTensor().item();
+    result.fill_(number);
+  }
+  bind_result(result, node.add_output());
+  numbers_.emplace(node.output(), number);
+}
+
+void Recorder::record_out_variant(const Operator& op, const c10::FunctionSchema& functional) {
+  const c10::FunctionSchema& schema = op.schema();
+  const Stack arguments(op.stack.end() - std::ssize(schema.arguments()), op.stack.end());
+  AtenTensors outs;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (schema.arguments()[i].is_out()) collect_tensors(arguments[i], outs);
+  }
+  const aten::Writer out = writer(schema.name());
+  Values inputs;
+  for (const c10::Argument& argument : functional.arguments()) {
+    const std::optional<int> given = schema.argumentIndexWithName(argument.name());
+    c10::IValue value =
+        given ? arguments[*given] : argument.default_value().value_or(c10::IValue());
+    if (!given && argument.name() == "dtype") value = outs.front().scalar_type();
+    inputs.push_back(import_argument(out, argument.name(), value));
+  }
+  Values targets;
+  std::vector<Ints> sizes;
+  for (const at::Tensor& tensor : outs) {
+    targets.push_back(tensors_.value_of(tensor));
+    sizes.push_back(tensor.sizes().vec());
+    tensors_.before_write(tensor);
+  }
+  op.run();
+
+  Node& node = add_operator(functional, inputs);
+  for (size_t i = 0; i < functional.returns().size(); ++i) node.add_output();
+  for (size_t i = 0; i < outs.size(); ++i) {
+    if (outs[i].sizes() != sizes[i]) {
+      bind_result(outs[i], out.node(aten::kStoredAs, {node.output(i), targets[i]}).add_output());
+      continue;
+    }
+    const Value copy = out.call("aten::copy_", {{"self", targets[i]}, {"src", node.output(i)}});
+    copy.producer()->attributes = {{aten::kWrites, Ints{0}}, {aten::kAliases, Ints{0}}};
+    bind_result(outs[i], copy);
+  }
+}
+
+// torch.tensor() and torch.from_numpy() announce a tensor that they filled themselves.
+void Recorder::record_fresh_constant(const Operator& op) {
+  op.run();
+  const at::Tensor& tensor = op.stack.back().toTensor();
+  if (tensors_.is_known(tensor)) return;
+  const Value literal = trace_.model->constant(from_aten(tensor.clone()));
+  bind_result(tensor, writer("aten::lift_fresh").call("aten::clone", {{"self", literal}}));
+}
+
+void Recorder::record_escape(const Operator& op, Escape::Kind kind) {
+  catch_up();
+  const Quiet quiet;
+  const c10::FunctionSchema& schema = op.schema();
+  const Stack arguments(op.stack.end() - std::ssize(schema.arguments()), op.stack.end());
+  op.run();
+  const AtenTensors tensors = tensors_in(arguments);
+  if (std::ranges::none_of(tensors, [&](auto& tensor) { return tensors_.is_explained(tensor); }))
+    return;
+  c10::IValue& answer = op.stack.back();
+  if (answer.isComplexDouble()) return escape_array(tensors.front(), false);
+  check_memory(tensors);
+
+  const aten::Writer out = writer(schema.name());
+  Values inputs;
+  for (const c10::IValue& argument : arguments)
+    inputs.push_back(import_argument(out, {}, argument));
+  const auto exact = numbers_.find(inputs.front());
+  if (kind == Escape::Kind::Number && exact != numbers_.end()) answer = exact->second;
+  if (answer.isBool()) kind = Escape::Kind::Branch;
+
+  const size_t ordinal = next_ordinal_++;
+  if (const auto forced = steering_.forced.find(ordinal); forced != steering_.forced.end()) {
+    const double number = forced->second;
+    answer = answer.isBool()  ? c10::IValue(number != 0)
+             : answer.isInt() ? c10::IValue(static_cast<int64_t>(number))
+                              : c10::IValue(number);
+  }
+  const Value value = add_operator(schema, inputs).add_output();
+  trace_.escapes.push_back({kind, &out.node(aten::kEscape, {value}), site_, ordinal,
+                            answer.toScalar().toDouble(), answer.isDouble()});
+}
+
+}  // namespace symport

@@ -1,0 +1,130 @@
+#pragma once
+
+#include <ATen/core/dispatch/Dispatcher.h>
+
+#include <functional>
+#include <map>
+#include <tuple>
+
+#include "exporter/capture/memory_watch.h"
+#include "exporter/capture/tensor_table.h"
+#include "kernels/host_kernel.h"
+
+namespace symport {
+
+// Records the operators that this thread calls, from the top of PyTorch's dispatcher, where the
+// exact overload, the memory that tensors share and each value that escapes can be seen. The front
+// end reports what only it can see: Functions, modules and conversions that bypass the dispatcher.
+class Recorder {
+ public:
+  Recorder(Program& program, const Steering& steering, Trace& trace);
+  Recorder(const Recorder&) = delete;
+  Recorder& operator=(const Recorder&) = delete;
+  ~Recorder();
+
+  void add_input(const at::Tensor& tensor);
+  // `replaced` holds the tensors that forward put in the place of the weights of those names.
+  void finish(const AtenTensors& results, const std::vector<NamedTensor>& replaced);
+
+  void enter_module(std::string path) { modules_.push_back(std::move(path)); }
+  void leave_module() { modules_.pop_back(); }
+  void add_script_object(const c10::IValue& object) { tensors_.link().bind_object(object); }
+
+  // PyTorch's tracer will not give the size of an unknown tensor that requires a gradient.
+  void add_constant(const at::Tensor& tensor);
+  // Raises what the recorder itself raised, which the model's code may have changed or swallowed.
+  void rethrow_own_error() const;
+
+  // Whether the tensor stands for a Python number, such as a size.
+  bool is_number(const at::Tensor& tensor);
+  // While `x[index] = value` runs, which reshapes the value with the example's sizes.
+  void set_assigning(bool assigning) { assigning_ = assigning; }
+  // `exposes_memory`: the caller gets the tensor's own memory, as from numpy().
+  void escape_array(const at::Tensor& tensor, bool exposes_memory);
+
+  // A Function is either recorded by its body, between these two calls, or whole.
+  bool keeps_whole(const std::string& key) const { return steering_.keeps_whole(key); }
+  void enter_function(const std::string& key, const AtenTensors& arguments);
+  void leave_function(const AtenTensors& results);
+  void record_whole(const std::string& name, const AtenTensors& arguments, Attributes attributes,
+                    std::shared_ptr<const HostKernel> kernel,
+                    const std::function<AtenTensors()>& run);
+
+  // torch.cond and torch.while_loop. Each body is run once, whichever way the condition goes, and
+  // the values of the results that the caller computed are then tied to the node's outputs.
+  using Body = std::function<AtenTensors(const AtenTensors&)>;
+  void record_cond(const at::Tensor& condition, const Body& then_body, const Body& else_body,
+                   const std::function<AtenTensors()>& results);
+  void record_while(const AtenTensors& initial, const Body& condition, const Body& body,
+                    const std::function<AtenTensors()>& results);
+
+ private:
+  class Quiet;
+  using Stack = std::vector<c10::IValue>;
+  struct Operator {
+    const c10::OperatorHandle& handle;
+    c10::DispatchKeySet keys;  // those below ours
+    Stack& stack;
+
+    const c10::FunctionSchema& schema() const { return handle.schema(); }
+    void run() const { handle.redispatchBoxed(keys, &stack); }
+  };
+
+  static void intercept(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack);
+  void dispatch(const Operator& op);
+  bool looks_inside(const Operator& op, const AtenTensors& arguments) const;
+  void record(const Operator& op, const AtenTensors& arguments);
+  void record_out_variant(const Operator& op, const c10::FunctionSchema& functional);
+  void record_fresh_constant(const Operator& op);
+  void record_escape(const Operator& op, Escape::Kind kind);
+  void run_on_numbers(const Operator& op, Node& node);
+
+  // Brings the graph up to date with the tracer, and notes where the program is.
+  void catch_up();
+  aten::Writer writer(const std::string& op);
+  Node& add_operator(const c10::FunctionSchema& schema, const Values& inputs);
+  Value import_argument(const aten::Writer& out, const std::string& name, const c10::IValue& value);
+  bool claim_number(Value stashed);
+  void bind_result(const at::Tensor& tensor, Value value);
+  void bind_results(Node& node, c10::ArrayRef<c10::IValue> results,
+                    c10::ArrayRef<c10::IValue> arguments);
+  Graph& record_body(const Body& body, const AtenTensors& inputs, bool is_loop);
+
+  bool watches_all() const { return steering_.diagnose || !functions_.empty(); }
+  void check_memory(const AtenTensors& tensors);
+  void note_hidden_access();
+
+  Program& program_;
+  const Steering& steering_;
+  Trace& trace_;
+  Graph* graph_;
+  TensorTable tensors_;
+  MemoryWatch watch_;
+  c10::impl::IncludeDispatchKeyGuard intercepting_;
+
+  std::exception_ptr own_error_;
+  Site site_;
+  Strings modules_{""};
+  Strings functions_;
+  bool assigning_ = false;
+  size_t next_ordinal_ = 0;
+  // What traced numbers are in Python, where a float32 tensor would round them.
+  std::unordered_map<Value, c10::Scalar> numbers_;
+  std::vector<Value> claimed_;  // numbers that became arguments at the present instruction
+  std::unordered_map<const c10::FunctionSchema*, std::shared_ptr<const Signature>> signatures_;
+  std::map<std::tuple<const Location*, std::string, std::string, std::string>,
+           std::shared_ptr<const Origin>>
+      origins_;
+};
+
+// Nothing is recorded while it lives.
+class Recorder::Quiet {
+ public:
+  Quiet();
+
+ private:
+  TracerLink::Paused paused_;
+  c10::impl::ExcludeDispatchKeyGuard excluded_;
+};
+
+}  // namespace symport

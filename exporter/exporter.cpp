@@ -1,0 +1,194 @@
+#include "exporter/exporter.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+
+#include "exporter/repair/resolver.h"
+#include "ir/custom_format.h"
+
+namespace symport {
+namespace {
+
+// Paths were verified one by one. This shows that they were put together rightly.
+void verify_whole(Workbench& bench, const Compiled& compiled, const Exploration& exploration) {
+  if (!exploration.is_repeatable) return;
+  for (const Probe& probe : exploration.accepted) {
+    Comparison comparison;
+    try {
+      const AtenTensors wanted = bench.run_eager(probe);
+      comparison = bench.comparer(compiled).compare(
+          bench.interpret(compiled, bench.probes.inputs(probe)), wanted, Strictness::Gross);
+    } catch (const ProgramError&) {
+      continue;  // it ran only with a forced answer
+    } catch (const KernelError& error) {
+      // Outside what it checks for, the file may as well raise a little earlier.
+      if (!bench.report.checks.empty() && probe.values != Probe::Values::Same) continue;
+      comparison = {false, 0, error.what()};
+    }
+    if (!comparison.agrees) {
+      throw Mismatch(fmt::format(
+          "With its branches and checks in place, the graph differs from PyTorch on {}: {}. "
+          "Nothing was written.",
+          bench.probes.describe(probe), comparison.detail));
+    }
+  }
+}
+
+Compiled verified(Workbench& bench, Path& path, Exploration& exploration) {
+  std::optional<Compiled> compiled = Resolver(bench, exploration, path).run();
+  if (!compiled) {
+    compiled = bench.compile(bench.lower(path), path.trace);
+    verify_whole(bench, *compiled, exploration);
+  }
+  for (const auto& [axis, size] : bench.probes.example_sizes()) {
+    if (!exploration.varied_axes.contains(axis)) bench.report.unverified_axes.push_back(axis);
+  }
+  return *std::move(compiled);
+}
+
+Compiled unverified(Workbench& bench, Path& path) {
+  Lowered lowered = bench.lower(path);
+  if (has_guards(path.trace, lowered)) {
+    Strings lines;
+    const Guards guards(path.trace, {std::move(lowered)});
+    for (const Guard& guard : guards.all())
+      add_line(lines, to_string(guard.node->origin->location));
+    lowered = bench.lower(path);
+    constexpr size_t kMostShown = 3;
+    const size_t count = lines.size();
+    lines.resize(std::min(count, kMostShown));
+    if (count > 0) {
+      bench.report.warnings.push_back(fmt::format(
+          "With verify=False, the file may be wrong for inputs unlike the example: the trace fixed "
+          "a size, a value "
+          "or a branch at {}{}.",
+          fmt::join(lines, ", "),
+          count > kMostShown ? fmt::format(" and {} more lines", count - kMostShown) : ""));
+    }
+  }
+  return bench.compile(std::move(lowered), path.trace);
+}
+
+Compiled attempt(Workbench& bench, Exploration& exploration) {
+  const auto trace_example = [&] {
+    return Path{bench.trace(bench.probes.example()), bench.probes.example()};
+  };
+  Path path = trace_example();
+  if (path.trace.results.empty()) fail("forward returns no tensor, so there is nothing to export");
+  if (bench.options.verify) return verified(bench, path, exploration);
+  if (path.trace.enclosing.empty()) return unverified(bench, path);
+  // A Function's body is never trusted without probes, but what they find elsewhere is not asked
+  // for.
+  try {
+    return verified(bench, path, exploration);
+  } catch (const ExportError&) {
+    bench.report = {};
+    exploration = {};
+    path = trace_example();
+    return unverified(bench, path);
+  }
+}
+
+void report_custom_nodes(const Model& model, Report& report) {
+  walk(model.graph(), [&](const Node& node) {
+    if (node.is_standard()) return;
+    const std::string place = node.origin ? fmt::format(" for {} at {}", node.origin->op,
+                                                        to_string(node.origin->location))
+                                          : "";
+    Strings written;
+    for (const Graph* body : node.subgraphs()) {
+      walk(*body, [&](const Node& inner) {
+        if (!inner.is_standard()) add_line(written, inner.op());
+      });
+    }
+    if (!node.attributes.has(custom_format::kWrittenAs)) written = {node.op()};
+    if (!written.empty())
+      add_line(report.custom_nodes, fmt::format("{}{}", fmt::join(written, ", "), place));
+  });
+}
+
+// Lines that are stored lose their source path.
+std::string for_metadata(const Strings& lines) {
+  Strings conditions;
+  for (const std::string& line : lines) {
+    add_line(conditions, line.ends_with(')') && line.rfind(" (") != std::string::npos
+                             ? line.substr(0, line.rfind(" ("))
+                             : line);
+  }
+  return fmt::to_string(fmt::join(conditions, "\n"));
+}
+
+}  // namespace
+
+Exported export_program(Program& program, const AtenTensors& example,
+                        const std::vector<AtenTensors>& verify_inputs, const ExportOptions& options,
+                        const Extensions& extensions) {
+  if (options.opset < kOldestOpset || options.opset > kNewestOpset) {
+    fail("opset_version is {}, and must be from {} to {}", options.opset, kOldestOpset,
+         kNewestOpset);
+  }
+  Workbench bench(program, options, extensions, ProbeMaker(options.inputs, example, verify_inputs));
+  std::optional<Compiled> compiled;
+  Exploration exploration;
+  while (!compiled) {
+    try {
+      compiled = attempt(bench, exploration);
+    } catch (const BodyIsNotEnough& found) {
+      if (!bench.keep_whole(found.function))
+        fail("{} can be exported neither by its body nor whole", found.function);
+      bench.report = {};
+      exploration = {};
+    }
+  }
+
+  Exported exported{
+      std::move(compiled->model), compiled->result_count,  std::move(bench.report), {},
+      exploration.is_repeatable,  compiled->initial_state, compiled->coarsest_float};
+  Model& model = *exported.model;
+  Report& report = exported.report;
+  if (options.keep_probes) {
+    for (const Probe& probe : exploration.accepted)
+      exported.probes.push_back(bench.probes.inputs(probe));
+  }
+  report_custom_nodes(model, report);
+  if (!report.preconditions.empty())
+    model.metadata["symport.preconditions"] = for_metadata(report.preconditions);
+  if (!report.checks.empty()) model.metadata["symport.checks"] = for_metadata(report.checks);
+  if (const auto reduced = model.metadata.find("symport.reduced_precision");
+      reduced != model.metadata.end()) {
+    report.notes.push_back(fmt::format(
+        "{} run in float32, as ONNX Runtime has no float64 kernel for them", reduced->second));
+  }
+  spell_for_opset(model, options.opset);
+  return exported;
+}
+
+void name_outputs(Exported& exported, Strings names, const std::vector<AxisNames>& axes) {
+  Model& model = *exported.model;
+  const Values& inputs = model.graph().inputs();
+  const Values& outputs = model.graph().outputs();
+  const size_t states = outputs.size() - exported.result_count;
+  for (size_t i = inputs.size() - states; i < inputs.size(); ++i)
+    names.push_back(inputs[i].name() + ".next");
+  model.output_names = std::move(names);
+
+  // A name may stand for one size only, so the first size to be given it keeps it.
+  std::map<std::string, Dim> meanings;
+  for (const Value input : inputs) {
+    for (const Dim& dim : input.shape()) meanings.emplace(to_string(dim), dim);
+  }
+  for (size_t i = 0; i < axes.size(); ++i) {
+    if (!outputs[i].type().has_shape || !outputs[i].producer()) continue;
+    Type type = outputs[i].type();
+    for (const auto& [index, name] : axes[i]) {
+      Dim& dim = type.shape.at(index);
+      const bool is_named = dim.is_constant() || (dim.symbol() && dim.symbol()->from_input);
+      if (!is_named && meanings.emplace(name, dim).first->second == dim)
+        dim = model.dims.named(name);
+    }
+    outputs[i].set_type(std::move(type));
+  }
+}
+
+}  // namespace symport

@@ -1,0 +1,127 @@
+#include "exporter/jit/tracer_link.h"
+
+#include <torch/csrc/jit/frontend/tracer.h>
+
+#include "exporter/jit/importer.h"
+
+namespace symport {
+namespace {
+
+namespace jit = torch::jit;
+namespace tracer = torch::jit::tracer;
+
+constexpr size_t kLongestList = 1 << 16;
+
+thread_local bool is_ours = false;
+
+// torch.tensor() hides its work from the tracer, and setTracingState refuses to run inside that.
+void set_state(std::shared_ptr<tracer::TracingState> state) {
+  const bool is_hidden = c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::Tracer);
+  c10::impl::tls_set_dispatch_key_excluded(c10::DispatchKey::Tracer, false);
+  tracer::setTracingState(std::move(state));
+  c10::impl::tls_set_dispatch_key_excluded(c10::DispatchKey::Tracer, is_hidden);
+}
+
+// PyTorch's own hook formats the whole Python stack for each node, and cannot be put back once it
+// is replaced. So other traces keep a source line, and ours, which have their own, skip the work.
+void record_source_line(jit::Node* node) {
+  if (is_ours) return;
+  const std::vector<jit::StackEntry> stack = tracer::pythonCallstack();
+  if (!stack.empty()) node->setSourceRange(stack.front().range);
+}
+
+}  // namespace
+
+struct TracerLink::State {
+  JitImporter importer;
+  std::shared_ptr<tracer::TracingState> tracing = std::make_shared<tracer::TracingState>();
+  jit::Node* last_imported = tracing->graph->param_node();
+
+  jit::Node* next() const { return last_imported->next(); }
+
+  // What is set aside can be reached only by having it added to a node. Anything else that this
+  // adds to the tracer's graph is skipped.
+  template <typename Default>
+  const jit::Value* take(const std::string& argument, Default fallback) {
+    const Paused restore;
+    set_state(tracing);
+    jit::Node* scratch = tracing->graph->create(c10::prim::Print, 0);
+    tracer::addInputs(scratch, argument.c_str(), fallback);
+    last_imported = tracing->graph->return_node()->prev();
+    return scratch->input();
+  }
+};
+
+TracerLink::TracerLink(TensorResolver resolve)
+    : state_(std::make_unique<State>(JitImporter(std::move(resolve)))) {
+  if (tracer::isTracing()) fail("an export cannot start while another trace is running");
+  tracer::setRecordSourceLocation(record_source_line);
+  state_->tracing->warn = false;
+  state_->tracing->strict = false;
+  set_state(state_->tracing);
+  is_ours = true;
+}
+
+TracerLink::~TracerLink() {
+  drop_leftovers();
+  set_state(nullptr);
+  is_ours = false;
+}
+
+bool TracerLink::is_tracing() { return tracer::isTracing(); }
+
+TracerLink::Paused::Paused() : state_(tracer::getTracingState()) { set_state(nullptr); }
+TracerLink::Paused::~Paused() { set_state(std::move(state_)); }
+
+void TracerLink::bind(const at::Tensor& tensor, Value value) {
+  jit::Value* stand_in = state_->tracing->graph->addInput();
+  state_->tracing->setValue(tensor, stand_in);
+  state_->importer.bind(stand_in, value);
+}
+
+void TracerLink::bind_object(const c10::IValue& object) {
+  if (state_->tracing->hasValue(object)) return;
+  jit::Value* stand_in = state_->tracing->graph->addInput()->setType(object.type());
+  state_->tracing->setValue(object, stand_in);
+  state_->importer.bind_object(stand_in, object);
+}
+
+Value TracerLink::find(const at::Tensor& tensor) const {
+  if (!state_->tracing->hasValue(tensor)) return {};
+  // getValue reads the thread's state.
+  const Paused restore;
+  set_state(state_->tracing);
+  return state_->importer.find(state_->tracing->getValue(tensor));
+}
+
+bool TracerLink::has_pending() const {
+  return state_->next() != state_->tracing->graph->return_node();
+}
+
+void TracerLink::import_pending(Graph& graph, const Origin& origin) {
+  while (has_pending()) {
+    state_->last_imported = state_->next();
+    state_->importer.import_node(*state_->last_imported, graph, origin);
+  }
+}
+
+Value TracerLink::take_number(const std::string& argument) const {
+  return state_->importer.find(state_->take(argument, int64_t{0}));
+}
+
+Values TracerLink::take_numbers(const std::string& argument) const {
+  // The tracer reads a default for each untraced element, however short the list of defaults is.
+  static const std::vector<int64_t> defaults(kLongestList);
+  const jit::Node* list =
+      state_->take(argument, c10::IntArrayRef(defaults.data(), size_t{0}))->node();
+  Values values;
+  for (const jit::Value* element : list->inputs()) values.push_back(state_->importer.find(element));
+  return values;
+}
+
+void TracerLink::drop_leftovers() const {
+  for (const char* name : {"size", "shape", "dims", "dim", "sizes", "repeats", "output_size"})
+    take_numbers(name);
+}
+
+}  // namespace symport

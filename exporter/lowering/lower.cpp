@@ -1,0 +1,212 @@
+#include <algorithm>
+
+#include "exporter/lowering/lowerer.h"
+#include "kernels/evaluate.h"
+#include "passes/aten/vocabulary.h"
+#include "symbolics/promotion.h"
+
+namespace symport {
+namespace {
+
+using Kind = Operand::Kind;
+
+using aten::as_stored;
+
+Operand operand_for(Value stored, DType traced) {
+  return is_complex(traced) ? Operand::complex(stored) : Operand(stored);
+}
+
+class Reinterpreted final : public TensorSource {
+ public:
+  explicit Reinterpreted(Tensor tensor) : tensor_(std::move(tensor)) {}
+  Bytes load() const override { return tensor_.load(); }
+
+ private:
+  Tensor tensor_;
+};
+
+Operands split_result(const Operand& result, size_t count) {
+  if (count == 1) return {result};
+  if (count == 0) return {};
+  const size_t given = result.is(Kind::List) ? result.items().size() : 1;
+  if (given != count) fail("it has {} outputs, but its symbolic gives {}", count, given);
+  return result.items();
+}
+
+}  // namespace
+
+Lowerer::Lowerer(const Model& aten, const ExportOptions& options, const Registry& registry,
+                 const LoweringHooks& hooks)
+    : aten_(aten),
+      options_(options),
+      registry_(registry),
+      hooks_(hooks),
+      lowered_{std::make_unique<Model>(), Operands(aten.value_count()), {}},
+      g_(lowered_.model->graph(), evaluate_constants),
+      context_{g_, options.default_float} {}
+
+Lowered Lowerer::run() && {
+  lower_inputs();
+  Graph& graph = lowered_.model->graph();
+  for (const Operand& result : lower_graph(aten_.graph())) {
+    if (result.is(Kind::Int) || (result.is_number() && !result.value())) {
+      graph.add_output(to_tensor(g_, result, result_type({result}, DType::Float64)));
+    } else {
+      graph.add_output(result.value());
+    }
+  }
+  lowered_.has_checks = !checks_.empty();
+  if (lowered_.has_checks) graph.add_output(sum_of(checks_));
+  failures_.raise_if_needed(graph.outputs());
+  return std::move(lowered_);
+}
+
+void Lowerer::lower_inputs() {
+  DimTable& dims = g_.model().dims;
+  // All names first, so that no generated one takes a user's.
+  for (const InputSpec& spec : options_.inputs) {
+    for (const auto& [axis, name] : spec.dynamic_axes) dims.named(name);
+  }
+  for (size_t i = 0; i < options_.inputs.size(); ++i) {
+    const Value traced = aten_.graph().inputs().at(i);
+    Type type = traced.type();
+    if (!type.is_known_tensor()) {
+      fail("the input '{}' is not a dense tensor of a type that ONNX has", options_.inputs[i].name);
+    }
+    for (const auto& [axis, name] : options_.inputs[i].dynamic_axes) {
+      const Dim symbol = dims.named(name);
+      dims.set_example(*symbol.symbol(), *type.shape.at(axis).constant());
+      type.shape[axis] = symbol;
+    }
+    const Value input = g_.graph().add_input(as_stored(type), options_.inputs[i].name);
+    g_.note_sizes(input);
+    lowered_.operands[traced.id()] = operand_for(input, type.dtype);
+  }
+}
+
+const Operand& Lowerer::operand_of(Value aten) {
+  Operand& operand = lowered_.operands.at(aten.id());
+  if (const Tensor* tensor = aten.constant(); tensor && operand.is_none()) {
+    const Type type = as_stored(tensor->type());
+    const Tensor stored = type.dtype == tensor->dtype()
+                              ? *tensor
+                              : Tensor(type.dtype, *constant_sizes(type.shape),
+                                       std::make_shared<Reinterpreted>(*tensor));
+    operand = operand_for(g_.model().constant(stored, aten.name()), tensor->dtype());
+  }
+  return operand;
+}
+
+void Lowerer::bind(const Values& aten, const Operands& operands) {
+  for (size_t i = 0; i < aten.size(); ++i) lowered_.operands.at(aten[i].id()) = operands.at(i);
+}
+
+Operands Lowerer::lower_graph(const Graph& graph) {
+  for (Node* node = graph.first(); node; node = node->next()) lower_node(*node);
+  Operands results;
+  for (const Value output : graph.outputs()) results.push_back(operand_of(output));
+  return results;
+}
+
+void Lowerer::lower_node(Node& node) {
+  Operands arguments;
+  arguments.reserve(node.inputs().size());
+  for (const Value input : node.inputs()) arguments.push_back(operand_of(input));
+  g_.set_origin(node.origin);
+  if (Failures::is_blocked(arguments) && !node.is(aten::kList)) {
+    return bind(node.outputs(), Failures::pass_on(g_, node, arguments));
+  }
+  try {
+    std::optional<Operands> results = lower_primitive(node, arguments);
+    if (!results) results = lower_operator(node, arguments);
+    if (!Failures::is_blocked(*results)) compare_with_trace(node, arguments, *results);
+    bind(node.outputs(), *results);
+  } catch (const ExportError& error) {
+    bind(node.outputs(), failures_.add(g_, node, arguments, error.what()));
+    // The stand-ins have the example's sizes, which the rest may not fit.
+    follows_trace_ = false;
+  }
+}
+
+Operands Lowerer::lower_operator(Node& node, const Operands& arguments) {
+  if (!node.signature) node.signature = std::make_shared<const Signature>();
+  const Operand result = lower_call(Call(context_, node, arguments));
+  const Strings enforced = node.attributes.texts(kEnforce, {});
+  for (Assumption& assumption : std::exchange(context_.assumptions, {})) {
+    if (std::ranges::count(enforced, assumption.text)) {
+      add_check(assumption.condition, assumption.text);
+    }
+    lowered_.assumptions.push_back({std::move(assumption), &node});
+  }
+  return split_result(result, node.outputs().size());
+}
+
+Operand Lowerer::lower_call(const Call& call) {
+  if (const Entry* users = hooks_.user_symbolic ? hooks_.user_symbolic(call) : nullptr) {
+    return apply(*users, call);
+  }
+  std::string reason = "symport has no translation for it";
+  const auto attempt = [&](const Symbolic& symbolic) -> std::optional<Operand> {
+    context_.assumptions.clear();
+    try {
+      return symbolic(g_, call);
+    } catch (const Unsupported& error) {
+      if (reason.starts_with("symport has no")) reason = error.what();
+      return std::nullopt;
+    }
+  };
+  std::optional<Operand> result;
+  if (const Entry* ours = registry_.find(call)) {
+    result = attempt([&](Builder&, const Call&) { return apply(*ours, call); });
+  }
+  if (!result && hooks_.decompose && call.name().starts_with("aten::"))
+    result = attempt(hooks_.decompose);
+  context_.assumptions.resize(result ? context_.assumptions.size() : 0);
+  return result ? *result : lower_as_custom_node(call, reason);
+}
+
+Operand Lowerer::apply(const Entry& entry, const Call& call) {
+  if (entry.outputs && *entry.outputs != call.output_count()) {
+    fail("it has {} outputs, but its symbolic is registered with {}", call.output_count(),
+         *entry.outputs);
+  }
+  return entry.symbolic(g_, call);
+}
+
+// Puts in the example's sizes, so that a symbolic's fault shows at its own operator.
+void Lowerer::compare_with_trace(const Node& node, const Operands& arguments,
+                                 const Operands& results) {
+  DimTable& dims = g_.model().dims;
+  for (size_t i = 0; i < results.size() && follows_trace_; ++i) {
+    const Type traced = as_stored(node.output(i).type());
+    const Value value = results[i].value();
+    if (!value || results[i].is_number() || !traced.is_known_tensor() ||
+        !value.type().is_known_tensor()) {
+      continue;
+    }
+    bool agrees = value.rank() == std::ssize(traced.shape);
+    for (int64_t axis = 0; agrees && axis < value.rank(); ++axis) {
+      const std::optional<int64_t> size = value.dim(axis).evaluate(dims.example());
+      agrees = !size || traced.shape[axis] == *size;
+      if (!size && value.dim(axis).symbol()) {
+        dims.set_example(*value.dim(axis).symbol(), *traced.shape[axis].constant());
+      }
+    }
+    // A traced size is a tensor, which promotes another way than the number that it is in eager.
+    const auto is_traced_number = [](const Operand& x) { return x.is_number() && !x.constant(); };
+    if (agrees && value.dtype() != traced.dtype &&
+        (value.rank() == 0 || std::ranges::any_of(arguments, is_traced_number))) {
+      follows_trace_ = false;
+    } else if (!agrees || value.dtype() != traced.dtype) {
+      fail("its translation gives {} where PyTorch gives {}", to_string(value.type()),
+           to_string(traced));
+    }
+  }
+}
+
+Lowered lower(const Model& aten, const ExportOptions& options, const Registry& registry,
+              const LoweringHooks& hooks) {
+  return Lowerer(aten, options, registry, hooks).run();
+}
+
+}  // namespace symport

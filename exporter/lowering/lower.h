@@ -1,0 +1,59 @@
+#pragma once
+
+#include <functional>
+#include <memory>
+#include <unordered_map>
+
+#include "exporter/options.h"
+#include "symbolics/registry.h"
+
+namespace symport {
+
+// What lowering asks of the rest of the exporter. Each of these may be empty.
+struct LoweringHooks {
+  // The user's symbolic for a call, which comes before ours. Null if there is none.
+  std::function<const Entry*(const Call&)> user_symbolic = {};
+  // Lowers a call through PyTorch's own decomposition of it, or raises Unsupported.
+  Symbolic decompose = {};
+  // The types of a call's tensor results, from running it at several sizes.
+  ResultRule observed_types = {};
+};
+
+// On an aten::kEscape: the file is to raise, with this text, unless the value is as in "expected".
+inline constexpr const char* kRequire = "require";
+// On any node: the texts of the Assumptions that its symbolic makes and that the file is to check.
+inline constexpr const char* kEnforce = "enforce";
+
+// On an aten::kIf whose "else" was traced on other inputs: the sizes that their axes had.
+inline constexpr const char* kElseAxes = "else_axes";
+inline constexpr const char* kElseSizes = "else_sizes";
+
+struct Lowered {
+  // An Assumption, and the ATen-level node whose symbolic made it.
+  struct Assumed {
+    Assumption assumption;
+    Node* node;
+  };
+
+  std::unique_ptr<Model> model;
+  // What each ATen-level value became, by its id.
+  Operands operands;
+  std::vector<Assumed> assumptions;
+  // What leaves the graph at each aten::kEscape.
+  std::unordered_map<const Node*, Value> escapes = {};
+  // The graph has a further, last output, which can be computed only if every check holds.
+  bool has_checks = false;
+
+  const Operand& operand(Value aten) const { return operands.at(aten.id()); }
+};
+
+// Lowers an ATen-level graph without mutation to canonical ONNX. It goes on past a failure, and
+// then raises once, listing each operator that a result needs and that has no translation.
+Lowered lower(const Model& aten, const ExportOptions& options, const Registry& registry,
+              const LoweringHooks& hooks);
+
+// Makes the first output depend on the checks, in place of the further output. This comes after
+// optimization, which would see that nothing changes and undo it.
+void tie_checks(Model& model);
+
+}  // namespace symport

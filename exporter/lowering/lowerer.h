@@ -1,0 +1,61 @@
+#pragma once
+
+#include "exporter/lowering/failures.h"
+#include "exporter/lowering/lower.h"
+
+namespace symport {
+
+// The state of one lowering. Operators are in lower.cpp, the graph's own structure in
+// primitives.cpp and control_flow.cpp, and custom nodes in custom_calls.cpp.
+class Lowerer {
+ public:
+  Lowerer(const Model& aten, const ExportOptions& options, const Registry& registry,
+          const LoweringHooks& hooks);
+
+  Lowered run() &&;
+
+ private:
+  // A body that has been lowered but is not yet part of a node.
+  struct Draft {
+    Graph* graph;
+    Operands results;
+    Values checks;
+  };
+
+  void lower_inputs();
+  Operands lower_graph(const Graph& graph);
+  void lower_node(Node& node);
+  Operands lower_operator(Node& node, const Operands& arguments);
+  Operand lower_call(const Call& call);
+  Operand apply(const Entry& entry, const Call& call);
+  void compare_with_trace(const Node& node, const Operands& arguments, const Operands& results);
+
+  std::optional<Operands> lower_primitive(const Node& node, const Operands& arguments);
+  void lower_escape(const Node& node, const Operand& value);
+  void add_check(Value condition, const std::string& text);
+  Value sum_of(const Values& checks);
+
+  Operands lower_if(const Node& node, const Operand& condition);
+  Operands lower_loop(const Node& node, const Operands& arguments);
+  std::optional<Operands> unroll_loop(const Graph& body, const Operands& arguments);
+  Draft draft(const Graph& body);
+  Value truth_of(const Operand& condition);
+
+  Operand lower_as_custom_node(const Call& call, const std::string& reason);
+
+  const Operand& operand_of(Value aten);
+  void bind(const Values& aten, const Operands& operands);
+
+  const Model& aten_;
+  const ExportOptions& options_;
+  const Registry& registry_;
+  const LoweringHooks& hooks_;
+  Lowered lowered_;
+  Builder g_;
+  CallContext context_;
+  Failures failures_;
+  Values checks_;              // of the graph being built
+  bool follows_trace_ = true;  // the traced types still describe what is being built
+};
+
+}  // namespace symport

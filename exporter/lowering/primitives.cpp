@@ -1,0 +1,133 @@
+// The nodes that give a graph its structure: constants, lists, numbers, escapes and checks.
+#include <type_traits>
+
+#include "exporter/lowering/lowerer.h"
+#include "passes/aten/vocabulary.h"
+#include "symbolics/aten/math/numbers.h"
+#include "symbolics/promotion.h"
+
+namespace symport {
+namespace {
+
+using Kind = Operand::Kind;
+
+Operand constant_of(const Node& node) {
+  const Attribute* value = node.attributes.find("value");
+  if (!value) return {};
+  if (const auto* text = std::get_if<std::string>(&value->content)) return Operand::text(*text);
+  if (const auto* real = std::get_if<double>(&value->content)) return Operand::real(*real);
+  const int64_t integer = node.attributes.integer("value");
+  return node.attributes.has("bool") ? Operand::boolean(integer != 0) : Operand(Dim(integer));
+}
+
+Operands unpack(Builder& g, const Operand& list, size_t count) {
+  if (list.is(Kind::Sequence)) {
+    Operands items;
+    for (size_t i = 0; i < count; ++i) {
+      items.emplace_back(g.op("SequenceAt", {list.value(), g.integer(static_cast<int64_t>(i))}));
+    }
+    return items;
+  }
+  if (list.items().size() != count)
+    fail("it gives {} pieces where PyTorch gives {}", list.items().size(), count);
+  return list.items();
+}
+
+// What a 0-dim tensor is as a Python number.
+Operand number_of(Builder& g, const Call& call, const Operand& operand) {
+  if (!operand.is(Kind::Tensor)) return operand;
+  const Value scalar = reshape(g, operand.value(), {});
+  if (is_integer(scalar.dtype())) return call.to_dim(scalar);
+  return Operand::number(scalar.dtype() == DType::Bool ? scalar : cast(g, scalar, DType::Float64));
+}
+
+}  // namespace
+
+std::optional<Operands> Lowerer::lower_primitive(const Node& node, const Operands& arguments) {
+  if (node.is(aten::kConstant)) return Operands{constant_of(node)};
+  if (node.is(aten::kList)) return Operands{Operand::list(arguments)};
+  if (node.is(aten::kUnpack)) return unpack(g_, arguments[0], node.outputs().size());
+  if (node.is(aten::kNumber) || node.is("prim::unchecked_cast")) return arguments;
+  if (node.is(aten::kIf)) return lower_if(node, arguments[0]);
+  if (node.is(aten::kLoop)) return lower_loop(node, arguments);
+  if (node.is("prim::Uninitialized")) return Operands(1);
+  if (node.is(aten::kEscape)) {
+    lower_escape(node, arguments[0]);
+    return Operands{};
+  }
+
+  const auto call = [&] { return Call(context_, node, arguments); };
+  if (node.is("aten::Int") || node.is("aten::IntImplicit")) {
+    return Operands{truncate_number(g_, call(), arguments[0])};
+  }
+  if (node.is("aten::ScalarImplicit")) return Operands{number_of(g_, call(), arguments[0])};
+  if (node.is("aten::FloatImplicit")) {
+    return Operands{Operand::number(reshape(g_, to_tensor(g_, arguments[0], DType::Float64), {}))};
+  }
+  if (node.is("aten::Bool")) return Operands{Operand::number(truth_of(arguments[0]))};
+  if (node.is("symport::to_tensor")) return Operands{call().to_tensor(arguments[0])};
+  if (node.is("prim::TupleIndex")) {
+    const Operands& items = arguments[0].items();
+    return Operands{items[normalize_axis(call().fix(arguments[1].dim()), std::ssize(items))]};
+  }
+  if (node.is(aten::kStoredAs)) {
+    if (arguments[0].is(Kind::Complex)) return Operands{arguments[0]};
+    return Operands{to_tensor(g_, arguments[0], call().to_tensor(arguments[1]).dtype())};
+  }
+  return std::nullopt;
+}
+
+Value Lowerer::truth_of(const Operand& condition) {
+  return reshape(g_, to_tensor(g_, condition, DType::Bool), {});
+}
+
+void Lowerer::lower_escape(const Node& node, const Operand& value) {
+  lowered_.escapes[&node] = value.is_number()
+                                ? to_tensor(g_, value, result_type({value}, DType::Float64))
+                                : value.value();
+  if (!node.attributes.has(kRequire)) return;
+  const Tensor& expected = node.attributes.tensor("expected");
+  const Value actual = to_tensor(g_, value, expected.dtype());
+  Value holds = g_.op("Equal", {actual, g_.constant(expected)});
+  if (holds.rank() > 0) {
+    const Value least =
+        reduce(g_, "ReduceMin", cast(g_, holds, DType::Int32), all_axes(holds.rank()), false);
+    const Value same_count =
+        g_.op("Equal", {g_.dim(product(actual.shape())), g_.integer(expected.count())});
+    holds = g_.op("And", {cast(g_, least, DType::Bool), same_count});
+  }
+  add_check(holds, node.attributes.text(kRequire));
+}
+
+// ONNX has no assertion. An index out of range raises in every runtime, with the node's name.
+void Lowerer::add_check(Value condition, const std::string& text) {
+  const Value index = cast(g_, g_.op("Not", {condition}), DType::Int64);
+  Node& lookup = g_.typed_op("Gather", {g_.integers({0}), index}, {}, {{DType::Int64, {}}});
+  lookup.metadata["name"] = "This model needs " + text;
+  lookup.metadata["symport.check"] = text;
+  checks_.push_back(lookup.output());
+}
+
+// Zero, if every check holds.
+Value Lowerer::sum_of(const Values& checks) {
+  Value sum = g_.integer(0);
+  for (const Value check : checks)
+    sum = check == checks.front() ? check : g_.op("Add", {sum, check});
+  return sum;
+}
+
+void tie_checks(Model& model) {
+  Graph& graph = model.graph();
+  Values outputs = graph.outputs();
+  const Value zero = outputs.back();
+  outputs.pop_back();
+  Builder g(graph);
+  const Value first = outputs.front();
+  const Type sizes{DType::Int64, {first.rank()}};
+  const Value shape = g.typed_op("Shape", {first}, {}, {sizes}).output();
+  const Value same = g.typed_op("Add", {shape, zero}, {}, {sizes}).output();
+  outputs.front() = g.typed_op("Expand", {first, same}, {}, {first.type()}).output();
+  graph.set_outputs(outputs);
+}
+
+}  // namespace symport

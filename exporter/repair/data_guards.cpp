@@ -1,0 +1,150 @@
+// Guards that no choice of sizes can flip. The trace is run again with another answer forced on it.
+#include <algorithm>
+#include <cmath>
+
+#include "exporter/repair/resolver.h"
+
+namespace symport {
+namespace {
+
+using Kind = Escape::Kind;
+
+constexpr int kVariations = 4;
+// Far enough to cross any threshold that a model compares a number with.
+constexpr double kFar = 1e6;
+
+// Each number moves its own way, so that what follows one cannot be taken to follow another.
+double varied(const Escape& escape, size_t group, int step) {
+  const auto offset = static_cast<double>(std::abs(step) + (group * step * step) % 4);
+  const double shift = step < 0 ? -offset : offset;
+  return escape.is_real ? escape.number + shift * (0.37 + 0.11 * std::abs(escape.number))
+                        : escape.number + shift;
+}
+
+}  // namespace
+
+Trace Resolver::force(const Guard& guard, double answer) {
+  Forced forced = pinned();
+  // Beyond a changed answer, the same ordinal may be another escape.
+  forced.erase(forced.upper_bound(guard.escape->ordinal), forced.end());
+  forced[guard.escape->ordinal] = answer;
+  return bench_.trace(path_.probe, forced);
+}
+
+void Resolver::settle_data_guards() {
+  std::vector<const Guard*> numbers;
+  std::vector<const Guard*> arrays;
+  for (const Guard& guard : guards()) {
+    if (guard.follows != Guard::Follows::Data || verdict(guard) != Verdict::Open) continue;
+    if (guard.is(Kind::Branch)) {
+      settle_by_forcing(guard, true);
+    } else if (guard.escape) {
+      (guard.is(Kind::Number) ? numbers : arrays).push_back(&guard);
+    } else if (guard.node->is("aten::unbind")) {
+      refuse_loop(*guard.node, "the data");
+    } else {
+      decide(guard, Verdict::Check);
+    }
+  }
+  if (!numbers.empty()) settle_numbers(numbers);
+  if (!arrays.empty()) settle_arrays(arrays);
+}
+
+void Resolver::settle_by_forcing(const Guard& guard, bool may_split) {
+  const double answer = 1 - guard.expected();
+  Trace other = force(guard, answer);
+  if (other.raised) {
+    // An operator's complaint may only mean that the example's data does not suit the other side.
+    decide(guard, other.operator_raised ? Verdict::Check : Verdict::Precondition);
+  } else if (compare(other).empty()) {
+    decide(guard, Verdict::Harmless);
+  } else if (may_split) {
+    Forced forced = pinned();
+    forced[guard.escape->ordinal] = answer;
+    split(guard, {std::move(other), path_.probe, forced});
+  } else {
+    decide(guard, Verdict::Check);
+  }
+  // A line that only raises does so in every layer.
+  if (verdict(guard) != Verdict::Precondition) return;
+  for (const Guard& later : guards()) {
+    if (later.escape && later.escape->site.instruction == guard.escape->site.instruction &&
+        later.expected() == guard.expected() && verdict(later) == Verdict::Open) {
+      decide(later, Verdict::Precondition);
+    }
+  }
+}
+
+void Resolver::settle_numbers(const std::vector<const Guard*>& numbers) {
+  std::vector<Trace> others;
+  bool has_effect = false;
+  for (int step = 1; step <= kVariations; ++step) {
+    for (const int signed_step : {step, -step}) {
+      Forced forced = pinned();
+      for (const Guard* guard : numbers) {
+        const auto first = std::ranges::find(numbers, guard->value, &Guard::value);
+        forced[guard->escape->ordinal] =
+            varied(*guard->escape, first - numbers.begin(), signed_step);
+      }
+      std::optional<Trace> other = bench_.try_trace(path_.probe, forced);
+      if (!other) continue;
+      const Difference difference = compare(*other);
+      if (difference.structure && numbers.size() == 1)
+        refuse_loop(*numbers.front()->node, "the data");
+      if (difference.structure) continue;
+      has_effect = has_effect || !difference.empty();
+      others.push_back(*std::move(other));
+      break;
+    }
+    if (others.empty() || (!has_effect && others.size() == 2)) break;
+  }
+
+  if (others.empty() && numbers.size() > 1) {
+    for (const Guard* guard : numbers) settle_numbers({guard});
+    return;
+  }
+  for (const Guard* guard : numbers)
+    decide(*guard, others.empty() ? Verdict::Check : Verdict::Harmless);
+  if (has_effect) {
+    // A constant may follow a size as well as a number.
+    for (Trace& other : observe(Probe::Values::Scaled)) others.push_back(std::move(other));
+    repair_from(std::move(others));
+  }
+  if (others.empty()) return;
+  for (const Guard* guard : numbers) look_for_threshold(*guard);
+}
+
+// A number that changes nothing nearby may still be compared with one that is far away.
+void Resolver::look_for_threshold(const Guard& guard) {
+  if (repaired_.contains(guard.escape)) return;
+  const bool is_size = guard.follows == Guard::Follows::Sizes;
+  for (const double answer :
+       {is_size ? guard.expected() * 64 + 4096 : kFar, is_size ? guard.expected() : -kFar}) {
+    if (answer == guard.expected()) continue;
+    const Trace other = force(guard, answer);
+    if (other.raised || compare(other).empty()) continue;
+    Workbench::refuse(
+        path_.trace, *guard.node,
+        "the model does something else when the number read here is far from the example's, and a "
+        "trace cannot see how Python compares it. Compare the tensor or `x.shape` itself, without "
+        "int(), float() or len(), and both sides are exported.");
+  }
+}
+
+void Resolver::settle_arrays(const std::vector<const Guard*>& arrays) {
+  std::vector<Trace> others = observe(Probe::Values::Stirred);
+  for (const Guard* guard : arrays) {
+    const at::Tensor& array = guard->escape->array;
+    const bool has_varied =
+        !array.defined() || std::ranges::any_of(others, [&](const Trace& other) {
+          const Escape* twin = counterpart(path_.trace, *guard->escape, other);
+          return twin && !(twin->array.defined() && twin->array.equal(array));
+        });
+    decide(*guard, has_varied ? Verdict::Harmless : Verdict::Check);
+  }
+  if (std::ranges::any_of(others, [&](const Trace& other) { return !compare(other).empty(); })) {
+    repair_from(std::move(others));
+  }
+}
+
+}  // namespace symport

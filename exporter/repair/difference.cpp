@@ -1,0 +1,120 @@
+#include "exporter/repair/difference.h"
+
+#include <set>
+
+#include "passes/aten/vocabulary.h"
+
+namespace symport {
+namespace {
+
+bool is_same_kind(const Node& a, const Node& b) {
+  const auto overload = [](const Node& node) {
+    return node.signature ? node.signature->overload : "";
+  };
+  if (a.op() != b.op() || overload(a) != overload(b) || a.inputs().size() != b.inputs().size() ||
+      a.outputs().size() != b.outputs().size()) {
+    return false;
+  }
+  if (a.is(aten::kConstant)) return a.attributes == b.attributes;
+  return !a.is(aten::kFunction) || a.attributes.text("arguments") == b.attributes.text("arguments");
+}
+
+// Pairs values from the outputs back, so that what is only printed or logged does not count.
+class Pairing {
+ public:
+  Difference run(Graph& first, const Graph& second) && {
+    pair_graphs(first, second);
+    while (!pending_.empty()) {
+      const Difference::Constant next = pending_.back();
+      pending_.pop_back();
+      pair_values(next);
+    }
+    return std::move(difference_);
+  }
+
+ private:
+  void pair_graphs(Graph& a, const Graph& b) {
+    if (a.outputs().size() != b.outputs().size() || a.inputs().size() != b.inputs().size()) {
+      return diverge(a.end());
+    }
+    for (size_t i = 0; i < a.inputs().size(); ++i)
+      difference_.counterparts[a.inputs()[i]] = b.inputs()[i];
+    for (size_t i = 0; i < a.outputs().size(); ++i)
+      pending_.push_back({&a.end(), i, b.outputs()[i]});
+  }
+
+  void pair_values(const Difference::Constant& use) {
+    const Value a = use.user->input(use.index);
+    const Value b = use.other;
+    if (a.producer() && a.producer()->attributes.has(kRepair)) return;
+    if (const auto known = difference_.counterparts.find(a);
+        known != difference_.counterparts.end()) {
+      if (known->second == b) return;
+      if (!a.producer() && !a.constant()) return diverge(*use.user);
+    }
+    if (!a.name().empty() && a.constant() && a.name() == b.name()) return;
+    if (const std::optional<Tensor> literal = literal_of(a)) {
+      const std::optional<Tensor> other = literal_of(b);
+      if (!other || !a.constant() != !b.constant()) return diverge(*use.user);
+      if (*literal != *other) difference_.constants.push_back(use);
+      return;
+    }
+    Node* const node = a.producer();
+    if (!node || !b.producer() || a.output_index() != b.output_index() ||
+        !is_same_kind(*node, *b.producer())) {
+      return diverge(node ? *node : *use.user);
+    }
+    pair_nodes(*node, *b.producer());
+  }
+
+  void pair_nodes(Node& a, const Node& b) {
+    if (!paired_.emplace(&a, &b).second) return;
+    for (size_t i = 0; i < a.outputs().size(); ++i)
+      difference_.counterparts.emplace(a.output(i), b.output(i));
+    for (size_t i = 0; i < a.inputs().size(); ++i) pending_.push_back({&a, i, b.input(i)});
+    for (size_t i = 0; i < a.subgraphs().size(); ++i)
+      pair_graphs(*a.subgraphs()[i], *b.subgraphs()[i]);
+    // Two unrolled loops of different lengths could pair every node with every other.
+    if (++pairings_[&a] > kMostPairings) {
+      pending_.resize(pending_.size() - a.inputs().size());
+      diverge(a);
+    }
+  }
+
+  void diverge(const Node& node) {
+    const auto place = [](const Node& x) {
+      return x.outputs().empty() ? SIZE_MAX : x.output().id();
+    };
+    if (!difference_.structure || place(node) < place(*difference_.structure))
+      difference_.structure = &node;
+  }
+
+  static constexpr int kMostPairings = 8;
+
+  Difference difference_;
+  std::vector<Difference::Constant> pending_;
+  std::set<std::pair<const Node*, const Node*>> paired_;
+  std::unordered_map<const Node*, int> pairings_;
+};
+
+}  // namespace
+
+std::optional<Tensor> literal_of(Value value) {
+  if (value.constant()) return *value.constant();
+  const Node* node = value.producer(aten::kConstant);
+  const Attribute* attribute = node ? node->attributes.find("value") : nullptr;
+  if (!attribute) return std::nullopt;
+  if (const auto* real = std::get_if<double>(&attribute->content)) {
+    return Tensor::from_reals(DType::Float64, {}, {*real});
+  }
+  const auto* integer = std::get_if<int64_t>(&attribute->content);
+  if (!integer) return std::nullopt;
+  return Tensor::from_integers(node->attributes.has("bool") ? DType::Bool : DType::Int64, {},
+                               {*integer});
+}
+
+Difference compare_traces(Graph& first, const Graph& second) {
+  return Pairing().run(first, second);
+}
+
+}  // namespace symport

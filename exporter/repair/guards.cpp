@@ -1,0 +1,172 @@
+#include "exporter/repair/guards.h"
+
+#include <algorithm>
+#include <array>
+#include <filesystem>
+
+#include "kernels/evaluate.h"
+
+namespace symport {
+namespace {
+
+using Follows = Guard::Follows;
+
+constexpr int kDeepestEvaluation = 200;
+constexpr int64_t kLargestEvaluated = 1 << 20;
+
+bool is_from_inputs(const Shape& dims) {
+  const auto is_data = [](const Symbol& symbol) { return !symbol.from_input; };
+  return std::ranges::none_of(dims, [&](const Dim& dim) { return dim.any_symbol(is_data); });
+}
+
+std::vector<Follows> what_values_follow(const Model& model) {
+  std::vector<Follows> follows(model.value_count(), Follows::Nothing);
+  const auto mark_inputs = [&](const Graph& graph) {
+    for (const Value input : graph.inputs()) follows[input.id()] = Follows::Data;
+  };
+  mark_inputs(model.graph());
+  walk(model.graph(), [&](const Node& node) {
+    const bool is_opaque = !node.is_standard() || is_random(node) || !node.subgraphs().empty();
+    Follows most = is_opaque ? Follows::Data : Follows::Nothing;
+    for (const Graph* body : node.subgraphs()) mark_inputs(*body);
+    for (const Value input : node.inputs()) {
+      if (input) most = std::max(most, follows[input.id()]);
+    }
+    for (const Value output : node.outputs()) {
+      const bool is_size = output.as_dims() && is_from_inputs(*output.as_dims());
+      follows[output.id()] = is_size ? Follows::Sizes : most;
+    }
+  });
+  return follows;
+}
+
+std::optional<std::string> number_text(Value value) {
+  if (value.as_dims() && value.as_dims()->size() == 1 && is_from_inputs(*value.as_dims())) {
+    return to_string(value.as_dims()->front());
+  }
+  return value.producer("Cast") ? number_text(value.producer()->input(0)) : std::nullopt;
+}
+
+std::optional<std::string> condition_text(Value value, bool holds) {
+  static const std::map<std::string, std::array<const char*, 2>> signs{
+      {"Equal", {"!=", "=="}},
+      {"Less", {">=", "<"}},
+      {"Greater", {"<=", ">"}},
+      {"LessOrEqual", {">", "<="}},
+      {"GreaterOrEqual", {"<", ">="}}};
+  if (const auto number = number_text(value)) return *number + (holds ? " != 0" : " == 0");
+  const Node* node = value.producer();
+  if (!node) return std::nullopt;
+  if (node->is("Not")) return condition_text(node->input(0), !holds);
+  const auto sign = signs.find(node->op());
+  if (sign == signs.end()) return std::nullopt;
+  const auto left = number_text(node->input(0));
+  const auto right = number_text(node->input(1));
+  if (!left || !right) return std::nullopt;
+  return fmt::format("{} {} {}", *left, sign->second[holds], *right);
+}
+
+// It may be stored in the file, so it has the file's name and not its path.
+std::string text_of(const Escape& escape, Value value) {
+  const Location& location = escape.node->origin->location;
+  const std::string place =
+      to_string(Location{std::filesystem::path(location.file).filename(), location.line});
+  if (escape.kind == Escape::Kind::Array)
+    return fmt::format("the tensor read at {} to be as in the example", place);
+  if (escape.kind == Escape::Kind::Number) {
+    const auto name = value ? number_text(value) : std::nullopt;
+    return fmt::format("{} == {}", name.value_or("the number read at " + place), escape.number);
+  }
+  const auto text = value ? condition_text(value, escape.number != 0) : std::nullopt;
+  return text.value_or(fmt::format("the condition at {} to be {}", place, escape.number != 0));
+}
+
+}  // namespace
+
+std::string Guard::describe() const {
+  return fmt::format("{} ({})", text, to_string(node->origin->location));
+}
+
+bool has_guards(const Trace& trace, const Lowered& lowered) {
+  return !lowered.assumptions.empty() ||
+         std::ranges::any_of(trace.escapes, [&](const Escape& escape) {
+           const auto found = lowered.escapes.find(escape.node);
+           return found == lowered.escapes.end() || !found->second.constant();
+         });
+}
+
+Guards::Guards(const Trace& trace, Lowered lowered) : lowered_(std::move(lowered)) {
+  const std::vector<Follows> follows = what_values_follow(*lowered_.model);
+  std::unordered_multimap<const Node*, Guard> by_node;
+  for (const Escape& escape : trace.escapes) {
+    const auto found = lowered_.escapes.find(escape.node);
+    const Value value = found == lowered_.escapes.end() ? Value() : found->second;
+    const Follows source = value ? follows[value.id()] : Follows::Data;
+    if (source == Follows::Nothing) continue;
+    by_node.emplace(escape.node,
+                    Guard{&escape, escape.node, value, source, text_of(escape, value)});
+  }
+  for (const auto& [assumption, node] : lowered_.assumptions) {
+    const Value value = assumption.condition;
+    by_node.emplace(node, Guard{nullptr, node, value, follows[value.id()], assumption.text});
+  }
+  walk(trace.model->graph(), [&](const Node& node) {
+    for (auto [next, end] = by_node.equal_range(&node); next != end; ++next) {
+      if (next->second.follows != Follows::Nothing) guards_.push_back(next->second);
+    }
+  });
+}
+
+bool Guards::flips(const Guard& guard, const AxisSizes& sizes) {
+  if (guard.follows != Follows::Sizes) return false;
+  if (sizes != evaluated_at_) {
+    evaluated_at_ = sizes;
+    evaluated_.clear();
+    for (const auto& [name, size] : sizes)
+      symbols_[lowered_.model->dims.named(name).symbol()->id] = size;
+  }
+  const std::optional<Tensor> value = evaluate(guard.value, 0);
+  if (!value) return false;
+  if (guard.is(Escape::Kind::Array))
+    return !guard.escape->array.defined() || *value != from_aten(guard.escape->array);
+  return value->reals().at(0) != guard.expected();
+}
+
+std::optional<Tensor> Guards::evaluate(Value value, int depth) {
+  if (value.constant()) return *value.constant();
+  if (const auto known = evaluated_.find(value); known != evaluated_.end()) return known->second;
+  if (value.as_dims() && is_from_inputs(*value.as_dims())) {
+    Ints numbers;
+    for (const Dim& dim : *value.as_dims()) {
+      const std::optional<int64_t> number = dim.evaluate(symbols_);
+      if (!number) return std::nullopt;
+      numbers.push_back(*number);
+    }
+    return Tensor::from_integers(DType::Int64, *constant_sizes(value.shape()), numbers);
+  }
+  const Node* node = value.producer();
+  const bool is_large =
+      value.type().has_shape && product(value.shape()).evaluate(symbols_) > kLargestEvaluated;
+  if (!node || depth > kDeepestEvaluation || is_large) return std::nullopt;
+  std::vector<std::optional<Tensor>> inputs;
+  for (const Value input : node->inputs()) {
+    inputs.push_back(input ? evaluate(input, depth + 1) : std::nullopt);
+    if (input && !inputs.back()) return evaluated_[value] = std::nullopt;
+  }
+  const std::optional<std::vector<Tensor>> outputs = symport::evaluate(*node, inputs);
+  return evaluated_[value] =
+             outputs ? std::optional(outputs->at(value.output_index())) : std::nullopt;
+}
+
+const Escape* counterpart(const Trace& from, const Escape& escape, const Trace& in) {
+  const auto is_there = [&](const Escape& other) {
+    return other.site.instruction == escape.site.instruction && other.kind == escape.kind;
+  };
+  auto visits = std::count_if(from.escapes.data(), &escape, is_there);
+  for (const Escape& other : in.escapes) {
+    if (is_there(other) && visits-- == 0) return &other;
+  }
+  return nullptr;
+}
+
+}  // namespace symport

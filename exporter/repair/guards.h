@@ -1,0 +1,49 @@
+#pragma once
+
+#include "exporter/workbench.h"
+
+namespace symport {
+
+// Something that the trace took as fixed, and that may change with the inputs.
+struct Guard {
+  enum class Follows : uint8_t { Nothing, Sizes, Data };
+
+  const Escape* escape;  // null for what a symbolic assumed
+  Node* node;            // the ATen-level node where it arose
+  Value value;           // in the lowered graph; absent if that could not be built
+  Follows follows;
+  std::string text;  // what holds, such as "time > 4"
+
+  bool is(Escape::Kind kind) const { return escape && escape->kind == kind; }
+  double expected() const { return escape ? escape->number : 1; }
+  // The text with its source line.
+  std::string describe() const;
+};
+
+// The guards of one trace, in program order, less those that never change.
+class Guards {
+ public:
+  Guards(const Trace& trace, Lowered lowered);
+
+  const std::vector<Guard>& all() const { return guards_; }
+
+  // Whether a guard that follows sizes has another value at these.
+  bool flips(const Guard& guard, const AxisSizes& sizes);
+
+ private:
+  std::optional<Tensor> evaluate(Value value, int depth);
+
+  Lowered lowered_;
+  std::vector<Guard> guards_;
+  AxisSizes evaluated_at_;
+  Sizes symbols_;
+  std::unordered_map<Value, std::optional<Tensor>> evaluated_;
+};
+
+// Whether the trace has any escape or assumption that may change, at a fraction of Guards' cost.
+bool has_guards(const Trace& trace, const Lowered& lowered);
+
+// The escape of another run that is the same visit to the same instruction; null if it has none.
+const Escape* counterpart(const Trace& from, const Escape& escape, const Trace& in);
+
+}  // namespace symport

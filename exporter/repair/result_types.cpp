@@ -1,0 +1,175 @@
+#include "exporter/repair/result_types.h"
+
+#include <algorithm>
+
+#include "exporter/repair/difference.h"
+#include "exporter/repair/fit.h"
+#include "passes/aten/vocabulary.h"
+
+namespace symport {
+namespace {
+
+// The rules stay on the node, since it may be lowered again as part of another path's graph.
+constexpr const char* kRules = "result_axes";
+enum Rule : int64_t { kFresh = -1, kFixed = -2 };  // otherwise a Formula::Kind
+constexpr size_t kRuleLength = 5;                  // the rule, f, g, a, b
+
+// A size of the call's arguments: an axis of a tensor, or an integer.
+struct Feature {
+  Dim dim;
+  Value traced;  // absent for an integer
+  int64_t axis;
+};
+
+void collect_features(const Operand& operand, Value traced, std::vector<Feature>& features) {
+  if (operand.is(Operand::Kind::Int)) {
+    features.push_back({operand.dim(), {}, 0});
+  } else if (const Node* list = traced.producer(aten::kList)) {
+    for (size_t i = 0; i < list->inputs().size(); ++i)
+      collect_features(operand.items()[i], list->input(i), features);
+  } else if (operand.value() && operand.value().type().is_known_tensor() && !operand.is_number()) {
+    const int64_t rank = operand.value().rank() - operand.is(Operand::Kind::Complex);
+    for (int64_t axis = 0; axis < rank; ++axis)
+      features.push_back({operand.value().dim(axis), traced, axis});
+  }
+}
+
+std::vector<std::pair<Probe, Trace>> take_samples(Workbench& bench, const Path& path) {
+  std::vector<std::pair<Probe, Trace>> samples;
+  const auto sample = [&](const AxisSizes& sizes, Probe::Values values) {
+    const Probe probe{sizes, values, static_cast<int>(samples.size()) + 1};
+    std::optional<Trace> trace = bench.try_trace(probe, path.forced);
+    if (trace) samples.emplace_back(probe, *std::move(trace));
+    return trace.has_value();
+  };
+  const auto sample_any = [&](const AxisSizes& sizes) {
+    return sample(sizes, Probe::Values::Stirred) || sample(sizes, Probe::Values::Scaled);
+  };
+  const AxisSizes& base = path.probe.sizes;
+  for (int i = 0; i < 3; ++i) sample_any(base);
+  if (bench.probes.free_axes().empty()) return samples;
+  int moved = 0;
+  for (int round = 0; round < 4; ++round) moved += sample_any(bench.probes.moving_all(base, round));
+  for (const std::string& axis : bench.probes.free_axes()) {
+    // A far size shows a rule that holds only nearby.
+    for (const int64_t factor : moved >= 3 ? Ints{4} : Ints{2, 3, 4}) {
+      std::ranges::any_of(bench.probes.moving(base, axis, base.at(axis) * factor), sample_any);
+    }
+  }
+  return samples;
+}
+
+class Observations {
+ public:
+  Observations(Workbench& bench, Path& path, const Node& node, DimTable& dims) {
+    if (!path.samples) path.samples = take_samples(bench, path);
+    const Value first = aten::traced_results(node).front();
+    runs_.push_back({dims.example(), {}});
+    for (const auto& [probe, trace] : *path.samples) {
+      Difference difference = compare_traces(path.trace.model->graph(), trace.model->graph());
+      if (!difference.counterparts.contains(first)) continue;
+      Sizes sizes;
+      for (const auto& [name, size] : probe.sizes) sizes[dims.named(name).symbol()->id] = size;
+      runs_.push_back({std::move(sizes), std::move(difference.counterparts)});
+    }
+  }
+
+  size_t count() const { return runs_.size(); }
+
+  // Nothing if some run does not show it.
+  std::optional<Reals> of(const Feature& feature) const {
+    Reals values;
+    for (const Run& run : runs_) {
+      const auto twin = run.counterparts.find(feature.traced);
+      const Value seen = &run == &runs_.front()           ? feature.traced
+                         : twin == run.counterparts.end() ? Value()
+                                                          : twin->second;
+      std::optional<int64_t> size = feature.dim.evaluate(run.sizes);
+      if (seen && seen.type().has_shape && seen.rank() == feature.traced.rank())
+        size = seen.dim(feature.axis).constant();
+      if (!size) return std::nullopt;
+      values.push_back(static_cast<double>(*size));
+    }
+    return values;
+  }
+
+ private:
+  struct Run {
+    Sizes sizes;
+    std::unordered_map<Value, Value> counterparts;
+  };
+  std::vector<Run> runs_;
+};
+
+Ints find_rules(const Observations& seen, const Node& node, const std::vector<Feature>& features,
+                DimTable& dims) {
+  std::vector<Reals> columns;
+  // A size that never moved proves nothing about what follows it.
+  bool all_moved = seen.count() > 1;
+  for (const Feature& feature : features) {
+    columns.push_back(seen.of(feature).value_or(Reals(seen.count())));
+    all_moved = all_moved && (feature.dim.is_constant() || !is_constant(columns.back()));
+  }
+  Ints rules;
+  for (const Value result : aten::traced_results(node)) {
+    for (int64_t axis = 0; axis < result.rank(); ++axis) {
+      const std::optional<Reals> target = seen.of({dims.fresh(), result, axis});
+      Ints rule{kFresh, 0, 0, 0, 0};
+      if (target && is_constant(*target)) {
+        if (all_moved) rule = {kFixed, 0, 0, 0, static_cast<int64_t>(target->front())};
+      } else if (const auto formula = target ? fit(*target, columns, true) : std::nullopt) {
+        if (formula->kind != Formula::Kind::Floor) {
+          rule = {static_cast<int64_t>(formula->kind), static_cast<int64_t>(formula->f),
+                  static_cast<int64_t>(formula->g), static_cast<int64_t>(formula->a),
+                  static_cast<int64_t>(formula->b)};
+        }
+      }
+      rules.insert(rules.end(), rule.begin(), rule.end());
+    }
+  }
+  return rules;
+}
+
+Dim apply_rule(std::span<const int64_t> rule, const std::vector<Feature>& features,
+               DimTable& dims) {
+  if (rule[0] == kFresh) return dims.fresh();
+  if (rule[0] == kFixed) return rule[4];
+  const Dim& f = features.at(rule[1]).dim;
+  const Dim& g = features.at(rule[2]).dim;
+  switch (static_cast<Formula::Kind>(rule[0])) {
+    case Formula::Kind::FloorDiv:
+      return floor_div(f + rule[4], rule[3]);
+    case Formula::Kind::Sum:
+      return f + g * rule[3] + rule[4];
+    case Formula::Kind::Product:
+      return f * g * rule[3];
+    default:
+      return f * rule[3] + rule[4];
+  }
+}
+
+}  // namespace
+
+Types observe_result_types(Workbench& bench, Path& path, const Call& call, DimTable& dims) {
+  Node& node = *call.node().output().producer();
+  std::vector<Feature> features;
+  for (size_t i = 0; i < node.inputs().size(); ++i)
+    collect_features(call.at(i), node.input(i), features);
+  if (!node.attributes.has(kRules)) {
+    node.attributes.set(
+        {kRules, find_rules(Observations(bench, path, node, dims), node, features, dims)});
+  }
+  std::span<const int64_t> rules = node.attributes.integers(kRules);
+  Types types;
+  for (const Value result : aten::traced_results(node)) {
+    Type type = result.type();
+    for (Dim& dim : type.shape) {
+      dim = apply_rule(rules.first(kRuleLength), features, dims);
+      rules = rules.subspan(kRuleLength);
+    }
+    types.push_back(aten::as_stored(type));
+  }
+  return types;
+}
+
+}  // namespace symport

@@ -1,0 +1,82 @@
+#include "exporter/state.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+namespace symport {
+namespace {
+
+void add_ancestors(Values pending, std::unordered_set<Value>& found) {
+  while (!pending.empty()) {
+    const Value value = pending.back();
+    pending.pop_back();
+    if (!value || !found.insert(value).second || !value.producer()) continue;
+    for (const Values& more : {value.producer()->inputs(), captured_values(*value.producer())}) {
+      pending.insert(pending.end(), more.begin(), more.end());
+    }
+  }
+}
+
+bool changes(const State& state, Value after) {
+  if (from_aten(state.after) != *state.before.constant()) return true;
+  std::unordered_set<Value> sources;
+  add_ancestors({after}, sources);
+  return std::ranges::any_of(sources,
+                             [](Value value) { return !value.producer() && !value.constant(); });
+}
+
+}  // namespace
+
+AtenTensors settle_state(Lowered& lowered, const Trace& trace, bool as_io) {
+  if (trace.states.empty()) return {};
+  Graph& graph = lowered.model->graph();
+  const Values all = graph.outputs();
+  Values kept(all.begin(), all.begin() + std::ssize(trace.results));
+  std::unordered_set<Value> read;
+  add_ancestors(kept, read);
+
+  // One state may be read only to compute the next value of another.
+  std::set<size_t> carried;
+  for (size_t before = SIZE_MAX; before != carried.size();) {
+    before = carried.size();
+    for (size_t i = 0; i < trace.states.size(); ++i) {
+      const Value after = all[trace.results.size() + i];
+      if (read.contains(lowered.operand(trace.states[i].before).value()) &&
+          changes(trace.states[i], after) && carried.insert(i).second) {
+        add_ancestors({after}, read);
+      }
+    }
+  }
+
+  Strings names;
+  AtenTensors initial;
+  for (const size_t i : carried) {
+    const State& state = trace.states[i];
+    const Value constant = lowered.operand(state.before).value();
+    if (as_io && state.before.type() != type_of(state.after)) {
+      fail(
+          "the state '{}' goes from {} to {} in one call. Pass it in and out of forward yourself, "
+          "with a dynamic axis.",
+          state.name, to_string(state.before.type()), to_string(type_of(state.after)));
+    }
+    names.push_back(state.name);
+    initial.push_back(to_aten(*state.before.constant()));
+    constant.replace_uses_with(graph.add_input(constant.type(), state.name));
+  }
+  if (!carried.empty() && !as_io) {
+    fail(
+        "forward changes '{}', and the next call would read the change, but a file keeps nothing "
+        "between calls. Export with state=\"io\" to get an input and an output for it, or pass it "
+        "in and out of forward yourself.",
+        fmt::join(names, "', '"));
+  }
+  kept.assign(graph.outputs().begin(), graph.outputs().begin() + std::ssize(trace.results));
+  for (const size_t i : carried) kept.push_back(graph.outputs()[trace.results.size() + i]);
+  if (lowered.has_checks) kept.push_back(all.back());
+  graph.set_outputs(kept);
+  return initial;
+}
+
+}  // namespace symport

@@ -1,0 +1,13 @@
+#pragma once
+
+#include "exporter/capture/trace.h"
+#include "exporter/lowering/lower.h"
+
+namespace symport {
+
+// Removes the outputs for what forward wrote to the model, where no later call would read it.
+// What a later call would read is refused, or with `as_io` stays an output and gains an input.
+// Returns the initial values of those inputs.
+AtenTensors settle_state(Lowered& lowered, const Trace& trace, bool as_io);
+
+}  // namespace symport

@@ -1,0 +1,246 @@
+#include "exporter/verify/probes.h"
+
+#include <ATen/ATen.h>
+#include <ATen/CPUGeneratorImpl.h>
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <set>
+
+#include "ir/error.h"
+
+namespace symport {
+namespace {
+
+// A probe may have this many times the example's elements, or this many in all.
+constexpr double kLargestGrowth = 8;
+constexpr double kAlwaysAffordable = 1024;
+
+// Repeats or skips elements evenly, which keeps a sorted axis sorted and padding at its end.
+at::Tensor stretched(const at::Tensor& tensor, int64_t axis, int64_t size) {
+  const int64_t old = tensor.size(axis);
+  if (old == 0) {
+    Ints sizes = tensor.sizes().vec();
+    sizes[axis] = size;
+    return tensor.new_zeros(sizes);
+  }
+  const at::Tensor places = at::arange(size, tensor.options().dtype(at::kLong)) * old;
+  return tensor.index_select(axis, places.div(std::max<int64_t>(size, 1), "floor"));
+}
+
+bool is_sorted(const at::Tensor& x) {
+  return x.dim() > 0 && x.size(-1) > 2 && x.diff().ge(0).all().item<bool>();
+}
+
+bool is_symmetric(const at::Tensor& x) {
+  return x.dim() >= 2 && x.size(-1) == x.size(-2) && x.size(-1) > 1 && x.equal(x.mT());
+}
+
+at::Tensor vary_floats(const at::Tensor& example, at::Tensor x, const Probe& probe,
+                       at::Generator& random) {
+  if (x.numel() == 0) return x;
+  const auto noise = [&] { return at::rand(x.sizes(), random).to(x.options()); };
+  // All zeros or all ones is a placeholder, and would hide most faults.
+  if (example.numel() == 0 ||
+      (example.numel() > 1 && example.eq(example.flatten()[0]).all().item<bool>())) {
+    return x.isfinite().all().item<bool>() ? noise() : x;
+  }
+  const bool is_stirred = probe.values == Probe::Values::Stirred;
+  if (is_stirred && x.dim() > 0) x = x.roll(probe.seed, 0);
+  // Whole numbers are likely indices, counts or a mask.
+  if (example.eq(example.round()).all().item<bool>()) return x;
+  x = x * (is_stirred ? 1.0 / (1 + probe.seed % 4) : 0.75);
+  // Repeated elements would make ties, and singular matrices.
+  if (!is_stirred && x.numel() <= example.numel()) return x;
+  x = x * (1 - noise() * 0.5);
+  if (is_sorted(example)) x = std::get<0>(x.sort());
+  if (is_symmetric(example) && x.size(-1) == x.size(-2)) x = (x + x.mT()) / 2;
+  return x;
+}
+
+at::Tensor stir_integers(const at::Tensor& tensor, int seed) {
+  if (tensor.numel() == 0) return tensor;
+  at::Tensor x = tensor.to(at::kLong);
+  const at::Tensor least = x.min();
+  if (seed % 2 == 1 && (x.max() - least).item<int64_t>() > 1)
+    x = least + (x - least).div(2, "floor");
+  if (x.dim() > 0 && !is_sorted(x) && !is_sorted(-x)) x = x.roll(seed, -1);
+  return x.to(tensor.scalar_type());
+}
+
+}  // namespace
+
+ProbeMaker::ProbeMaker(std::vector<InputSpec> specs, AtenTensors example,
+                       std::vector<AtenTensors> given)
+    : specs_(std::move(specs)),
+      example_(std::move(example)),
+      given_(std::move(given)),
+      sizes_(sizes_of(example_)) {
+  std::set<std::string> tied;
+  for (const InputSpec& spec : specs_) {
+    for (const auto& [axis, name] : spec.dynamic_axes) {
+      if (!spec.may_vary) tied.insert(name);
+      if (!std::ranges::count(free_, name)) free_.push_back(name);
+    }
+  }
+  std::erase_if(free_, [&](const std::string& name) { return tied.contains(name); });
+  for (const AtenTensors& inputs : given_) sizes_of(inputs);
+}
+
+AxisSizes ProbeMaker::sizes_of(const AtenTensors& inputs) const {
+  if (inputs.size() != specs_.size()) {
+    fail("verify_inputs has {} tensors where the example has {}", inputs.size(), specs_.size());
+  }
+  AxisSizes sizes;
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    Ints expected = example_[i].sizes().vec();
+    for (const auto& [axis, name] : specs_[i].dynamic_axes) {
+      if (axis >= inputs[i].dim()) continue;
+      const int64_t size = expected[axis] = inputs[i].size(axis);
+      if (sizes.emplace(name, size).first->second == size) continue;
+      fail(
+          "the axes named '{}' must have one size, but it is {} in the input '{}' and {} in an "
+          "earlier one. Give axes that may differ different names.",
+          name, size, specs_[i].name, sizes[name]);
+    }
+    if (inputs[i].sizes() != expected || inputs[i].scalar_type() != example_[i].scalar_type()) {
+      fail(
+          "verify_inputs gives {} for the input '{}', whose example is {}. Only dynamic axes may "
+          "differ.",
+          to_string(type_of(inputs[i])), specs_[i].name, to_string(type_of(example_[i])));
+    }
+  }
+  return sizes;
+}
+
+std::vector<Probe> ProbeMaker::given() const {
+  std::vector<Probe> probes;
+  for (size_t i = 0; i < given_.size(); ++i) {
+    probes.push_back({sizes_of(given_[i]), Probe::Values::Same, 0, i});
+  }
+  return probes;
+}
+
+// A size that is the sum of two others, as a mask's is of the cache's and the new tokens', stays
+// so.
+void ProbeMaker::keep_sums(const AxisSizes& from, AxisSizes& sizes,
+                           const std::string& moved) const {
+  for (const std::string& total : free_) {
+    for (const std::string& a : free_) {
+      for (const std::string& b : free_) {
+        if (a >= b || a == total || b == total || from.at(a) + from.at(b) != from.at(total))
+          continue;
+        if (total != moved) {
+          sizes[total] = sizes[a] + sizes[b];
+        } else if (sizes[total] >= sizes[a]) {
+          sizes[b] = sizes[total] - sizes[a];
+        }
+        if (sizes[total] != from.at(total)) return;
+      }
+    }
+  }
+}
+
+std::vector<AxisSizes> ProbeMaker::moving(const AxisSizes& from, const std::string& axis,
+                                          int64_t size) const {
+  AxisSizes alone = from;
+  alone[axis] = size;
+  AxisSizes with_equals = alone;
+  for (const std::string& other : free_) {
+    if (from.at(other) == from.at(axis)) with_equals[other] = size;
+  }
+  AxisSizes with_sums = alone;
+  keep_sums(from, with_sums, axis);
+  std::vector<AxisSizes> ways{alone};
+  for (const AxisSizes& way : {with_equals, with_sums}) {
+    if (!std::ranges::count(ways, way)) ways.push_back(way);
+  }
+  return ways;
+}
+
+AxisSizes ProbeMaker::moving_all(const AxisSizes& from, int round) const {
+  // Odd rounds keep equal sizes equal and sums whole, for axes that are tied without saying so.
+  // Even ones part them, which tells one axis from another.
+  const bool keeps_ties = round % 2 == 1;
+  AxisSizes sizes = from;
+  std::map<int64_t, int64_t> moved;
+  std::set<int64_t> taken;
+  for (const std::string& axis : free_) {
+    const int64_t old = from.at(axis);
+    int64_t size = old + 1 + round * (1 + old / 16);
+    while (taken.contains(size)) ++size;
+    sizes[axis] = keeps_ties ? moved.emplace(old, size).first->second : size;
+    taken.insert(sizes[axis]);
+  }
+  if (keeps_ties) keep_sums(from, sizes, {});
+  return sizes;
+}
+
+double ProbeMaker::element_count(const AxisSizes& sizes) const {
+  double total = 0;
+  for (size_t i = 0; i < specs_.size(); ++i) {
+    double count = 1;
+    for (int64_t axis = 0; axis < example_[i].dim(); ++axis) {
+      const auto name = specs_[i].dynamic_axes.find(axis);
+      const bool is_dynamic = name != specs_[i].dynamic_axes.end();
+      count *= std::max<double>(1, is_dynamic ? sizes.at(name->second) : example_[i].size(axis));
+    }
+    total += count;
+  }
+  return total;
+}
+
+bool ProbeMaker::is_affordable(const AxisSizes& sizes) const {
+  return element_count(sizes) <=
+         std::max(kAlwaysAffordable, kLargestGrowth * element_count(sizes_));
+}
+
+at::Tensor ProbeMaker::resized(size_t index, const Probe& probe) const {
+  const at::Tensor& example = example_[index];
+  at::Tensor x = example.detach();
+  for (const auto& [axis, name] : specs_[index].dynamic_axes) {
+    if (probe.sizes.at(name) != x.size(axis)) x = stretched(x, axis, probe.sizes.at(name));
+  }
+  if (!at::isIntegralType(x.scalar_type(), false) || x.numel() == 0 || example.numel() == 0)
+    return x;
+  // Integers that fit an axis may be indices or lengths along it, and must go on fitting.
+  const auto largest = example.to(at::kLong).max().item<int64_t>();
+  for (const auto& [name, old] : sizes_) {
+    const int64_t size = probe.sizes.at(name);
+    if (size < old && largest > 1 && largest <= old) {
+      x = x.clamp_max(std::max<int64_t>(largest == old ? size : size - 1, 0));
+    }
+  }
+  return x;
+}
+
+AtenTensors ProbeMaker::inputs(const Probe& probe) const {
+  if (probe.given) return given_[*probe.given];
+  at::Generator random = at::detail::createCPUGenerator(probe.seed);
+  AtenTensors inputs;
+  for (size_t i = 0; i < example_.size(); ++i) {
+    at::Tensor x = resized(i, probe);
+    if (probe.values != Probe::Values::Same && specs_[i].may_vary) {
+      if (x.is_floating_point()) {
+        x = vary_floats(example_[i].detach(), x, probe, random);
+      } else if (probe.values == Probe::Values::Stirred && !x.is_complex()) {
+        x = stir_integers(x, probe.seed);
+      }
+    }
+    inputs.push_back(x);
+  }
+  return inputs;
+}
+
+std::string ProbeMaker::describe(const Probe& probe) const {
+  Strings parts;
+  for (const auto& [name, size] : probe.sizes) parts.push_back(fmt::format("{}={}", name, size));
+  const std::string sizes = fmt::to_string(fmt::join(parts, ", "));
+  if (probe.sizes != sizes_ && !probe.given) return sizes;
+  const std::string kind = probe.given ? fmt::format("verify_inputs[{}]", *probe.given)
+                           : probe.values == Probe::Values::Same ? "the example"
+                                                                 : "other values";
+  return sizes.empty() ? kind : fmt::format("{} ({})", kind, sizes);
+}
+
+}  // namespace symport

@@ -1,0 +1,61 @@
+#pragma once
+
+#include <map>
+#include <optional>
+
+#include "exporter/options.h"
+#include "kernels/tensors.h"
+
+namespace symport {
+
+// A size for each dynamic axis, by name.
+using AxisSizes = std::map<std::string, int64_t>;
+
+// Inputs other than the example, to hold the graph against.
+struct Probe {
+  // How far the values move. Scaled keeps order, signs and symmetry. Stirred keeps only the range.
+  enum class Values : uint8_t { Same, Scaled, Stirred };
+
+  AxisSizes sizes;
+  Values values = Values::Scaled;
+  int seed = 0;
+  std::optional<size_t> given = {};  // one of the user's own sets of inputs
+};
+
+// Makes probes out of the example's own values, so that indices, masks and lengths stay valid.
+class ProbeMaker {
+ public:
+  // Raises if axes that share a name differ in size, or if given inputs do not fit the specs.
+  ProbeMaker(std::vector<InputSpec> specs, AtenTensors example, std::vector<AtenTensors> given);
+
+  const AxisSizes& example_sizes() const { return sizes_; }
+  // The axes whose size a probe may change.
+  const Strings& free_axes() const { return free_; }
+
+  Probe example() const { return {sizes_, Probe::Values::Same}; }
+  std::vector<Probe> given() const;
+
+  // Ways to give one axis this size, best first: alone, then with the axes that seem tied to it.
+  std::vector<AxisSizes> moving(const AxisSizes& from, const std::string& axis, int64_t size) const;
+  // Every free axis at a new, larger size; another round gives other sizes.
+  AxisSizes moving_all(const AxisSizes& from, int round) const;
+  // Whether a run at these sizes is within a small multiple of the example's cost.
+  bool is_affordable(const AxisSizes& sizes) const;
+
+  AtenTensors inputs(const Probe& probe) const;
+  std::string describe(const Probe& probe) const;
+
+ private:
+  AxisSizes sizes_of(const AtenTensors& inputs) const;
+  void keep_sums(const AxisSizes& from, AxisSizes& sizes, const std::string& moved) const;
+  at::Tensor resized(size_t index, const Probe& probe) const;
+  double element_count(const AxisSizes& sizes) const;
+
+  std::vector<InputSpec> specs_;
+  AtenTensors example_;
+  std::vector<AtenTensors> given_;
+  AxisSizes sizes_;
+  Strings free_;
+};
+
+}  // namespace symport

@@ -1,0 +1,126 @@
+#include "exporter/workbench.h"
+
+#include <algorithm>
+
+#include "exporter/repair/result_types.h"
+#include "exporter/state.h"
+#include "passes/aten/mutation.h"
+
+namespace symport {
+namespace {
+
+DType coarsest_float(const Model& model) {
+  const auto rank = [](DType dtype) {
+    static const std::vector order{DType::Float64, DType::Float32, DType::Float16, DType::BFloat16};
+    return is_floating(dtype) ? std::ranges::find(order, dtype) - order.begin() : 0;
+  };
+  DType coarsest = DType::Float64;
+  walk(model.graph(), [&](const Node& node) {
+    for (const Values* values : {&node.inputs(), &node.outputs()}) {
+      for (const Value value : *values) {
+        if (value && rank(value.dtype()) > rank(coarsest)) coarsest = value.dtype();
+      }
+    }
+  });
+  return coarsest;
+}
+
+}  // namespace
+
+void add_line(Strings& lines, std::string line) {
+  if (!std::ranges::count(lines, line)) lines.push_back(std::move(line));
+}
+
+Trace Workbench::trace(const Probe& probe, const Forced& forced, bool diagnose) {
+  program.checkpoint();
+  const auto keeps_whole = [this](const std::string& key) {
+    if (whole_.contains(key) || (extensions_.has_symbolic && extensions_.has_symbolic(key)))
+      return true;
+    const auto next = extensions_.registry->entries().lower_bound(key);
+    return next != extensions_.registry->entries().end() &&
+           (next->first == key || next->first.starts_with(key + "."));
+  };
+  Trace result =
+      symport::trace(program, probes.inputs(probe), {keeps_whole, forced, probe.seed, diagnose});
+  for (const HiddenAccess& access : result.hidden) {
+    if (!access.function.empty()) throw BodyIsNotEnough{access.function};
+  }
+  if (!result.hidden.empty()) {
+    fail(
+        "{}: a tensor used here was filled behind PyTorch's back, by an extension or through "
+        "NumPy, "
+        "and a trace does not see that. Wrap the function that fills it: "
+        "`function = symport.opaque(function)`. It then becomes one custom node.",
+        to_string(result.hidden.front().location));
+  }
+  if (!result.raised) remove_mutation(result.model->graph());
+  return result;
+}
+
+std::optional<Trace> Workbench::try_trace(const Probe& probe, const Forced& forced) {
+  try {
+    Trace result = trace(probe, forced);
+    if (!result.raised) return result;
+  } catch (const ProgramError&) {
+    // These inputs are outside what the model takes, which is an answer too.
+  }
+  return std::nullopt;
+}
+
+AtenTensors Workbench::run_eager(const Probe& probe) {
+  program.checkpoint();
+  AtenTensors inputs;
+  for (const at::Tensor& input : probes.inputs(probe)) inputs.push_back(input.detach().clone());
+  return program.run(inputs, probe.seed);
+}
+
+Lowered Workbench::lower(Path& path) {
+  LoweringHooks hooks = extensions_.hooks;
+  hooks.observed_types = [&](const Call& call, DimTable& dims) {
+    return observe_result_types(*this, path, call, dims);
+  };
+  return symport::lower(*path.trace.model, options, *extensions_.registry, hooks);
+}
+
+Compiled Workbench::settle(Lowered lowered, const Trace& trace) const {
+  Compiled compiled;
+  compiled.result_count = trace.results.size();
+  compiled.initial_state = settle_state(lowered, trace, options.state_as_io);
+  compiled.model = std::move(lowered.model);
+  erase_dead_nodes(compiled.model->graph());
+  compiled.coarsest_float = coarsest_float(*compiled.model);
+  return compiled;
+}
+
+Compiled Workbench::compile(Lowered lowered, const Trace& trace) const {
+  const bool has_checks = lowered.has_checks;
+  Compiled compiled = settle(std::move(lowered), trace);
+  Model& model = *compiled.model;
+  if (options.optimize) optimize(model, options.opset, options.fold_weights);
+  if (has_checks) tie_checks(model);
+  legalize(model, options.opset);
+  if (compiled.coarsest_float == DType::Float64 &&
+      model.metadata.contains("symport.reduced_precision")) {
+    compiled.coarsest_float = DType::Float32;
+  }
+  return compiled;
+}
+
+AtenTensors Workbench::interpret(const Compiled& compiled, AtenTensors inputs,
+                                 const Observer& observer) const {
+  program.checkpoint();
+  inputs.insert(inputs.end(), compiled.initial_state.begin(), compiled.initial_state.end());
+  AtenTensors outputs = symport::interpret(compiled.model->graph(), as_stored(inputs), observer);
+  outputs.resize(compiled.result_count);
+  return outputs;
+}
+
+void Workbench::refuse(const Trace& trace, const Node& node, const std::string& reason) {
+  if (const std::string function = trace.function_of(node); !function.empty()) {
+    throw BodyIsNotEnough{function};
+  }
+  if (!node.origin) fail("{}", reason);
+  fail("{}: {}", to_string(node.origin->location), reason);
+}
+
+}  // namespace symport
