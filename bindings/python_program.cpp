@@ -1,5 +1,7 @@
 #include "bindings/python_program.h"
 
+#include <array>
+
 #include "exporter/capture/recorder.h"
 #include "ir/hash.h"
 
@@ -59,25 +61,31 @@ PythonProgram::Code& PythonProgram::code_of(PyFrameObject* frame) {
   const auto file = code.attr("co_filename").attr("encode")("utf-8", "replace").cast<std::string>();
   const bool is_ours = file.starts_with(own_folder_);
   const bool is_users = !is_ours && !file.starts_with(torch_folder_);
-  const uint64_t identity =
-      mix_hash(std::hash<std::string>()(file), code.attr("co_firstlineno").cast<size_t>());
-  return codes_.emplace(code.ptr(), Code{code, file, is_users, is_ours, identity}).first->second;
+  return codes_.emplace(code.ptr(), Code{code, file, is_users, is_ours}).first->second;
+}
+
+// By its columns: the offset at which a call runs changes once the interpreter specializes it.
+const PythonProgram::Place& PythonProgram::place_of(Code& code, PyFrameObject* frame) {
+  const auto [entry, is_new] = code.places.try_emplace(PyFrame_GetLasti(frame));
+  if (!is_new) return entry->second;
+  std::array<int, 4> span{};
+  auto& [line, column, last_line, last_column] = span;
+  PyCode_Addr2Location(reinterpret_cast<PyCodeObject*>(code.object.ptr()), entry->first, &line, &column, &last_line, &last_column);
+  uint64_t identity = std::hash<std::string>()(code.file);
+  for (const int number : span) identity = mix_hash(identity * 1000003, number);
+  return entry->second = {{code.file, line}, identity};
 }
 
 Site PythonProgram::site() {
   const py::gil_scoped_acquire gil;
   Site site{&nowhere_};
-  for (PyFrameObject* frame = PyEval_GetFrame(); frame && frame != caller_;
-       frame = caller_of(frame)) {
+  for (PyFrameObject* frame = PyEval_GetFrame(); frame && frame != caller_; frame = caller_of(frame)) {
     Code& code = code_of(frame);
     if (code.is_ours) continue;
-    const int instruction = PyFrame_GetLasti(frame);
-    site.instruction = mix_hash(site.instruction, mix_hash(code.identity, instruction));
-    if (!code.is_users && site.location != &nowhere_) continue;
+    const Place& place = place_of(code, frame);
+    site.instruction = mix_hash(site.instruction, place.identity);
     // A model made of PyTorch's own modules has no line of the user's, so theirs stands in.
-    Location& location = code.lines[instruction];
-    if (location.file.empty()) location = {code.file, PyFrame_GetLineNumber(frame)};
-    site.location = &location;
+    if (code.is_users || site.location == &nowhere_) site.location = &place.location;
     if (code.is_users) {
       site.frame = reinterpret_cast<uintptr_t>(frame);
       break;

@@ -20,16 +20,20 @@ class PythonProgram final : public Program {
   void checkpoint() override;
 
  private:
+  struct Place {
+    Location location;
+    uint64_t identity;
+  };
   struct Code {
     py::object object;  // keeps its address from being used again
     std::string file;
     bool is_users;
     bool is_ours;
-    uint64_t identity;
-    std::map<int, Location> lines = {};
+    std::map<int, Place> places = {};  // by bytecode offset
   };
 
   Code& code_of(PyFrameObject* frame);
+  static const Place& place_of(Code& code, PyFrameObject* frame);
 
   py::object program_;
   std::vector<NamedTensor> weights_;

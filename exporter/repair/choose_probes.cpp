@@ -35,9 +35,18 @@ void Resolver::probe_everything() {
     if (guard.follows == Guard::Follows::Sizes && verdict(guard) == Verdict::Open)
       probe_guard(guard);
   }
+  confirm_conditions();
   // A kernel of the user's may not survive an empty tensor.
   if (path_.trace.has_functions) return;
   for (const std::string& axis : bench_.probes.free_axes()) probe_empty(axis);
+}
+
+// A number that is fixed in a branch's condition changes no result on this side of the branch.
+void Resolver::confirm_conditions() {
+  const auto is_decisive = [&](const Guard& guard) { return guard.node->attributes.has(kDecisive); };
+  const auto is_number = [&](const Guard& guard) { return guard.is(Escape::Kind::Number) && !repaired_.contains(guard.escape); };
+  if (std::ranges::none_of(guards(), is_decisive) || std::ranges::none_of(guards(), is_number)) return;
+  repair_if_different(observe(Probe::Values::Scaled));
 }
 
 bool Resolver::probe_until_passed(const std::vector<AxisSizes>& candidates) {

@@ -75,18 +75,26 @@ void Resolver::settle_by_forcing(const Guard& guard, bool may_split) {
   }
 }
 
+std::optional<Trace> Resolver::vary(const std::vector<const Guard*>& numbers, int step) {
+  Forced forced = pinned();
+  for (const Guard* guard : numbers) {
+    const auto first = std::ranges::find(numbers, guard->value, &Guard::value);
+    forced[guard->escape->ordinal] = varied(*guard->escape, first - numbers.begin(), step);
+  }
+  if (std::optional<Trace> other = bench_.try_trace(path_.probe, forced)) return other;
+  // The model may test the number against the tensor that it came from, and must not notice.
+  for (const Escape& escape : path_.trace.escapes) {
+    if (escape.kind == Kind::Branch) forced[escape.ordinal] = escape.number;
+  }
+  return bench_.try_trace(path_.probe, forced);
+}
+
 void Resolver::settle_numbers(const std::vector<const Guard*>& numbers) {
   std::vector<Trace> others;
   bool has_effect = false;
   for (int step = 1; step <= kVariations; ++step) {
     for (const int signed_step : {step, -step}) {
-      Forced forced = pinned();
-      for (const Guard* guard : numbers) {
-        const auto first = std::ranges::find(numbers, guard->value, &Guard::value);
-        forced[guard->escape->ordinal] =
-            varied(*guard->escape, first - numbers.begin(), signed_step);
-      }
-      std::optional<Trace> other = bench_.try_trace(path_.probe, forced);
+      std::optional<Trace> other = vary(numbers, signed_step);
       if (!other) continue;
       const Difference difference = compare(*other);
       if (difference.structure && numbers.size() == 1)
@@ -142,9 +150,7 @@ void Resolver::settle_arrays(const std::vector<const Guard*>& arrays) {
         });
     decide(*guard, has_varied ? Verdict::Harmless : Verdict::Check);
   }
-  if (std::ranges::any_of(others, [&](const Trace& other) { return !compare(other).empty(); })) {
-    repair_from(std::move(others));
-  }
+  repair_if_different(std::move(others));
 }
 
 }  // namespace symport

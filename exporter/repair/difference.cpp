@@ -1,5 +1,6 @@
 #include "exporter/repair/difference.h"
 
+#include <algorithm>
 #include <set>
 
 #include "passes/aten/vocabulary.h"
@@ -22,8 +23,12 @@ bool is_same_kind(const Node& a, const Node& b) {
 // Pairs values from the outputs back, so that what is only printed or logged does not count.
 class Pairing {
  public:
-  Difference run(Graph& first, const Graph& second) && {
-    pair_graphs(first, second);
+  Difference run(const Trace& first, const Trace& second) && {
+    pair_graphs(first.model->graph(), second.model->graph());
+    for (const Escape& escape : first.escapes) {
+      const Escape* twin = escape.node->attributes.has(kDecisive) ? counterpart(first, escape, second) : nullptr;
+      if (twin) pending_.push_back({escape.node, 0, twin->node->input(0)});
+    }
     while (!pending_.empty()) {
       const Difference::Constant next = pending_.back();
       pending_.pop_back();
@@ -113,8 +118,17 @@ std::optional<Tensor> literal_of(Value value) {
                                {*integer});
 }
 
-Difference compare_traces(Graph& first, const Graph& second) {
-  return Pairing().run(first, second);
+Difference compare_traces(const Trace& first, const Trace& second) { return Pairing().run(first, second); }
+
+const Escape* counterpart(const Trace& from, const Escape& escape, const Trace& in) {
+  const auto is_there = [&](const Escape& other) {
+    return other.site.instruction == escape.site.instruction && other.kind == escape.kind;
+  };
+  auto visits = std::count_if(from.escapes.data(), &escape, is_there);
+  for (const Escape& other : in.escapes) {
+    if (is_there(other) && visits-- == 0) return &other;
+  }
+  return nullptr;
 }
 
 }  // namespace symport

@@ -2,12 +2,15 @@
 
 #include <unordered_map>
 
-#include "ir/graph.h"
+#include "exporter/capture/trace.h"
 
 namespace symport {
 
 // On the nodes that a repair adds. What they compute matches any constant.
 inline constexpr const char* kRepair = "repair";
+
+// On an escape that an If or a check tests, so that its condition matters as an output does.
+inline constexpr const char* kDecisive = "decisive";
 
 // How two traces of one program differ in what their outputs depend on.
 struct Difference {
@@ -28,7 +31,10 @@ struct Difference {
   bool empty() const { return !structure && constants.empty(); }
 };
 
-Difference compare_traces(Graph& first, const Graph& second);
+Difference compare_traces(const Trace& first, const Trace& second);
+
+// The escape of another run that is the same visit to the same instruction; null if it has none.
+const Escape* counterpart(const Trace& from, const Escape& escape, const Trace& in);
 
 // The value of a constant node or a constant tensor; nothing for any other value.
 std::optional<Tensor> literal_of(Value value);

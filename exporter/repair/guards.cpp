@@ -158,15 +158,4 @@ std::optional<Tensor> Guards::evaluate(Value value, int depth) {
              outputs ? std::optional(outputs->at(value.output_index())) : std::nullopt;
 }
 
-const Escape* counterpart(const Trace& from, const Escape& escape, const Trace& in) {
-  const auto is_there = [&](const Escape& other) {
-    return other.site.instruction == escape.site.instruction && other.kind == escape.kind;
-  };
-  auto visits = std::count_if(from.escapes.data(), &escape, is_there);
-  for (const Escape& other : in.escapes) {
-    if (is_there(other) && visits-- == 0) return &other;
-  }
-  return nullptr;
-}
-
 }  // namespace symport

@@ -43,7 +43,6 @@ class Guards {
 // Whether the trace has any escape or assumption that may change, at a fraction of Guards' cost.
 bool has_guards(const Trace& trace, const Lowered& lowered);
 
-// The escape of another run that is the same visit to the same instruction; null if it has none.
-const Escape* counterpart(const Trace& from, const Escape& escape, const Trace& in);
+
 
 }  // namespace symport

@@ -22,6 +22,11 @@ Resolver::Verdict Resolver::verdict(const Guard& guard) const {
   return found == verdicts_.end() ? Verdict::Open : found->second;
 }
 
+void Resolver::decide(const Guard& guard, Verdict verdict) {
+  verdicts_[key_of(guard)] = verdict;
+  if (guard.is(Escape::Kind::Branch) && bounds_path(guard)) guard.node->attributes.set({kDecisive, true});
+}
+
 const std::vector<Guard>& Resolver::guards() const {
   static const std::vector<Guard> none;
   return guards_ ? guards_->all() : none;
@@ -280,6 +285,11 @@ void Resolver::refuse_structure(const Probe& probe, const Trace& other,
 void Resolver::repair_from(std::vector<Trace> others) {
   repaired_.merge(repair_constants(path_.trace, others, bench_.report.repairs));
   throw Repaired{};
+}
+
+void Resolver::repair_if_different(std::vector<Trace> others) {
+  const auto differs = [&](const Trace& other) { return !compare(other).empty(); };
+  if (std::ranges::any_of(others, differs)) repair_from(std::move(others));
 }
 
 void Resolver::explain_by_operators(const Probe& probe, const AtenTensors& wanted,

@@ -47,7 +47,7 @@ class Resolver {
 
   static Key key_of(const Guard& guard) { return {guard.node, guard.escape ? "" : guard.text}; }
   Verdict verdict(const Guard& guard) const;
-  void decide(const Guard& guard, Verdict verdict) { verdicts_[key_of(guard)] = verdict; }
+  void decide(const Guard& guard, Verdict verdict);
   bool bounds_path(const Guard& guard) const { return verdict(guard) >= Verdict::Given; }
   const std::vector<Guard>& guards() const;
   void rebuild();
@@ -66,11 +66,13 @@ class Resolver {
                                      const Difference& difference);
   [[noreturn]] void refuse_loop(const Node& node, const std::string& follows) const;
   [[noreturn]] void repair_from(std::vector<Trace> others);
+  void repair_if_different(std::vector<Trace> others);
   void split(const Guard& guard, Path other);
   Forced pinned() const;
 
   void probe_everything();
   void probe_other_sizes();
+  void confirm_conditions();
   void probe_empty(const std::string& axis);
   void probe_guard(const Guard& guard);
   bool probe_until_passed(const std::vector<AxisSizes>& candidates);
@@ -81,11 +83,12 @@ class Resolver {
   void settle_data_guards();
   void settle_by_forcing(const Guard& guard, bool may_split);
   void settle_numbers(const std::vector<const Guard*>& numbers);
+  std::optional<Trace> vary(const std::vector<const Guard*>& numbers, int step);
   void look_for_threshold(const Guard& guard);
   void settle_arrays(const std::vector<const Guard*>& arrays);
 
   Difference compare(const Trace& other) const {
-    return compare_traces(path_.trace.model->graph(), other.model->graph());
+    return compare_traces(path_.trace, other);
   }
 
   Workbench& bench_;

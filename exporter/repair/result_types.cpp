@@ -66,7 +66,7 @@ class Observations {
     const Value first = aten::traced_results(node).front();
     runs_.push_back({dims.example(), {}});
     for (const auto& [probe, trace] : *path.samples) {
-      Difference difference = compare_traces(path.trace.model->graph(), trace.model->graph());
+      Difference difference = compare_traces(path.trace, trace);
       if (!difference.counterparts.contains(first)) continue;
       Sizes sizes;
       for (const auto& [name, size] : probe.sizes) sizes[dims.named(name).symbol()->id] = size;

@@ -34,7 +34,7 @@ class Locator {
       : bench_(bench),
         graph_(path.trace.model->graph()),
         eager_(bench.trace(probe, forced, true)),
-        counterparts_(compare_traces(graph_, eager_.model->graph()).counterparts) {
+        counterparts_(compare_traces(path.trace, eager_).counterparts) {
     Lowered lowered = bench.lower(path);
     for (const Node* node = graph_.first(); node; node = node->next()) {
       for (const Value output : node->outputs()) {
