@@ -21,7 +21,7 @@ Symbolic with_options(FormulaWithOptions formula) {
   };
 }
 
-Expr relu(Expr x) { return is_floating(x.dtype()) ? x.apply("Relu") : maximum(x, 0); }
+Expr relu(Expr x) { return is_unsigned(x.dtype()) ? x : x.apply("Relu"); }
 
 Expr leaky(Expr x, double slope) {
   return is_double(x) ? where(x > 0, x, x * slope) : x.apply("LeakyRelu", {{"alpha", slope}});

@@ -3,8 +3,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "symbolics/aten/math/iteration.h"
-
 namespace symport::math {
 namespace {
 
@@ -28,35 +26,11 @@ Expr logarithm(Expr x, double base) {
   return where(pow(base, whole) == x, whole, estimate);
 }
 
-Expr constant_power(Expr base, int64_t exponent) {
-  if (exponent == 0) return base.filled(1);
-  if (exponent == 1) return base;
-  const Expr half = constant_power(base * base, exponent / 2);
-  return exponent % 2 == 0 ? half : half * base;
-}
-
-// By squaring, since runtimes take Pow through float64 and lose the low bits.
-Expr integer_power(Expr base, Expr exponent) {
-  if (exponent.rank() == 0 && exponent.constant() >= 0) {
-    return constant_power(base, exponent.value().constant()->integers().front());
-  }
-  const auto pending = [](const State& state) { return state[2] > 0; };
-  const auto advance = [](const State& state) -> State {
-    const Expr& square = state[1];
-    const Expr& bits = state[2];
-    return {where(is_odd(bits), state[0] * square, state[0]), square * square, bits / 2};
-  };
-  const Expr result = repeat_while({base.like(1), base, abs(exponent)}, pending, advance)[0];
-  return where(exponent < 0 && abs(base) != 1, 0, result);
-}
-
 }  // namespace
 
 Expr sign(Expr x) {
   if (is_floating(x.dtype())) return where(is_nan(x), 0, x.apply("Sign"));
-  if (x.dtype() == DType::Bool) return x;
-  // ONNX Runtime's Sign of an int64 has the fault of its Max.
-  return (x > 0).to(x.dtype()) - (x < 0).to(x.dtype());
+  return x.dtype() == DType::Bool ? x : x.apply("Sign");
 }
 
 Expr truncated_divide(Expr a, Expr b) { return is_floating(a.dtype()) ? trunc(a / b) : a / b; }
@@ -75,10 +49,7 @@ Expr floor_divide(Expr a, Expr b) {
   return b.constant() > 0 ? quotient : where(b == 0, a / b, quotient);
 }
 
-Expr fmod(Expr a, Expr b) {
-  // For integers too, ONNX Runtime takes fmod through float64.
-  return is_floating(a.dtype()) ? apply("Mod", a, b, {{"fmod", 1}}) : a - a / b * b;
-}
+Expr fmod(Expr a, Expr b) { return apply("Mod", a, b, {{"fmod", 1}}); }
 
 Expr remainder(Expr a, Expr b) {
   if (!is_floating(a.dtype())) return apply("Mod", a, b);
@@ -89,10 +60,8 @@ Expr remainder(Expr a, Expr b) {
 Expr power(Expr base, Expr exponent) {
   if (is_floating(base.dtype())) return pow(base, exponent);
   if (base.dtype() == DType::Bool) return base || !exponent;
-  return integer_power(base.widened(), exponent.widened()).to(base.dtype());
+  return pow(base.widened(), exponent.widened()).to(base.dtype());
 }
-
-Expr is_odd(Expr x) { return remainder(x, x.like(2)) == 1; }
 
 Expr sign_bit(Expr x) { return is_floating(x.dtype()) ? x + 1 / x < 0 : x.widened() < 0; }
 
@@ -128,8 +97,6 @@ Expr log_add_exp(Expr a, Expr b) {
   // Equal infinities have no difference.
   return maximum(a, b) + log1p(exp(where(a == b, 0, -abs(a - b))));
 }
-
-Expr cos(Expr x) { return sin(x + pi / 2); }
 
 // In two steps, since the power alone may overflow where the result does not.
 Expr ldexp(Expr x, Expr exponent) {

@@ -14,7 +14,6 @@ Expr floor_divide(Expr a, Expr b);
 Expr fmod(Expr a, Expr b);       // with the sign of a
 Expr remainder(Expr a, Expr b);  // with the sign of b
 Expr power(Expr base, Expr exponent);
-Expr is_odd(Expr x);
 Expr sign_bit(Expr x);  // true for -0.0; the sign of a NaN cannot be read
 
 // For floating types.
@@ -27,8 +26,6 @@ Expr log1p(Expr x);
 Expr expm1(Expr x);
 Expr softplus(Expr x);
 Expr log_add_exp(Expr a, Expr b);
-// Through Sin, which unlike Cos has a float64 kernel in ONNX Runtime.
-Expr cos(Expr x);
 Expr ldexp(Expr x, Expr exponent);
 Expr atan2(Expr y, Expr x);
 Expr lerp(Expr start, Expr end, Expr weight);

@@ -5,9 +5,6 @@ namespace {
 
 Expr extreme(bool greatest, Expr a, Expr b) {
   if (a.dtype() == DType::Bool) return greatest ? a || b : a && b;
-  // ONNX Runtime's Max and Min take the lower half of an int64 as signed, and so put 2^31 below 1.
-  const bool are_sizes = a.value().as_dims() && b.value().as_dims();
-  if (a.dtype() == DType::Int64 && !are_sizes) return where(greatest ? a < b : a > b, b, a);
   return apply(greatest ? "Max" : "Min", a, b);
 }
 
@@ -76,7 +73,6 @@ Expr maximum(const Side& a, const Side& b) { return extreme(true, a.beside(b), b
 Expr minimum(const Side& a, const Side& b) { return extreme(false, a.beside(b), b.beside(a)); }
 
 Expr clamp(Expr x, double low, double high) {
-  if (!is_floating(x.dtype())) return minimum(maximum(x, low), high);
   return x.with(x.builder().op("Clip", {x, x.like(low), x.like(high)}));
 }
 

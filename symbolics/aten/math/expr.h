@@ -116,6 +116,7 @@ inline Expr exp(Expr x) { return x.apply("Exp"); }
 inline Expr log(Expr x) { return x.apply("Log"); }
 inline Expr sqrt(Expr x) { return x.apply("Sqrt"); }
 inline Expr sin(Expr x) { return x.apply("Sin"); }
+inline Expr cos(Expr x) { return x.apply("Cos"); }
 inline Expr tanh(Expr x) { return x.apply("Tanh"); }
 inline Expr sigmoid(Expr x) { return x.apply("Sigmoid"); }
 inline Expr floor(Expr x) { return x.apply("Floor"); }

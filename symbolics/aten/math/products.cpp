@@ -133,9 +133,6 @@ Operand cross(Builder& g, const Call& call) {
 }  // namespace
 
 Expr matmul(Expr a, Expr b) {
-  // ONNX Runtime refuses to multiply a vector with a matrix that has no rows.
-  if (b.rank() == 1 && a.rank() > 1) return matmul(a, b.unsqueeze({1})).squeeze({a.rank() - 1});
-  if (a.rank() == 1 && b.rank() > 1) return matmul(a.unsqueeze({0}), b).squeeze({b.rank() - 2});
   if (is_floating(a.dtype())) return apply("MatMul", a, b);
   return apply("MatMul", a.widened(), b.widened()).to(a.dtype());
 }

@@ -11,17 +11,7 @@ bool is_often_zero(const Dim& size) {
   return size == 0 || size.any_symbol([](const Symbol& symbol) { return !symbol.from_input; });
 }
 
-// ONNX Runtime's ReduceMax and ReduceMin misorder int64 values beyond 2^31. ArgMax does not.
-Expr extreme_by_position(Extreme which, Expr x, const Reduction& over) {
-  if (!over.keep_dims && std::ssize(over.axes) == x.rank()) {
-    const Expr flat = x.flatten();
-    return flat.take(0, arg_extreme(which, flat, 0, false));
-  }
-  for (const int64_t axis : over.axes) x = x.take_along(axis, arg_extreme(which, x, axis, true));
-  return over.keep_dims ? x : x.squeeze(over.axes);
-}
-
-Expr flags_at_most(Expr x, const Reduction& over) {
+Expr greatest_flag(Expr x, const Reduction& over) {
   return over.apply("ReduceMax", x.to(DType::Bool).to(DType::Int32));
 }
 
@@ -53,8 +43,8 @@ Expr mean(Expr x, const Reduction& over) {
   return (total / total.like_size(over.count(x))).to(x.dtype());
 }
 
-Expr any(Expr x, const Reduction& over) { return flags_at_most(x, over) > 0; }
-Expr all(Expr x, const Reduction& over) { return flags_at_most(!x.to(DType::Bool), over) < 1; }
+Expr any(Expr x, const Reduction& over) { return greatest_flag(x, over) > 0; }
+Expr all(Expr x, const Reduction& over) { return greatest_flag(!x.to(DType::Bool), over) < 1; }
 
 Expr count_nonzero(Expr x, const Reduction& over) {
   return sum(x.to(DType::Bool).to(DType::Int64), over);
@@ -62,7 +52,6 @@ Expr count_nonzero(Expr x, const Reduction& over) {
 
 Expr extreme(Extreme which, Expr x, const Reduction& over) {
   if (over.axes.empty()) return x;
-  if (x.dtype() == DType::Int64) return extreme_by_position(which, x, over);
   const Expr found = over.apply(which == Extreme::Greatest ? "ReduceMax" : "ReduceMin", x);
   // These skip most NaNs in ONNX Runtime. Clipping to zero leaves nothing else.
   return is_floating(x.dtype()) ? found + sum(clamp(x, 0, 0), over) : found;

@@ -19,7 +19,7 @@ Symbolic bounded(std::string low, std::string high) {
     const DType dtype = low == "min" ? call.promoted({"self", low, high}) : call.promoted({"self"});
     const auto argument = [&](std::string_view name) { return Expr(g, call.tensor(name, dtype)); };
     Expr x = argument("self");
-    if (is_floating(dtype) && call.has(low) && call.has(high) && suits_clip(call[low]) &&
+    if (dtype != DType::Bool && call.has(low) && call.has(high) && suits_clip(call[low]) &&
         suits_clip(call[high])) {
       return g.op("Clip", {x, argument(low), argument(high)});
     }
