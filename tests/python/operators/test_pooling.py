@@ -1,0 +1,48 @@
+import torch
+import torch.nn.functional as F
+from support import floats, ints, row, table, uniform
+
+IMAGE = floats("n", 2, "h", "w")
+TIES = ints("n", 2, "h", "w", high=3).map(torch.Tensor.float)
+VOLUME = floats("n", 2, "t", "h", "w")
+
+
+def unpooled(x):
+    return F.max_unpool2d(*F.max_pool2d(x, 2, return_indices=True), 2, output_size=x.shape[2:])
+
+
+def fractional(pool, *sizes):
+    return lambda x, samples: pool(x, 2, sizes, return_indices=True, _random_samples=samples)
+
+
+test_max_pool = table(
+    row("plain", lambda x: F.max_pool2d(x, 3, 2, 1), IMAGE),
+    row("last_window_dropped", lambda x: F.max_pool2d(x, 2, 3, 1, ceil_mode=True), IMAGE),
+    row("indices", lambda x: F.max_pool2d(x, 3, 2, 1, 1, True, True), TIES),
+    row("dilated_ceil", lambda x: F.max_pool2d(x, 2, 3, 1, 3, True, True), TIES),
+    row("unbatched", lambda x: F.max_pool1d(x, 2, return_indices=True), floats(3, "h")),
+    row("volume", lambda x: F.max_pool3d(x, 2, ceil_mode=True, return_indices=True), VOLUME),
+    row("integers", lambda x: F.max_pool2d(x, 3, 2, 1), ints("n", 2, "h", "w", low=-20, high=0)),
+    row("unpool", unpooled, IMAGE),
+    row("fractional", fractional(F.fractional_max_pool2d, 4, 3), IMAGE, uniform("n", 2, 2)),
+    row("fractional3d", fractional(F.fractional_max_pool3d, 1, 4, 3), VOLUME, uniform("n", 2, 3)),
+)
+
+test_avg_pool = table(
+    row("padding_counts", lambda x: F.avg_pool2d(x, 3, 2, 1), IMAGE),
+    row("ceil", lambda x: F.avg_pool2d(x, 4, 3, 1, True), IMAGE),
+    row("ceil_without_padding", lambda x: F.avg_pool2d(x, 4, 3, 1, True, False), IMAGE),
+    row("divisor", lambda x: F.avg_pool3d(x, 3, 2, 1, True, divisor_override=5), VOLUME),
+    row("integers", lambda x: F.avg_pool2d(x, 3, 2, 1, True), ints("n", 2, "h", "w", low=-9)),
+    row("lp", lambda x: F.lp_pool1d(x, 2, 3), floats("n", 2, "h")),
+)
+
+test_adaptive_pool = table(
+    row("global", lambda x: F.adaptive_avg_pool2d(x, 1), IMAGE),
+    row("even", lambda x: F.adaptive_avg_pool2d(x, (2, 3)), floats("n", 2, 4, 9)),
+    row("uneven", lambda x: F.adaptive_avg_pool3d(x, (None, 3, 12)), VOLUME),
+    row("uneven_static", lambda x: F.adaptive_avg_pool2d(x, (4, 6)), floats(2, 10, 4)),
+    row("dynamic_target", lambda x: F.adaptive_avg_pool1d(x, x.size(0) + 1), floats("n", 2, "h")),
+    row("max", lambda x: F.adaptive_max_pool2d(x, (3, 5), True), TIES),
+    row("global_max", lambda x: F.adaptive_max_pool2d(x, 1, True), TIES),
+)

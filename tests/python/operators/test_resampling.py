@@ -1,0 +1,67 @@
+from functools import partial
+
+import pytest
+import torch
+import torch.nn.functional as F
+from support import check, floats, op_types, row, table, uniform
+
+IMAGE = floats("n", 2, "h", "w")
+VOLUME = floats("n", 2, "t", "h", "w")
+GRID = uniform("n", 3, "t", 2, low=-2.5, high=2.5)
+
+
+def resize(name, x=IMAGE, **how):
+    return row(name, partial(F.interpolate, **how), x)
+
+
+def sample(mode, padding_mode, align_corners):
+    how = {"mode": mode, "padding_mode": padding_mode, "align_corners": align_corners}
+    name = f"{mode}_{padding_mode}_{align_corners}"
+    return row(name, partial(F.grid_sample, **how), IMAGE, GRID, opsets=(16, 23))
+
+
+test_resize = table(
+    resize("nearest_by_factor", scale_factor=(3, 2)),
+    resize("nearest_by_fraction", scale_factor=0.7),
+    resize("nearest_exact", size=(5, 17), mode="nearest-exact"),
+    resize("linear", floats("n", 2, "h"), size=1, mode="linear"),
+    resize("bilinear_by_factor", scale_factor=(0.5, 1.5), mode="bilinear"),
+    resize("bilinear_by_fraction", scale_factor=(1.1, 0.6), mode="bilinear"),
+    resize("aligned", scale_factor=1.7, mode="bilinear", align_corners=True),
+    resize("trilinear", VOLUME, size=(3, 9, 4), mode="trilinear"),
+    resize("bicubic", size=(9, 4), mode="bicubic"),
+    resize("bicubic_by_fraction", scale_factor=1.3, mode="bicubic"),
+    resize("antialiased", size=(3, 14), mode="bilinear", antialias=True),
+    resize("antialiased_cubic", scale_factor=0.45, mode="bicubic", antialias=True),
+    resize("lanczos", size=(4, 9), mode="lanczos", antialias=True),
+    resize("area", size=(3, 4), mode="area"),
+    row(
+        "to_a_size",
+        lambda x, y: F.interpolate(x, y.shape, mode="bilinear"),
+        IMAGE,
+        floats("w", "t"),
+    ),
+)
+
+test_grid_sample = table(
+    sample("bilinear", "zeros", False),
+    sample("bilinear", "reflection", True),
+    sample("nearest", "border", False),
+    sample("bicubic", "zeros", True),
+    sample("bicubic", "border", False),
+    sample("bicubic", "reflection", False),
+    sample("bicubic", "reflection", True),
+    row("affine", lambda a, x: F.affine_grid(a, x.shape, False), floats("n", 2, 3), IMAGE),
+    row("affine_aligned", lambda a, x: F.affine_grid(a, x.shape, True), floats("n", 3, 4), VOLUME),
+)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "nearest-exact"])
+def test_nearest_picks_the_same_pixel_at_every_size(mode):
+    sizes = [{"h": h, "w": w} for h in range(2, 50, 3) for w in range(3, 90, 4)]
+    fit = lambda x, y: F.interpolate(x, y.shape, mode=mode)  # noqa: E731
+    check(fit, floats(1, 1, "h"), floats("w"), sizes=sizes, tolerance=0)
+
+
+def test_doubling_is_one_node():
+    assert op_types(check(torch.nn.Upsample(scale_factor=2), IMAGE)) == ["Resize"]
