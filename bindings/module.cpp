@@ -1,6 +1,7 @@
 #include <filesystem>
 
 #include "bindings/bindings.h"
+#include "kernels/vision/operators.h"
 
 namespace symport {
 namespace {
@@ -51,6 +52,7 @@ void run_users_code(const std::function<void()>& code) {
 PYBIND11_MODULE(_C, module) {
   module.doc() = "The native part of symport. Nothing here is public.";
   pybind11::register_local_exception_translator(symport::translate);
+  symport::register_vision_operators();
   symport::bind_recorder(module);
   symport::bind_export(module);
 }

@@ -11,8 +11,7 @@ import pytest
 import torch
 from google.protobuf import json_format
 from onnx import helper, numpy_helper
-from symport._host import runtime_library
-from symport._session import session
+from symport import runtime_library, session
 
 X = np.array([[1, -3], [0.5, 2]], np.float32)
 FLOAT, INT64 = onnx.TensorProto.FLOAT, onnx.TensorProto.INT64
