@@ -10,5 +10,7 @@ void register_tensor(Registry& registry);
 void register_nn(Registry& registry);
 void register_vision(Registry& registry);
 void register_linalg(Registry& registry);  // after register_math, whose norms it extends
+// Extends the real symbolics, and so comes after them.
+void register_complex(Registry& registry);
 
 }  // namespace symport

@@ -36,6 +36,7 @@ const Registry& builtin_registry() {
     register_nn(registry);
     register_vision(registry);
     register_linalg(registry);
+    register_complex(registry);
     return registry;
   }();
   return builtins;

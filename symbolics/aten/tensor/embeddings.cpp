@@ -34,10 +34,11 @@ Operand embedding_renorm(Builder& g, const Call& call) {
   return scatter_slices(g, table, 0, index, limited);
 }
 
-// How often each of 0, ..., count - 1 occurs.
+// How often each of 0, ..., count - 1 occurs along the last axis.
 Value occurrences(Builder& g, Value index, const Dim& count) {
-  return scatter_elements(g, filled(g, {count}, g.integer(0)), 0, index,
-                          filled(g, index.shape(), g.integer(1)), {Combine::Sum});
+  const int64_t last = index.rank() - 1;
+  return scatter_elements(g, full(g, with_size(index.shape(), last, count), 0, DType::Int64), last,
+                          index, full(g, index.shape(), 1, DType::Int64), {Combine::Sum});
 }
 
 Operand embedding_backward(Builder& g, const Call& call) {
@@ -60,8 +61,10 @@ Operand embedding_backward(Builder& g, const Call& call) {
 
 // For each of `count` places, the number of the last start that is at or before it.
 Value bag_numbers(Builder& g, Value starts, const Dim& count) {
-  const Value marks = crop(g, occurrences(g, starts, count + 1), {count});
-  return g.op("Sub", {g.op("CumSum", {marks, g.integer(0)}), g.integer(1)});
+  const int64_t last = starts.rank() - 1;
+  const Value marks =
+      crop(g, occurrences(g, starts, count + 1), with_size(starts.shape(), last, count));
+  return g.op("Sub", {g.op("CumSum", {marks, g.integer(last)}), g.integer(1)});
 }
 
 Operand embedding_bag(Builder& g, const Call& call) {
@@ -90,10 +93,45 @@ Operand embedding_bag(Builder& g, const Call& call) {
   return Operand::list({crop(g, reduced, {bags, table.dim(1)}), {}, {}, {}});
 }
 
+// Where each segment starts, and then where the last one ends.
+Value segment_bounds(Builder& g, const Call& call, int64_t axis) {
+  if (call.has("indices")) unsupported("segments given by 'indices'");
+  if (call.has("offsets")) return call.tensor("offsets", DType::Int64);
+  const Value lengths = call.tensor("lengths", DType::Int64);
+  const Value zeros = full(g, with_size(lengths.shape(), axis, 1), 0, DType::Int64);
+  return g.op("CumSum", {concat(g, {zeros, lengths}, axis), g.integer(axis)});
+}
+
+double neutral_element(Combine combine) {
+  if (combine == Combine::Max) return -HUGE_VAL;
+  if (combine == Combine::Min) return HUGE_VAL;
+  return combine == Combine::Product ? 1 : 0;
+}
+
+Operand segment_reduce(Builder& g, const Call& call) {
+  const Value data = call.tensor("data");
+  const int64_t axis = call.axis("axis", data);
+  const Combine combine = combine_named(call.text("reduce"));
+  const Value bounds = segment_bounds(g, call, axis);
+  const Value segment = align_at(g, bag_numbers(g, bounds, data.dim(axis)), 0, data.rank());
+  const Value initial = call.has("initial") ? call.tensor("initial", data.dtype())
+                                            : scalar_like(g, neutral_element(combine), data);
+  // What lies outside the bounds goes to one more segment, which is dropped.
+  const Value start = filled(g, with_size(data.shape(), axis, bounds.dim(axis)), initial);
+  const Value all = scatter_elements(g, start, axis, expand(g, segment, data.shape()), data,
+                                     {combine == Combine::Mean ? Combine::Sum : combine});
+  const Value reduced = slice(g, all, axis, 0, -1);
+  if (combine != Combine::Mean) return reduced;
+  Value lengths = g.op("Sub", {slice(g, bounds, axis, 1, kToEnd), slice(g, bounds, axis, 0, -1)});
+  if (call.has("initial")) lengths = g.op("Max", {lengths, g.integer(1)});
+  return g.op("Div", {reduced, align_at(g, cast(g, lengths, data.dtype()), 0, data.rank())});
+}
+
 }  // namespace
 
 void register_embeddings(Registry& registry) {
   add_aten(registry, {"embedding"}, embedding);
+  add_aten(registry, {"segment_reduce"}, segment_reduce);
   add_aten(registry, {"embedding_renorm"}, embedding_renorm);
   add_aten(registry, {"embedding_backward", "embedding_dense_backward"}, embedding_backward);
   add_aten(registry, {"embedding_bag", "_embedding_bag", "_embedding_bag_forward_only"},

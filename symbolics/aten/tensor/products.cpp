@@ -44,26 +44,6 @@ Operand combinations(Builder& g, const Call& call) {
   return g.op("Gather", {self, transpose(g, true_places(g, kept), {1, 0})});
 }
 
-Value multiply(Builder& g, Value a, Value b) {
-  return g.op(a.dtype() == DType::Bool ? "And" : "Mul", {a, b});
-}
-
-Operand kron(Builder& g, const Call& call) {
-  const DType dtype = promote_types(dtype_of(call, call["self"]), dtype_of(call, call["other"]));
-  Value a = call.tensor("self", dtype);
-  const Value b = raise_rank(g, call.tensor("other", dtype), a.rank());
-  a = raise_rank(g, a, b.rank());
-  Ints even;
-  Ints odd;
-  Shape shape;
-  for (int64_t axis = 0; axis < a.rank(); ++axis) {
-    even.push_back(2 * axis);
-    odd.push_back(2 * axis + 1);
-    shape.push_back(a.dim(axis) * b.dim(axis));
-  }
-  return regroup(g, multiply(g, unsqueeze(g, a, odd), unsqueeze(g, b, even)), shape);
-}
-
 Operand block_diag(Builder& g, const Call& call) {
   Values blocks = call.tensors("tensors");
   if (blocks.empty()) return full(g, {1, 0}, 0, call.default_float());
@@ -85,23 +65,6 @@ Operand block_diag(Builder& g, const Call& call) {
     block = concat(g, row, 1);
   }
   return concat(g, blocks, 0);
-}
-
-// With no `dim`, torch.cross takes the first axis of size 3.
-int64_t cross_axis(const Call& call, Value self) {
-  if (call.has("dim")) return call.axis("dim", self);
-  for (int64_t axis = 0; axis < self.rank(); ++axis) {
-    if (call.decide_equal(self.dim(axis), 3)) return axis;
-  }
-  fail("no axis of {} has size 3", to_string(self.shape()));
-}
-
-Operand cross(Builder& g, const Call& call) {
-  const Value a = call.tensor("self");
-  const Value b = call.tensor("other", a.dtype());
-  const Attributes along{{"axis", cross_axis(call, a)}};
-  const auto next = [&](Value x) { return g.op("Gather", {x, g.integers({1, 2, 0})}, along); };
-  return next(g.op("Sub", {g.op("Mul", {a, next(b)}), g.op("Mul", {next(a), b})}));
 }
 
 // Integers are multiplied out, since Pow goes through doubles and would round them.
@@ -128,9 +91,7 @@ void register_products(Registry& registry) {
   add_aten(registry, {"meshgrid"}, meshgrid);
   add_aten(registry, {"cartesian_prod"}, cartesian_prod);
   add_aten(registry, {"combinations"}, combinations);
-  add_aten(registry, {"kron"}, kron);
   add_aten(registry, {"block_diag"}, block_diag);
-  add_aten(registry, {"cross", "linalg_cross"}, cross);
   add_aten(registry, {"vander", "linalg_vander"}, vander);
 }
 

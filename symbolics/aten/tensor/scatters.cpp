@@ -8,14 +8,8 @@ namespace {
 
 Update update_of(const Call& call, Combine fallback) {
   if (!call.has("reduce")) return {fallback};
-  const std::string& name = call.text("reduce");
   const bool include_self = !call.has("include_self") || call.flag("include_self");
-  if (name == "sum" || name == "add") return {Combine::Sum, include_self};
-  if (name == "prod" || name == "multiply") return {Combine::Product, include_self};
-  if (name == "amax" || name == "max") return {Combine::Max, include_self};
-  if (name == "amin" || name == "min") return {Combine::Min, include_self};
-  if (name == "mean") return {Combine::Mean, include_self};
-  unsupported("the reduction '{}'", name);
+  return {combine_named(call.text("reduce")), include_self};
 }
 
 Symbolic scatter(Combine fallback) {

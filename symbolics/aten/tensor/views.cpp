@@ -144,21 +144,6 @@ Operand broadcast_tensors(Builder& g, const Call& call) {
   return tensors;
 }
 
-// The inverse of expand, as gradients need it.
-Operand sum_to_size(Builder& g, const Call& call) {
-  if (!call.has("size")) return call["self"];
-  const Shape shape = call.sizes("size");
-  Value self = call.tensor("self");
-  const int64_t leading = self.rank() - std::ssize(shape);
-  Ints axes = all_axes(leading);
-  for (int64_t axis = leading; axis < self.rank(); ++axis) {
-    if (!call.decide_equal(self.dim(axis), shape[axis - leading])) axes.push_back(axis);
-  }
-  if (axes.empty()) return self;
-  if (!is_floating(self.dtype())) self = cast(g, self, DType::Int64);
-  return squeeze(g, reduce(g, "ReduceSum", self, axes, true), all_axes(leading));
-}
-
 }  // namespace
 
 void register_views(Registry& registry) {
@@ -180,7 +165,6 @@ void register_views(Registry& registry) {
   add_aten(registry, {"expand", "expand_copy", "broadcast_to"}, expand_sizes);
   add_aten(registry, {"expand_as"}, expand_as);
   add_aten(registry, {"broadcast_tensors"}, broadcast_tensors);
-  add_aten(registry, {"sum_to_size", "_grad_sum_to_size"}, sum_to_size);
 }
 
 }  // namespace symport::tensor_ops

@@ -67,6 +67,15 @@ struct Scatter {
 
 }  // namespace
 
+Combine combine_named(const std::string& name) {
+  if (name == "sum" || name == "add") return Combine::Sum;
+  if (name == "prod" || name == "multiply") return Combine::Product;
+  if (name == "amax" || name == "max") return Combine::Max;
+  if (name == "amin" || name == "min") return Combine::Min;
+  if (name == "mean") return Combine::Mean;
+  unsupported("the reduction '{}'", name);
+}
+
 Value scatter_elements(Builder& g, Value self, int64_t axis, Value index, Value source,
                        Update update) {
   if (product(index.shape()) == 0) return self;

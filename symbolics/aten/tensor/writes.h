@@ -7,6 +7,9 @@ namespace symport::tensor_ops {
 
 enum class Combine : uint8_t { Replace, Sum, Product, Max, Min, Mean };
 
+// By any of PyTorch's names for it.
+Combine combine_named(const std::string& name);
+
 struct Update {
   Combine combine = Combine::Replace;
   // Whether an element that is written to takes part in its own reduction.
