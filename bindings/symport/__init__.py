@@ -6,8 +6,9 @@ from ._errors import ExportError, ExportWarning, MismatchError, UnsupportedError
 from ._export import export
 from ._functions import opaque
 from ._hook import hook, install, uninstall
+from ._host import runtime_library
 from ._report import Report
-from ._session import runtime_library, session
+from ._session import session
 
 __version__ = "0.1.0"
 __all__ = [

@@ -42,8 +42,8 @@ def cond(
     recorder = active_recorder()
     if not recorder or not isinstance(pred, torch.Tensor):
         return run()
-    bodies = [lambda _, fn=fn: _tensors(fn(*operands)) for fn in (true_fn, false_fn)]
-    return _recorded(lambda results: recorder.record_cond(pred, *bodies, results), run)
+    then, other = (lambda _, fn=fn: _tensors(fn(*operands)) for fn in (true_fn, false_fn))
+    return _recorded(lambda results: recorder.record_cond(pred, then, other, results), run)
 
 
 def while_loop(
@@ -61,11 +61,11 @@ def while_loop(
     recorder = active_recorder()
     if not recorder:
         return run()
-    bodies = [
+    condition, body = (
         lambda flat, fn=fn: _tensors(fn(*with_tensors(initial, flat))) for fn in (cond_fn, body_fn)
-    ]
+    )
     return _recorded(
-        lambda results: recorder.record_while(_tensors(initial), *bodies, results), run
+        lambda results: recorder.record_while(_tensors(initial), condition, body, results), run
     )
 
 

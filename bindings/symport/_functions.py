@@ -92,5 +92,5 @@ def _apply(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def function_patch() -> Patch:
-    # Function.apply calls this one, so a reference to `apply` that was taken earlier comes here too.
+    # Function.apply calls this one, so an earlier reference to `apply` comes here too.
     return _SingleLevelFunction, "apply", classmethod(_apply)

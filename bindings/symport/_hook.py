@@ -32,7 +32,7 @@ _installed: contextlib.ExitStack | None = None
 
 
 def _takes_keywords(model: Any, args: tuple[Any, ...]) -> bool:
-    """Whether the dict that ends `args` holds keyword arguments, as it does for torch.onnx.export."""
+    """Whether the dict that ends `args` holds keyword arguments, as for torch.onnx.export."""
     function = model.forward if isinstance(model, torch.nn.Module) else model
     try:
         inspect.signature(function).bind(*args[:-1], **args[-1])

@@ -18,6 +18,7 @@ from ._patching import Patch
 _local = threading.local()
 _is_tracing = torch._C._is_tracing
 _tracing_state = torch._C._get_tracing_state
+_set_tracing_state = torch._C._set_tracing_state  # type: ignore[attr-defined]
 
 
 def active_recorder() -> "_C.Recorder | None":
@@ -38,11 +39,11 @@ def recording(recorder: "_C.Recorder") -> Iterator[None]:
 def tracing_state(state: Any) -> Iterator[Any]:
     """Pauses recording with None, and resumes it with what the pause yielded."""
     before = _tracing_state()
-    torch._C._set_tracing_state(state)
+    _set_tracing_state(state)
     try:
         yield before
     finally:
-        torch._C._set_tracing_state(before)
+        _set_tracing_state(before)
 
 
 def _while_recording(owner: Any, name: str, method: Callable[..., Any]) -> Patch:

@@ -26,12 +26,9 @@ def verify_in_onnxruntime(
         errors = [_compare(runtime, exported, program, probe, options) for probe in exported.probes]
     found = [error for error in errors if error is not None]
     if not exported.is_repeatable:
-        return [
-            f"the file runs in ONNX Runtime on {len(found)} inputs; its values were not compared there"
-        ]
-    return [
-        f"ONNX Runtime agrees on {len(found)} inputs, to a relative error of {max(found, default=0):.1e}"
-    ]
+        return [f"the file runs in ONNX Runtime on {len(found)} inputs; values were not compared"]
+    largest = max(found, default=0)
+    return [f"ONNX Runtime agrees on {len(found)} inputs, to a relative error of {largest:.1e}"]
 
 
 def _compare(
