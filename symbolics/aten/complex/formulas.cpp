@@ -12,8 +12,6 @@ namespace {
 // Greater whole exponents go through the logarithm.
 constexpr double kLargestMultipliedOut = 64;
 
-Expr cos(Expr x) { return x.apply("Cos"); }
-
 Parts times(const Parts& a, const Parts& b) {
   return {a.real * b.real - a.imaginary * b.imaginary, a.real * b.imaginary + a.imaginary * b.real};
 }

@@ -1,0 +1,62 @@
+# Each target does all of its own set-up, inside build/.
+ENV := $(CURDIR)/build/env
+TREE := $(CURDIR)/build/cmake
+CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+SOURCES = $(shell git ls-files '*.cpp' '*.h')
+TESTS := OFF
+
+export PATH := $(ENV)/bin:$(PATH)
+export CC := $(ENV)/bin/cc
+export CXX := $(ENV)/bin/c++
+export CMAKE_PREFIX_PATH := $(ENV)
+# Ninja's default of two jobs more than there are cores only costs memory.
+export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell getconf _NPROCESSORS_ONLN)
+
+.PHONY: install demo test lint format sanitize clean
+.NOTPARALLEL:
+
+install: $(ENV)/.complete
+	$(ENV)/bin/python -m pip install --verbose --no-build-isolation --no-deps --root-user-action=ignore \
+	  -C build-dir=$(TREE) -C logging.level=WARNING \
+	  -C cmake.define.SYMPORT_TESTS=$(TESTS) -C cmake.define.SYMPORT_WERROR=ON .
+
+demo: install
+	$(ENV)/bin/python examples/extension_cell.py
+	$(ENV)/bin/python examples/packed_lstm.py
+	$(ENV)/bin/python examples/two_outputs.py
+
+test: TESTS := ON
+test: lint install
+	$(ENV)/bin/ctest --test-dir $(TREE) --output-on-failure --parallel $(CMAKE_BUILD_PARALLEL_LEVEL)
+	SYMPORT_NATIVE_TESTS=$(TREE)/python OMP_NUM_THREADS=1 \
+	  $(ENV)/bin/python -m pytest -q --numprocesses $(CMAKE_BUILD_PARALLEL_LEVEL) --maxprocesses 8
+
+lint: $(ENV)/.complete
+	@$(ENV)/bin/clang-format --dry-run --Werror $(SOURCES)
+	$(ENV)/bin/ruff format --check .
+	$(ENV)/bin/ruff check .
+	$(ENV)/bin/mypy
+
+format: $(ENV)/.complete
+	@$(ENV)/bin/clang-format -i $(SOURCES)
+	$(ENV)/bin/ruff format .
+	$(ENV)/bin/ruff check --fix .
+
+# The C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer, in a tree of their own.
+sanitize: $(ENV)/.complete
+	$(ENV)/bin/cmake -S . -B build/sanitize -G Ninja -DSYMPORT_TESTS=ON -DSYMPORT_PYTHON=OFF \
+	  -DCMAKE_CXX_FLAGS="-g1 -fsanitize=address,undefined -fno-sanitize-recover=all"
+	$(ENV)/bin/cmake --build build/sanitize
+	$(ENV)/bin/ctest --test-dir build/sanitize --output-on-failure --parallel $(CMAKE_BUILD_PARALLEL_LEVEL)
+
+clean:
+	rm -rf $(TREE) build/sanitize
+
+$(ENV)/.complete: environment.yml
+ifeq ($(CONDA),)
+	$(error symport builds in a conda-forge environment, and found none of micromamba, mamba and conda. \
+	  Install micromamba (https://mamba.readthedocs.io, "Micromamba Installation") and run make again)
+endif
+	rm -rf $(ENV)
+	$(CONDA) env create --yes --quiet --prefix $(ENV) --file environment.yml
+	touch $@
