@@ -6,19 +6,11 @@
 #include <unordered_set>
 
 #include "exporter/repair/difference.h"
+#include "exporter/verify/leeway.h"
 #include "passes/aten/vocabulary.h"
 
 namespace symport {
 namespace {
-
-// These may pick either of two equal elements.
-bool breaks_ties(const Node& node) {
-  static const std::unordered_set<std::string> ops{
-      "aten::sort",   "aten::argsort",   "aten::topk",  "aten::kthvalue",
-      "aten::median", "aten::nanmedian", "aten::mode",  "aten::max",
-      "aten::min",    "aten::argmax",    "aten::argmin"};
-  return ops.contains(node.op()) || node.op().find("nms") != std::string::npos;
-}
 
 bool draws_random_numbers(const Node& node) {
   bool draws = is_random(node);
@@ -103,12 +95,24 @@ class Locator {
       const bool is_drawn = drawn_.erase(value) > 0 && got.sizes() == wanted.sizes();
       if (is_drawn || node.attributes.has(aten::kRandom)) {
         note(node, "draws random numbers");
-      } else if (!comparison.agrees && !wanted.is_floating_point() && has_ties(node)) {
-        note(node, "chooses among equal values");
       } else if (!comparison.agrees) {
-        blame(node, comparison.detail);
+        judge(node, comparison, got, wanted);
       }
       got = wanted;
+    }
+  }
+
+  void judge(const Node& node, const Comparison& failed, const at::Tensor& got,
+             const at::Tensor& wanted) {
+    const EagerValues eager = [this](Value traced) { return eager_value(traced); };
+    if (got.sizes() != wanted.sizes()) return blame(node, failed.detail);
+    if (!wanted.is_floating_point() && has_ties(node, eager)) {
+      note(node, "chooses among equal values");
+    } else if (wanted.is_floating_point() && reports_failure(node, eager)) {
+      note(node, "reports that it failed on its matrix");
+    } else if (const double allowed = magnified_rounding(node, eager);
+               allowed == 0 || failed.error > allowed) {
+      blame(node, failed.detail);
     }
   }
 
@@ -120,15 +124,6 @@ class Locator {
         largest = std::max(largest, magnitude(tensor));
     }
     return std::min(largest, 1e4) * 1e-3;
-  }
-
-  bool has_ties(const Node& node) const {
-    if (!breaks_ties(node)) return false;
-    // NMS ranks by its second argument.
-    const at::Tensor ranked = eager_value(node.input(node.op().starts_with("aten::") ? 0 : 1));
-    if (!ranked.defined()) return false;
-    const at::Tensor flat = ranked.flatten().to(at::kDouble).nan_to_num();
-    return std::get<0>(at::_unique(flat)).numel() < flat.numel();
   }
 
   void note(const Node& node, const char* why) {

@@ -48,6 +48,14 @@ Values leaky_relu(const Site& s) {
 
 Values softplus(const Site& s) { return {s[0]("Relu") + log_one_plus((-s[0]("Abs"))("Exp"))}; }
 
+// ONNX Runtime fuses x * Sigmoid(x) into an operator that it has no float64 kernel for.
+bool is_fused_without_kernel(const Site& s) {
+  return s[0].dtype() == DType::Float64 &&
+         std::ranges::any_of(s.node.output().uses(), [](Use use) { return use.node->is("Mul"); });
+}
+
+Values sigmoid(const Site& s) { return {((-s[0])("Exp") + 1)("Reciprocal")}; }
+
 Values mean(const Site& s) {
   return {s[0].with(s.g.op("Sum", s.node.inputs())) / static_cast<double>(s.node.inputs().size())};
 }
@@ -96,6 +104,7 @@ void add_activations(Compositions& all) {
   all["Mish"] = {[](S s) -> Values { return {s[0] * s[0]("Softplus")("Tanh")}; }};
   all["PRelu"] = {[](S s) -> Values { return {(s[0] < 0).choose(s[0] * s[1], s[0])}; }};
   all["Selu"] = {selu};
+  all["Sigmoid"] = {sigmoid, is_fused_without_kernel};
   all["Softplus"] = {softplus};
   all["Softsign"] = {[](S s) -> Values { return {s[0] / (s[0]("Abs") + 1)}; }};
   all["ThresholdedRelu"] = {

@@ -116,6 +116,7 @@ class Legalizer {
     const std::optional<Shape>& contents = node.output().as_dims();
     if (contents && results[0].producer() && &results[0].producer()->graph() == &node.graph()) {
       results[0].set_dims(*contents);
+      g.note_sizes(results[0]);
     }
     return g.replace(node, results);
   }

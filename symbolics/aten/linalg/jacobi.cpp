@@ -62,6 +62,7 @@ Singular::Singular(const Expr& a, bool keep_vectors)
     : is_tall_(provably_less(a.dim(-1), a.dim(-2))),
       rotated_((is_tall_ ? a.transposed() : a).to(DType::Float64)),
       rotation_(a.with({})),
+      lengths_(a.with({})),
       values_(a.with({})) {
   Builder& g = a.builder();
   const Dim rows = rotated_.dim(-2);
@@ -70,6 +71,7 @@ Singular::Singular(const Expr& a, bool keep_vectors)
   const Expr one = identity(g, rows, rows, DType::Float64).expand(with_last_sizes(a, {rows, rows}));
   if (product(a.shape()) == 0) {
     rotation_ = one;
+    lengths_ = filled(g, joined(batch_of(a), {rows}), 0, DType::Float64);
     values_ = filled(g, values_shape, 0, DType::Float64);
     return;
   }
@@ -81,18 +83,18 @@ Singular::Singular(const Expr& a, bool keep_vectors)
   const Expr orthogonal = done.narrow(-1, 0, width);
   rotated_ = orthogonal * unit;
   if (keep_vectors) rotation_ = done.narrow(-1, width, rows);
-  const Expr lengths = orthogonal.squared().sum({-1}).sqrt() * unit.squeeze({-1});
-  values_ = a.with(g.op("TopK", {lengths, g.dims({values_shape.back()})},
-                        {{"axis", lengths.rank() - 1}}, Outputs{2})[0]);
+  lengths_ = orthogonal.squared().sum({-1}).sqrt() * unit.squeeze({-1});
+  values_ = a.with(g.op("TopK", {lengths_, g.dims({values_shape.back()})},
+                        {{"axis", lengths_.rank() - 1}}, Outputs{2})[0]);
 }
 
 Expr Singular::pseudo_inverse(const Expr& cutoff) const {
-  const Expr squares = rotated_.squared().sum({-1});
   // With more rows than columns, the shortest ones hold only rounding errors.
   const Expr least = -(-values_).amax({-1}, true);
-  const Expr counts = (squares.sqrt() > cutoff) & (squares.sqrt() > least * 0.5);
-  const Expr result =
-      (rotated_ * counts.where(1 / squares, 0).trailing(1)).transposed().matmul(rotation_);
+  const Expr counts = (lengths_ > cutoff) & (lengths_ > least * 0.5);
+  const Expr result = (rotated_ * counts.where(1 / lengths_.squared(), 0).trailing(1))
+                          .transposed()
+                          .matmul(rotation_);
   return is_tall_ ? result.transposed() : result;
 }
 

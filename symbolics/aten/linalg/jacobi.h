@@ -22,6 +22,7 @@ class Singular {
   bool is_tall_;
   Expr rotated_;  // orthogonal rows: `rotation_` times the matrix, or its transpose if that is tall
   Expr rotation_;  // absent without vectors
+  Expr lengths_;   // of the rows of `rotated_`
   Expr values_;
 };
 

@@ -78,7 +78,7 @@ Expr inverse_erf(Expr x, Expr complement) {
     return host_inverse_ratio(std::exp(t)) / std::exp(t / 2);
   };
   const Expr tail = fitted(log(minimum(depth, kDeepest)), std::log(kTail), std::log(kDeepest),
-                           degree_for(x), tail_ratio);
+                           degree_for(x) * 3 / 2, tail_ratio);
   return x * where(depth < kTail, centre, tail * sqrt(depth));
 }
 

@@ -88,7 +88,11 @@ Expr zeta(Expr s, Expr q) {
 Expr trigamma(Expr x, DType precision) {
   const Expr is_low = x < 0.5;
   const Expr mirrored = zeta(x.like(2), where(is_low, 1 - x, x));
-  const Expr sine = sin((x.to(precision) * pi).to(x.dtype()));
+  // Pi in three parts, whose whole multiples come off the angle without rounding.
+  constexpr double kHead = static_cast<float>(pi);
+  constexpr double kTail = 1.2246467991473532e-16;
+  const Expr angle = (x.to(precision) * pi).to(x.dtype());
+  const Expr sine = sin(angle - round(x) * kHead - round(x) * (pi - kHead) - round(x) * kTail);
   return where(is_low, pi * pi / (sine * sine) - mirrored, mirrored);
 }
 
@@ -150,8 +154,11 @@ Expr incomplete_gamma(Expr a, Expr x) {
   const Expr lower = weight * lower_series(where(by_series, a, 1), where(by_series, x, 0));
   const Expr upper = weight * upper_fraction(where(by_fraction, a, 1), where(by_fraction, x, 2));
   const Expr result = kUpper ? where(is_low, 1 - lower, upper) : where(is_low, lower, 1 - upper);
-  const Expr limit = (kUpper ? x < a : x > a).to(a.dtype());
-  return where(is_regular, result, where(a >= 0 && x >= 0 && a != x, limit, kNaN));
+  // As in PyTorch, a limit holds even if the other argument is NaN.
+  const Expr is_full = (a == 0 && x > 0) || x == kInfinity;
+  const Expr has_limit = (is_full || x == 0 || a == kInfinity) && !(a < 0 || x < 0 || a == x);
+  return where(is_regular, result,
+               where(has_limit, (kUpper ? !is_full : is_full).to(a.dtype()), kNaN));
 }
 
 }  // namespace

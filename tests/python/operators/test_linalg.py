@@ -66,6 +66,7 @@ test_spectra = table(
     case("eigvalsh", linalg.eigvalsh, SQUARE, UPLO="U"),
     case("pinv", linalg.pinv, OBLONG),
     case("pinv_of_low_rank", linalg.pinv, RANK_TWO, rtol=1e-9),
+    case("pinv_cuts_off_all", linalg.pinv, OBLONG, rtol=1.0),
     case("rank", linalg.matrix_rank, RANK_TWO),
     case("cond", lambda a: [linalg.cond(a, p) for p in (None, 1, "nuc")], DEFINITE),
     case(

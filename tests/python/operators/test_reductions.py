@@ -43,7 +43,7 @@ test_reductions = table(
         ints("n", 40, dtype=torch.int16),
     ),
     row("sum_to_size", lambda x: x.sum_to_size(1, x.shape[2]), X),
-    row("masks", named(torch, "sum any all count_nonzero amax argmax", dim=1), bools("h", 2)),
+    row("masks", named(torch, "sum any all count_nonzero amax max", dim=1), bools("h", 2)),
     row(
         "quantifiers",
         lambda x: (x.any(), x.all((0, 1), True), x.any(()), x.byte().all(0)),

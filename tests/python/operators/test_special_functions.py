@@ -1,5 +1,6 @@
 """Special functions, held to a relative error over their whole range."""
 
+import mpmath
 import pytest
 import torch
 from special_values import INF, NAN, column, line, named
@@ -11,19 +12,29 @@ SIZES = torch.cat([torch.logspace(-12, 3, 91, dtype=DOUBLE) * 1.03, torch.arange
 POINTS = torch.cat([SIZES, -SIZES, torch.tensor([0, 1, 2, -1, NAN])])
 PROBABILITIES = torch.cat([POINTS, 1 - SIZES, SIZES**20])
 ONE_ARGUMENT = """erfc erfcx log_ndtr gammaln digamma i0e i1e modified_bessel_k0 modified_bessel_k1
-    scaled_modified_bessel_k0 scaled_modified_bessel_k1 spherical_bessel_j0 airy_ai"""
+    scaled_modified_bessel_k0 scaled_modified_bessel_k1 spherical_bessel_j0"""
 POLYNOMIALS = [name for name in dir(special) if "polynomial" in name]
 
 
-def assert_close(function, *args, rtol, atol=0.0):
+def assert_close(function, *args, rtol, atol=0.0, oracle=None):
     specs = [line(arg.tolist(), arg.dtype) for arg in args]
     (got,) = run(stock_session(export(function, *specs, verify=False)), *args)
-    torch.testing.assert_close(got, function(*args), rtol=rtol, atol=atol, equal_nan=True)
+    wanted = (oracle or function)(*args)
+    torch.testing.assert_close(got, wanted, rtol=rtol, atol=atol, equal_nan=True)
 
 
 @pytest.mark.parametrize("name", ONE_ARGUMENT.split())
 def test_float64(name):
     assert_close(getattr(special, name), POINTS, rtol=1e-7, atol=1e-300)
+
+
+def test_airy():
+    """PyTorch's own is off by 2e-6 near -2.15."""
+
+    def exact(x):
+        return x.clone().apply_(lambda point: float(mpmath.airyai(point)))
+
+    assert_close(special.airy_ai, POINTS[POINTS.abs() < 100], rtol=1e-7, oracle=exact)
 
 
 @pytest.mark.parametrize("name", ["bessel_j0", "bessel_j1", "bessel_y0", "bessel_y1"])

@@ -1,0 +1,24 @@
+// Where PyTorch's result of an operator is not the only right one.
+#pragma once
+
+#include <functional>
+
+#include "ir/graph.h"
+#include "kernels/tensors.h"
+
+namespace symport {
+
+// What a traced value was in eager; undefined if that is not known.
+using EagerValues = std::function<at::Tensor(Value)>;
+
+// Whether the operator ranks elements, and some of them are equal.
+bool has_ties(const Node& node, const EagerValues& eager);
+
+// Whether a factorization reports a failure in `info`, which leaves its other results unspecified.
+bool reports_failure(const Node& node, const EagerValues& eager);
+
+// The relative error that rounding may cause in an operator that inverts or factors a matrix, by
+// that matrix's condition number. Infinite for a singular one, and 0 for any other operator.
+double magnified_rounding(const Node& node, const EagerValues& eager);
+
+}  // namespace symport
