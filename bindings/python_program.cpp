@@ -1,5 +1,6 @@
 #include "bindings/python_program.h"
 
+#include <algorithm>
 #include <array>
 
 #include "exporter/capture/recorder.h"
@@ -50,6 +51,18 @@ void PythonProgram::record(Recorder& recorder, const AtenTensors& inputs, int se
   recorder.rethrow_own_error();
 }
 
+bool PythonProgram::follow_numbers(const std::vector<Location>& lines) {
+  py::list found;
+  for (const auto& [key, code] : codes_) {
+    for (const Location& line : lines) {
+      const auto is_there = [&](const auto& entry) { return entry.second.location == line; };
+      if (code.is_users && code.file == line.file && std::ranges::any_of(code.places, is_there))
+        found.append(py::make_tuple(code.object, code.globals, line.line));
+    }
+  }
+  return !found.empty() && program_.attr("follow_numbers")(found).cast<bool>();
+}
+
 void PythonProgram::checkpoint() {
   if (PyErr_CheckSignals() != 0) throw py::error_already_set();
 }
@@ -61,7 +74,8 @@ PythonProgram::Code& PythonProgram::code_of(PyFrameObject* frame) {
   const auto file = code.attr("co_filename").attr("encode")("utf-8", "replace").cast<std::string>();
   const bool is_ours = file.starts_with(own_folder_);
   const bool is_users = !is_ours && !file.starts_with(torch_folder_);
-  return codes_.emplace(code.ptr(), Code{code, file, is_users, is_ours}).first->second;
+  const auto globals = py::reinterpret_steal<py::object>(PyFrame_GetGlobals(frame));
+  return codes_.emplace(code.ptr(), Code{code, globals, file, is_users, is_ours}).first->second;
 }
 
 // By its columns: the offset at which a call runs changes once the interpreter specializes it.
@@ -70,7 +84,8 @@ const PythonProgram::Place& PythonProgram::place_of(Code& code, PyFrameObject* f
   if (!is_new) return entry->second;
   std::array<int, 4> span{};
   auto& [line, column, last_line, last_column] = span;
-  PyCode_Addr2Location(reinterpret_cast<PyCodeObject*>(code.object.ptr()), entry->first, &line, &column, &last_line, &last_column);
+  PyCode_Addr2Location(reinterpret_cast<PyCodeObject*>(code.object.ptr()), entry->first, &line,
+                       &column, &last_line, &last_column);
   uint64_t identity = std::hash<std::string>()(code.file);
   for (const int number : span) identity = mix_hash(identity * 1000003, number);
   return entry->second = {{code.file, line}, identity};
@@ -79,7 +94,8 @@ const PythonProgram::Place& PythonProgram::place_of(Code& code, PyFrameObject* f
 Site PythonProgram::site() {
   const py::gil_scoped_acquire gil;
   Site site{&nowhere_};
-  for (PyFrameObject* frame = PyEval_GetFrame(); frame && frame != caller_; frame = caller_of(frame)) {
+  for (PyFrameObject* frame = PyEval_GetFrame(); frame && frame != caller_;
+       frame = caller_of(frame)) {
     Code& code = code_of(frame);
     if (code.is_ours) continue;
     const Place& place = place_of(code, frame);

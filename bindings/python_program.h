@@ -17,6 +17,9 @@ class PythonProgram final : public Program {
   std::vector<NamedTensor> weights() override { return weights_; }
   Site site() override;
   bool consulted_tracing() override { return program_.attr("consulted_tracing").cast<bool>(); }
+  bool follow_numbers(const std::vector<Location>& lines) override;
+  bool stop_following() override { return program_.attr("stop_following")().cast<bool>(); }
+  bool use_plain_sizes() override { return program_.attr("use_plain_sizes")().cast<bool>(); }
   void checkpoint() override;
 
  private:
@@ -26,6 +29,7 @@ class PythonProgram final : public Program {
   };
   struct Code {
     py::object object;  // keeps its address from being used again
+    py::object globals;
     std::string file;
     bool is_users;
     bool is_ours;

@@ -40,6 +40,22 @@ void finish(Recorder& recorder, const AtenTensors& results,
   recorder.finish(results, named);
 }
 
+at::Tensor add_number(Recorder& recorder, const std::string& op, const py::sequence& arguments,
+                      const py::handle value) {
+  const auto convert = [](py::handle x) -> c10::IValue {
+    if (py::isinstance<py::int_>(x)) return x.cast<int64_t>();
+    return py::isinstance<py::float_>(x) ? c10::IValue(x.cast<double>()) : x.cast<at::Tensor>();
+  };
+  std::vector<c10::IValue> converted;
+  for (py::handle argument : arguments) converted.push_back(convert(argument));
+  return recorder.add_number(op, converted, convert(value).toScalar());
+}
+
+py::object number_in(Recorder& recorder, const at::Tensor& tensor) {
+  const c10::Scalar number = recorder.number_in(tensor);
+  return number.isFloatingPoint() ? py::cast(number.toDouble()) : py::cast(number.toLong());
+}
+
 // The object that PyTorch's own extension has bound for a scripted module.
 void add_script_module(Recorder& recorder, py::handle module) {
   py::detail::type_caster_generic caster(script_module_type());
@@ -57,6 +73,8 @@ void bind_recorder(py::module_& module) {
       .def("add_script_module", add_script_module)
       .def("add_constant", &Recorder::add_constant)
       .def("is_number", &Recorder::is_number)
+      .def("number_in", number_in)
+      .def("add_number", add_number)
       .def("set_assigning", &Recorder::set_assigning)
       .def("escape_array", &Recorder::escape_array)
       .def("keeps_whole", &Recorder::keeps_whole)

@@ -51,7 +51,8 @@ Compiled unverified(Workbench& bench, Path& path) {
   Lowered lowered = bench.lower(path);
   if (has_guards(path.trace, lowered)) {
     Strings lines;
-    const Guards guards(path.trace, {std::move(lowered)});
+    const Guards guards(path.trace, std::move(lowered));
+    if (bench.program.follow_numbers(guards.lines_to_follow())) throw TraceAgain{};
     for (const Guard& guard : guards.all())
       add_line(lines, to_string(guard.node->origin->location));
     lowered = bench.lower(path);
@@ -70,23 +71,59 @@ Compiled unverified(Workbench& bench, Path& path) {
   return bench.compile(std::move(lowered), path.trace);
 }
 
-Compiled attempt(Workbench& bench, Exploration& exploration) {
-  const auto trace_example = [&] {
-    return Path{bench.trace(bench.probes.example()), bench.probes.example()};
-  };
-  Path path = trace_example();
+Path trace_example(Workbench& bench) {
+  const Probe example = bench.probes.example();
+  try {
+    return {bench.trace(example), example};
+  } catch (const ProgramError&) {
+    // What the model raises in eager too is the user's to see. Otherwise the trace is to blame.
+    bench.run_eager(example);
+    if (bench.program.stop_following() || bench.program.use_plain_sizes()) throw TraceAgain{};
+    throw;
+  }
+}
+
+// `first_results` are those of the first trace, which no way of following numbers may change.
+Compiled attempt(Workbench& bench, Exploration& exploration, AtenTensors& first_results) {
+  Path path = trace_example(bench);
   if (path.trace.results.empty()) fail("forward returns no tensor, so there is nothing to export");
+  if (first_results.empty()) {
+    first_results = as_stored(path.trace.results);
+  } else if (!Comparer({}, DType::Float32)
+                  .compare(first_results, path.trace.results, Strictness::Operator)
+                  .agrees &&
+             bench.program.stop_following()) {
+    throw TraceAgain{};
+  }
   if (bench.options.verify) return verified(bench, path, exploration);
   if (path.trace.enclosing.empty()) return unverified(bench, path);
-  // A Function's body is never trusted without probes, but what they find elsewhere is not asked
-  // for.
+  // A Function's body is never trusted without probes, but what else they find is not asked for.
   try {
     return verified(bench, path, exploration);
   } catch (const ExportError&) {
     bench.report = {};
     exploration = {};
-    path = trace_example();
+    path = trace_example(bench);
     return unverified(bench, path);
+  }
+}
+
+// Each failure that another way of tracing may mend leads to a further attempt.
+Compiled compile_program(Workbench& bench, Exploration& exploration) {
+  AtenTensors first_results;
+  while (true) {
+    try {
+      return attempt(bench, exploration, first_results);
+    } catch (const BodyIsNotEnough& found) {
+      if (!bench.keep_whole(found.function))
+        fail("{} can be exported neither by its body nor whole", found.function);
+    } catch (const TraceAgain&) {
+      // The program knows how.
+    } catch (const ExportError&) {
+      if (!bench.program.stop_following()) throw;
+    }
+    bench.report = {};
+    exploration = {};
   }
 }
 
@@ -129,22 +166,11 @@ Exported export_program(Program& program, const AtenTensors& example,
          kNewestOpset);
   }
   Workbench bench(program, options, extensions, ProbeMaker(options.inputs, example, verify_inputs));
-  std::optional<Compiled> compiled;
   Exploration exploration;
-  while (!compiled) {
-    try {
-      compiled = attempt(bench, exploration);
-    } catch (const BodyIsNotEnough& found) {
-      if (!bench.keep_whole(found.function))
-        fail("{} can be exported neither by its body nor whole", found.function);
-      bench.report = {};
-      exploration = {};
-    }
-  }
+  Compiled compiled = compile_program(bench, exploration);
 
-  Exported exported{
-      std::move(compiled->model), compiled->result_count,  std::move(bench.report), {},
-      exploration.is_repeatable,  compiled->initial_state, compiled->coarsest_float};
+  Exported exported{std::move(compiled.model), compiled.result_count,  std::move(bench.report), {},
+                    exploration.is_repeatable, compiled.initial_state, compiled.coarsest_float};
   Model& model = *exported.model;
   Report& report = exported.report;
   if (options.keep_probes) {

@@ -52,6 +52,14 @@ class Program {
   virtual Site site() = 0;
   // Whether the model has asked if it is being traced, and so may have computed something else.
   virtual bool consulted_tracing() = 0;
+
+  // How numbers pass through the program in later traces. Each says whether that changed anything.
+  // What these lines make of tensors stays in the trace, as far as the front end can follow it.
+  virtual bool follow_numbers(const std::vector<Location>& /*lines*/) { return false; }
+  virtual bool stop_following() { return false; }
+  // Sizes are plain integers rather than tensors.
+  virtual bool use_plain_sizes() { return false; }
+
   // Raises if the user has asked to stop.
   virtual void checkpoint() = 0;
 };

@@ -42,6 +42,9 @@ struct BodyIsNotEnough {
   std::string function;
 };
 
+// The program will be traced another way, so all that was found of it is void.
+struct TraceAgain {};
+
 // The steps that the analyses repeat, and what they share within one export.
 class Workbench {
  public:

@@ -5,6 +5,7 @@ import gc
 import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from types import CodeType
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from ._control_flow import control_flow_patches
 from ._errors import ExportError
 from ._functions import function_patch
 from ._model_state import ModelState, seed_generators
+from ._numbers import FollowedLines, number_patches, plain_size_patches
 from ._patching import Patch, patched
 from ._recording import module_patch, recording, tensor_patches, tracing_state
 from ._structure import Leaf, leaves, tensor_leaves, with_tensors
@@ -35,8 +37,11 @@ class Program:
         self.dropped_outputs: list[Leaf] = []
         self.consulted_tracing = False
         self.consulted_export_flag = False
+        self._numbers: list[Leaf] = []
         self._strays: list[torch.Tensor] = []
         self._assigned: list[str] = []
+        self._followed: FollowedLines | None = FollowedLines()
+        self._has_plain_sizes = False
 
     @contextlib.contextmanager
     def ready(self, in_onnx_export: bool) -> Iterator[None]:
@@ -70,6 +75,7 @@ class Program:
     def record(self, recorder: "_C.Recorder", inputs: Sequence[torch.Tensor], seed: int) -> None:
         patches = [
             *tensor_patches(),
+            *(plain_size_patches() if self._has_plain_sizes else number_patches()),
             module_patch(self._state.modules),
             function_patch(),
             *(self._tracing_flag_patch(name) for name in ("_is_tracing", "_get_tracing_state")),
@@ -79,7 +85,11 @@ class Program:
         try:
             with tracing_state(None):
                 seed_generators(seed)
-            with recording(recorder), patched(patches):
+            with (
+                recording(recorder),
+                patched(patches),
+                patched(self._followed.patches() if self._followed else ()),
+            ):
                 result = self._call(inputs)
             with tracing_state(None):
                 self._finish(recorder, result)
@@ -90,11 +100,8 @@ class Program:
     def _finish(self, recorder: "_C.Recorder", result: Any) -> None:
         if self.outputs is None:
             self.outputs = tensor_leaves(result)
-            self.dropped_outputs = [
-                x
-                for x in leaves(result)
-                if len(x.path) < 2 and not isinstance(x.value, torch.Tensor)
-            ]
+            self._numbers = [x for x in leaves(result) if not isinstance(x.value, torch.Tensor)]
+            self.dropped_outputs = [x for x in self._numbers if len(x.path) < 2]
         changed = self._state.changed_attributes()
         replaced = {
             name: value
@@ -103,6 +110,22 @@ class Program:
         }
         self._assigned = self._assigned or [name for name in changed if name not in replaced]
         recorder.finish(self._flatten(result), replaced)
+
+    def follow_numbers(self, lines: Sequence[tuple[CodeType, dict[str, Any], int]]) -> bool:
+        return self._followed is not None and sum(self._followed.add(*line) for line in lines) > 0
+
+    @property
+    def repairs(self) -> list[str]:
+        return self._followed.describe() if self._followed else []
+
+    def stop_following(self) -> bool:
+        followed, self._followed = self._followed, None
+        return bool(followed)
+
+    def use_plain_sizes(self) -> bool:
+        had_them, self._has_plain_sizes, self._followed = self._has_plain_sizes, True, None
+        self.outputs = None
+        return not had_them
 
     def adopt_stray_parameters(self, error: BaseException) -> bool:
         """Whether the trace failed on a parameter outside the model, and is worth trying again."""
@@ -140,10 +163,12 @@ class Program:
     def _flatten(self, result: Any) -> list[torch.Tensor]:
         """A size among the results is a tensor when it is traced, and a number in eager."""
         traced = {leaf.path for leaf in self.outputs or ()}
+        dropped = {leaf.path for leaf in self._numbers}
         return [
             leaf.value if isinstance(leaf.value, torch.Tensor) else torch.tensor(leaf.value)
             for leaf in leaves(result)
-            if isinstance(leaf.value, torch.Tensor) or leaf.path in traced
+            if leaf.path in traced
+            or (isinstance(leaf.value, torch.Tensor) and leaf.path not in dropped)
         ]
 
     def _tracing_flag_patch(self, name: str) -> Patch:

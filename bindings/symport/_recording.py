@@ -4,7 +4,6 @@ The patches are process-wide while a trace runs, so each acts only in the thread
 """
 
 import contextlib
-import operator
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
@@ -46,7 +45,7 @@ def tracing_state(state: Any) -> Iterator[Any]:
         _set_tracing_state(before)
 
 
-def _while_recording(owner: Any, name: str, method: Callable[..., Any]) -> Patch:
+def while_recording(owner: Any, name: str, method: Callable[..., Any]) -> Patch:
     """`method` takes the recorder and the original before the call's own arguments."""
     original = getattr(owner, name)
 
@@ -66,17 +65,7 @@ def _escapes_as_array(name: str, exposes_memory: bool) -> Patch:
         with tracing_state(None):
             return original(tensor, *args, **kwargs)
 
-    return _while_recording(torch.Tensor, name, method)
-
-
-def _leaves_numbers_alone(name: str) -> Patch:
-    """A traced size is a tensor, so `m = n; m += 1` would change n too."""
-    pure = getattr(operator, f"__{name}__")
-
-    def method(recorder: Any, original: Any, tensor: torch.Tensor, other: Any) -> Any:
-        return pure(tensor, other) if recorder.is_number(tensor) else original(tensor, other)
-
-    return _while_recording(torch.Tensor, f"__i{name}__", method)
+    return while_recording(torch.Tensor, name, method)
 
 
 def _assign(recorder: Any, original: Any, tensor: torch.Tensor, index: Any, value: Any) -> None:
@@ -97,59 +86,25 @@ def _call_script(recorder: Any, original: Any, method: Any, *args: Any, **kwargs
     return original(method, *args, **kwargs)
 
 
-class _ComparedAsTensor:
-    """A number from item(). Comparing it is a branch on the tensor, which a trace can follow."""
+def _data_patch() -> Patch:
+    """`x.data` makes a tensor without the dispatcher, so that nothing would tie it to x."""
+    original: Any = vars(torch._C.TensorBase)["data"]
 
-    tensor: torch.Tensor
+    def read(tensor: torch.Tensor) -> Any:
+        return tensor.detach() if active_recorder() else original.__get__(tensor)
 
-    def _compare(self, name: str, other: Any) -> Any:
-        plain = getattr(int if isinstance(self, int) else float, name)
-        if not active_recorder() or not isinstance(other, int | float):
-            return plain(self, other)
-        exact = (
-            self.tensor.double()
-            if isinstance(self, float) or isinstance(other, float)
-            else self.tensor.long()
-        )
-        return bool(getattr(exact, name)(getattr(other, "tensor", other)))
-
-
-def _comparison(name: str) -> Callable[[_ComparedAsTensor, Any], Any]:
-    return lambda self, other: self._compare(name, other)
-
-
-def _item_type(base: type) -> type:
-    names = [f"__{name}__" for name in ("lt", "le", "gt", "ge", "eq", "ne")]
-    methods: dict[str, Any] = {name: _comparison(name) for name in names}
-    methods["__hash__"] = base.__hash__
-    methods["__bool__"] = lambda self: self != 0
-    methods["__reduce__"] = lambda self: (base, (base(self),))
-    return type(base.__name__, (_ComparedAsTensor, base), methods)
-
-
-_ITEM_TYPES = {int: _item_type(int), float: _item_type(float)}
-
-
-def _item(_: Any, original: Any, tensor: torch.Tensor) -> Any:
-    number = original(tensor)
-    if type(number) not in _ITEM_TYPES:
-        return number
-    traced = _ITEM_TYPES[type(number)](number)
-    traced.tensor = tensor.reshape(()).clone()
-    return traced
+    return torch.Tensor, "data", property(read, original.__set__)
 
 
 def tensor_patches() -> list[Patch]:
-    in_place = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or")
     return [
         _escapes_as_array("tolist", exposes_memory=False),
         _escapes_as_array("numpy", exposes_memory=True),
         _escapes_as_array("__dlpack__", exposes_memory=True),
-        *(_leaves_numbers_alone(name) for name in in_place),
-        _while_recording(torch.Tensor, "item", _item),
-        _while_recording(torch.Tensor, "__setitem__", _assign),
-        _while_recording(torch.Tensor, "__repr__", _untraced),
-        _while_recording(torch._C.ScriptMethod, "__call__", _call_script),
+        _data_patch(),
+        while_recording(torch.Tensor, "__setitem__", _assign),
+        while_recording(torch.Tensor, "__repr__", _untraced),
+        while_recording(torch._C.ScriptMethod, "__call__", _call_script),
     ]
 
 
@@ -169,4 +124,4 @@ def module_patch(modules: Mapping[str, nn.Module]) -> Patch:
         finally:
             recorder.leave_module()
 
-    return _while_recording(nn.Module, "_slow_forward", forward)
+    return while_recording(nn.Module, "_slow_forward", forward)

@@ -72,7 +72,8 @@ void Recorder::dispatch(const Operator& op) {
   if (const std::optional<Escape::Kind> kind = escape_kind(schema.name())) {
     return record_escape(op, *kind);
   }
-  const bool is_hidden = c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::Tracer);
+  const bool is_hidden = c10::impl::tls_is_dispatch_key_excluded(c10::DispatchKey::Tracer) &&
+                         schema.name() != "aten::lift_fresh";
   const bool is_aten = schema.name().starts_with("aten::");
   const AtenTensors arguments = tensors_in(torch::jit::last(op.stack, schema.arguments().size()));
   if (is_hidden || (!has_effect_on_tensors(schema) && (is_aten || arguments.empty()))) {
@@ -123,23 +124,6 @@ Node& Recorder::add_operator(const c10::FunctionSchema& schema, const Values& in
   if (!signature) signature = signature_of(schema);
   node.signature = signature;
   return node;
-}
-
-// The parser reads a traced integer with item() as it sets it aside. That is no escape, and without
-// it the integer is a leftover of some earlier call.
-bool Recorder::claim_number(Value stashed) {
-  if (!stashed || !stashed.producer()) return false;
-  const Value source = stashed.producer()->input(0);
-  for (size_t i = trace_.escapes.size(); i-- > 0 && trace_.escapes[i].site == site_;) {
-    Node* const escape = trace_.escapes[i].node;
-    Node* const item = escape->input(0).producer();
-    if (trace_.escapes[i].kind != Escape::Kind::Number || item->input(0) != source) continue;
-    escape->erase();
-    item->erase();
-    trace_.escapes.erase(trace_.escapes.begin() + static_cast<ptrdiff_t>(i));
-    claimed_.push_back(source);
-  }
-  return std::ranges::count(claimed_, source) > 0;
 }
 
 Value Recorder::import_argument(const aten::Writer& out, const std::string& name,
@@ -236,32 +220,6 @@ void Recorder::bind_results(Node& node, c10::ArrayRef<c10::IValue> results,
   }
 }
 
-// Python computes with doubles, and the tensor that stands for the result is float32.
-void Recorder::run_on_numbers(const Operator& op, Node& node) {
-  Stack exact(op.stack.end() - std::ssize(node.inputs()), op.stack.end());
-  op.run();
-  const at::Tensor result = op.stack.back().toTensor();
-  bool is_real = result.is_floating_point();
-  for (const c10::IValue& argument : exact) {
-    is_real = is_real || argument.isDouble() ||
-              (argument.isTensor() && argument.toTensor().is_floating_point());
-  }
-  c10::Scalar number = result.item();
-  if (is_real) {
-    for (size_t i = 0; i < exact.size(); ++i) {
-      if (!exact[i].isTensor()) continue;
-      const auto known = numbers_.find(node.input(i));
-      exact[i] = at::scalar_tensor(
-          known == numbers_.end() ? exact[i].toTensor().item() : known->second, at::kDouble);
-    }
-    op.handle.callBoxed(exact);
-    number = exact.back().toTensor().item();
-    result.fill_(number);
-  }
-  bind_result(result, node.add_output());
-  numbers_.emplace(node.output(), number);
-}
-
 void Recorder::record_out_variant(const Operator& op, const c10::FunctionSchema& functional) {
   const c10::FunctionSchema& schema = op.schema();
   const Stack arguments(op.stack.end() - std::ssize(schema.arguments()), op.stack.end());
@@ -303,8 +261,12 @@ void Recorder::record_out_variant(const Operator& op, const c10::FunctionSchema&
 // torch.tensor() and torch.from_numpy() announce a tensor that they filled themselves.
 void Recorder::record_fresh_constant(const Operator& op) {
   op.run();
+  if (const at::Tensor given = op.stack.back().toTensor(); tensors_.is_known(given)) {
+    // torch.tensor() has converted its data by now, which made a constant of the model of it.
+    if (!tensors_.is_constant(given) || !given.storage().resizable()) return;
+    op.stack.back() = given.clone();
+  }
   const at::Tensor& tensor = op.stack.back().toTensor();
-  if (tensors_.is_known(tensor)) return;
   const Value literal = trace_.model->constant(from_aten(tensor.clone()));
   bind_result(tensor, writer("aten::lift_fresh").call("aten::clone", {{"self", literal}}));
 }

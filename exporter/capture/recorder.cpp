@@ -151,13 +151,6 @@ void Recorder::finish(const AtenTensors& results, const std::vector<NamedTensor>
   }
 }
 
-bool Recorder::is_number(const at::Tensor& tensor) {
-  if (tensor.dim() != 0) return false;
-  if (tensors_.link().has_pending()) catch_up();
-  const Value value = tensors_.link().find(tensor);
-  return value && (value.producer(aten::kNumber) || numbers_.contains(value));
-}
-
 void Recorder::escape_array(const at::Tensor& tensor, bool exposes_memory) {
   catch_up();
   const Quiet quiet;

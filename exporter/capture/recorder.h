@@ -37,6 +37,11 @@ class Recorder {
 
   // Whether the tensor stands for a Python number, such as a size.
   bool is_number(const at::Tensor& tensor);
+  // The one element of the tensor, read without an escape.
+  c10::Scalar number_in(const at::Tensor& tensor);
+  // A traced number that is `op` of the arguments, and `value` in this run.
+  at::Tensor add_number(const std::string& op, const std::vector<c10::IValue>& arguments,
+                        const c10::Scalar& value);
   // While `x[index] = value` runs, which reshapes the value with the example's sizes.
   void set_assigning(bool assigning) { assigning_ = assigning; }
   // `exposes_memory`: the caller gets the tensor's own memory, as from numpy().

@@ -43,9 +43,14 @@ void Resolver::probe_everything() {
 
 // A number that is fixed in a branch's condition changes no result on this side of the branch.
 void Resolver::confirm_conditions() {
-  const auto is_decisive = [&](const Guard& guard) { return guard.node->attributes.has(kDecisive); };
-  const auto is_number = [&](const Guard& guard) { return guard.is(Escape::Kind::Number) && !repaired_.contains(guard.escape); };
-  if (std::ranges::none_of(guards(), is_decisive) || std::ranges::none_of(guards(), is_number)) return;
+  const auto is_decisive = [&](const Guard& guard) {
+    return guard.node->attributes.has(kDecisive);
+  };
+  const auto is_number = [&](const Guard& guard) {
+    return guard.is(Escape::Kind::Number) && !repaired_.contains(guard.escape);
+  };
+  if (std::ranges::none_of(guards(), is_decisive) || std::ranges::none_of(guards(), is_number))
+    return;
   repair_if_different(observe(Probe::Values::Scaled));
 }
 
@@ -153,7 +158,7 @@ void Resolver::probe_guard(const Guard& guard) {
     } else if (raised > 0) {
       decide(guard, Verdict::Precondition);
     } else if (guard.is(Escape::Kind::Branch)) {
-      settle_by_forcing(guard, false);
+      settle_by_forcing(guard);
     } else {
       decide(guard, repaired_.contains(guard.escape) ? Verdict::Harmless : Verdict::Check);
     }

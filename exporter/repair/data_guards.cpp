@@ -37,7 +37,7 @@ void Resolver::settle_data_guards() {
   for (const Guard& guard : guards()) {
     if (guard.follows != Guard::Follows::Data || verdict(guard) != Verdict::Open) continue;
     if (guard.is(Kind::Branch)) {
-      settle_by_forcing(guard, true);
+      settle_by_forcing(guard);
     } else if (guard.escape) {
       (guard.is(Kind::Number) ? numbers : arrays).push_back(&guard);
     } else if (guard.node->is("aten::unbind")) {
@@ -50,7 +50,7 @@ void Resolver::settle_data_guards() {
   if (!arrays.empty()) settle_arrays(arrays);
 }
 
-void Resolver::settle_by_forcing(const Guard& guard, bool may_split) {
+void Resolver::settle_by_forcing(const Guard& guard) {
   const double answer = 1 - guard.expected();
   Trace other = force(guard, answer);
   if (other.raised) {
@@ -58,12 +58,10 @@ void Resolver::settle_by_forcing(const Guard& guard, bool may_split) {
     decide(guard, other.operator_raised ? Verdict::Check : Verdict::Precondition);
   } else if (compare(other).empty()) {
     decide(guard, Verdict::Harmless);
-  } else if (may_split) {
+  } else {
     Forced forced = pinned();
     forced[guard.escape->ordinal] = answer;
     split(guard, {std::move(other), path_.probe, forced});
-  } else {
-    decide(guard, Verdict::Check);
   }
   // A line that only raises does so in every layer.
   if (verdict(guard) != Verdict::Precondition) return;
@@ -122,12 +120,23 @@ void Resolver::settle_numbers(const std::vector<const Guard*>& numbers) {
   for (const Guard* guard : numbers) look_for_threshold(*guard);
 }
 
+// Only this far, as the number may be the size of a tensor that the model makes.
+std::optional<Trace> Resolver::with_far_numbers() {
+  Forced forced = pinned();
+  const size_t before = forced.size();
+  for (const Guard& guard : guards()) {
+    if (guard.is(Kind::Number) && guard.follows == Guard::Follows::Sizes)
+      forced[guard.escape->ordinal] = guard.expected() * 4 + 1021;
+  }
+  return forced.size() > before ? bench_.try_trace(path_.probe, forced) : std::nullopt;
+}
+
 // A number that changes nothing nearby may still be compared with one that is far away.
 void Resolver::look_for_threshold(const Guard& guard) {
-  if (repaired_.contains(guard.escape)) return;
+  if (repaired_.contains(guard.escape) || !searched_.insert(guard.escape->site.instruction).second)
+    return;
   const bool is_size = guard.follows == Guard::Follows::Sizes;
-  for (const double answer :
-       {is_size ? guard.expected() * 64 + 4096 : kFar, is_size ? guard.expected() : -kFar}) {
+  for (const double answer : {kFar, is_size ? guard.expected() : -kFar}) {
     if (answer == guard.expected()) continue;
     const Trace other = force(guard, answer);
     if (other.raised || compare(other).empty()) continue;

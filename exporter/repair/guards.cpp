@@ -12,6 +12,7 @@ namespace {
 using Follows = Guard::Follows;
 
 constexpr int kDeepestEvaluation = 200;
+constexpr int64_t kLongestFollowedList = 64;
 constexpr int64_t kLargestEvaluated = 1 << 20;
 
 bool is_from_inputs(const Shape& dims) {
@@ -115,6 +116,21 @@ Guards::Guards(const Trace& trace, Lowered lowered) : lowered_(std::move(lowered
       if (next->second.follows != Follows::Nothing) guards_.push_back(next->second);
     }
   });
+}
+
+std::vector<Location> Guards::lines_to_follow() const {
+  std::vector<Location> lines;
+  for (const Guard& guard : guards_) {
+    if (!guard.escape || !guard.value || std::ranges::count(lines, guard.node->origin->location))
+      continue;
+    if (guard.is(Escape::Kind::Array)) {
+      const std::optional<int64_t> count =
+          guard.value.type().has_shape ? product(guard.value.shape()).constant() : std::nullopt;
+      if (!count || *count > kLongestFollowedList) continue;
+    }
+    lines.push_back(guard.node->origin->location);
+  }
+  return lines;
 }
 
 bool Guards::flips(const Guard& guard, const AxisSizes& sizes) {

@@ -27,6 +27,9 @@ class Guards {
 
   const std::vector<Guard>& all() const { return guards_; }
 
+  // The lines at which a number leaves the trace that the graph could go on computing with.
+  std::vector<Location> lines_to_follow() const;
+
   // Whether a guard that follows sizes has another value at these.
   bool flips(const Guard& guard, const AxisSizes& sizes);
 
@@ -42,7 +45,5 @@ class Guards {
 
 // Whether the trace has any escape or assumption that may change, at a fraction of Guards' cost.
 bool has_guards(const Trace& trace, const Lowered& lowered);
-
-
 
 }  // namespace symport

@@ -24,7 +24,8 @@ Resolver::Verdict Resolver::verdict(const Guard& guard) const {
 
 void Resolver::decide(const Guard& guard, Verdict verdict) {
   verdicts_[key_of(guard)] = verdict;
-  if (guard.is(Escape::Kind::Branch) && bounds_path(guard)) guard.node->attributes.set({kDecisive, true});
+  if (guard.is(Escape::Kind::Branch) && bounds_path(guard))
+    guard.node->attributes.set({kDecisive, true});
 }
 
 const std::vector<Guard>& Resolver::guards() const {
@@ -36,6 +37,7 @@ void Resolver::rebuild() {
   Lowered lowered = bench_.lower(path_);
   guards_.reset();
   if (has_guards(path_.trace, lowered)) guards_.emplace(path_.trace, bench_.lower(path_));
+  if (guards_ && bench_.program.follow_numbers(guards_->lines_to_follow())) throw TraceAgain{};
   compiled_ = bench_.compile(std::move(lowered), path_.trace);
   outcomes_.clear();
   verified_.clear();
@@ -123,6 +125,7 @@ Forced Resolver::pinned() const {
 // A guard that is still open may be the real reason that a later one flips, so the first counts.
 bool Resolver::leaves_path(const AxisSizes& sizes) {
   for (const Guard& guard : guards()) {
+    if (guard.escape && path_.forced.contains(guard.escape->ordinal)) continue;
     const bool is_open_branch = verdict(guard) == Verdict::Open && guard.is(Escape::Kind::Branch);
     if ((is_open_branch || bounds_path(guard)) && guards_->flips(guard, sizes))
       return bounds_path(guard);
@@ -283,6 +286,9 @@ void Resolver::refuse_structure(const Probe& probe, const Trace& other,
 }
 
 void Resolver::repair_from(std::vector<Trace> others) {
+  // A formula that fits nearby may not hold far away, as min(n, 500) shows.
+  if (std::optional<Trace> far = with_far_numbers(); far && !compare(*far).structure)
+    others.push_back(*std::move(far));
   repaired_.merge(repair_constants(path_.trace, others, bench_.report.repairs));
   throw Repaired{};
 }
@@ -322,10 +328,10 @@ void Resolver::explain_by_operators(const Probe& probe, const AtenTensors& wante
       bench_.comparer(*compiled_).compare(as_stored(other.results), wanted, Strictness::Outputs);
   if (!traced.agrees) {
     if (!bench_.program.consulted_tracing()) {
+      if (bench_.program.stop_following() || bench_.program.use_plain_sizes()) throw TraceAgain{};
       throw Mismatch(fmt::format(
           "The model itself gives another answer when it is traced, on {}: {}. It may keep "
-          "state between calls, or treat a traced size, which is a tensor, unlike an int. Nothing "
-          "was written.",
+          "state between calls, outside its modules. Nothing was written.",
           where, traced.detail));
     }
     exploration_.is_repeatable = false;

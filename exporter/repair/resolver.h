@@ -81,15 +81,14 @@ class Resolver {
 
   Trace force(const Guard& guard, double answer);
   void settle_data_guards();
-  void settle_by_forcing(const Guard& guard, bool may_split);
+  void settle_by_forcing(const Guard& guard);
   void settle_numbers(const std::vector<const Guard*>& numbers);
   std::optional<Trace> vary(const std::vector<const Guard*>& numbers, int step);
+  std::optional<Trace> with_far_numbers();
   void look_for_threshold(const Guard& guard);
   void settle_arrays(const std::vector<const Guard*>& arrays);
 
-  Difference compare(const Trace& other) const {
-    return compare_traces(path_.trace, other);
-  }
+  Difference compare(const Trace& other) const { return compare_traces(path_.trace, other); }
 
   Workbench& bench_;
   Exploration& exploration_;
@@ -99,6 +98,7 @@ class Resolver {
   std::map<Key, Verdict> verdicts_;
   std::map<const Node*, Path> other_sides_;
   std::set<const Escape*> repaired_;
+  std::set<uint64_t> searched_;  // for thresholds, by instruction
   std::map<std::pair<AxisSizes, int>, Outcome> outcomes_;
   std::vector<Report::Run> verified_;
   std::set<std::string> nonempty_axes_;

@@ -42,7 +42,9 @@ Value direct_inverse(const aten::Writer& out, Value view, Value base, Value cont
     return out.call("aten::reshape_as", {{"self", contents}, {"other", base}});
   }
   if (is_one_of(node, {"t", "transpose", "numpy_T", "mT", "swapaxes", "swapdims"})) {
-    return replay_view(view, contents, place);
+    const Value back = replay_view(view, contents, place);
+    back.set_type(base.type());
+    return back;
   }
   if (node.is("aten::permute")) return permute_back(out, node, contents);
   if (node.is("aten::view_as_real")) return out.call("aten::view_as_complex", {{"self", contents}});

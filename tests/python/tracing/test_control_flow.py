@@ -1,0 +1,195 @@
+"""Branches and loops, in Python and explicit."""
+
+import io
+
+import onnx
+import pytest
+import symport
+import torch
+from support import SIZES, check, export, floats, op_types, run, stock_session
+from torch.nn import functional
+
+ROWS = floats("n", 4)
+TOKENS = floats("n", "t", 4)
+
+
+def metadata(proto):
+    return {entry.key: entry.value for entry in proto.metadata_props}
+
+
+def agrees(proto, model, *inputs):
+    for x in inputs:
+        torch.testing.assert_close(run(stock_session(proto), x)[0], model(x))
+
+
+def test_a_branch_on_a_size_becomes_an_if():
+    def even(x):
+        if x.size(1) % 2:
+            x = functional.pad(x, (0, 0, 0, 1))
+        return x.unflatten(1, (-1, 2)).amax(2)
+
+    assert "If" in op_types(check(even, TOKENS))
+
+
+@pytest.mark.parametrize("threshold", [1, 6, 40, 512, 5000])
+@pytest.mark.parametrize("length", [lambda x: x.size(0), lambda x: len(x)], ids=["size", "len"])
+def test_a_far_threshold_is_found(threshold, length):
+    def model(x):
+        return x.sin() if length(x) > threshold else x.cos()
+
+    proto = export(model, ROWS)
+    agrees(proto, model, *(torch.randn(n, 4) for n in (1, threshold, threshold + 1, 9000)))
+
+
+@pytest.mark.parametrize(
+    "read", [lambda v: v, lambda v: v.item(), lambda v: float(v)], ids=["bool", "item", "float"]
+)
+def test_a_branch_on_data_becomes_an_if(read):
+    def model(x):
+        return x / x.norm() if read(x.norm()) > 20 else x * 2
+
+    proto = export(model, ROWS)
+    agrees(proto, model, torch.randn(3, 4), torch.randn(5, 4) * 50)
+
+
+def test_a_threshold_on_a_number_that_cannot_be_followed_is_refused():
+    def model(x, length=len):
+        return x.sin() if length(x) > 5000 else x.cos()
+
+    with pytest.raises(symport.ExportError, match="far from the example's"):
+        export(model, ROWS)
+
+
+def test_nested_branches():
+    def model(x):
+        if x.sum() > 0:
+            x = x.exp() if x.size(0) > 3 else x.sin()
+        elif (x > 2).any():
+            x = -x
+        return x + 1
+
+    proto = export(model, ROWS)
+    spike = torch.tensor([[3.0, -9, 0, 0]])
+    agrees(proto, model, torch.rand(2, 4), torch.rand(5, 4), -torch.rand(4, 4), spike)
+
+
+def test_sides_that_agree_leave_no_trace():
+    def model(x):
+        return x[:, :6] if x.size(1) > 100 else x[:, :6]  # noqa: RUF034
+
+    proto = check(model, TOKENS)
+    assert "If" not in op_types(proto) and "symport.preconditions" not in metadata(proto)
+
+
+def test_a_side_that_only_raises_is_a_precondition():
+    def model(x):
+        if x.size(1) < 3:
+            raise ValueError("too short")
+        assert not x.isnan().any()
+        return x.relu()
+
+    proto = check(model, TOKENS)
+    assert op_types(proto) == ["Relu"]
+    assert "t >= 3" in metadata(proto)["symport.preconditions"]
+
+
+def test_past_the_budget_the_file_raises_rather_than_answers_wrongly():
+    def model(x):
+        for column in range(12):
+            if x[0, column] > 0:
+                x = x * 1.5 if column % 2 else x + x.abs()
+        return x
+
+    example = torch.ones(2, 12)
+    with pytest.warns(symport.ExportWarning, match="The file raises"):
+        symport.export(model, example, file := io.BytesIO(), input_names=["in0"])
+    session = stock_session(onnx.load_from_string(file.getvalue()))
+    assert run(session, example)[0].equal(model(example))
+    raised = 0
+    for x in torch.randn(40, 2, 12, generator=torch.Generator().manual_seed(0)):
+        try:
+            got = run(session, x)[0]
+        except Exception:
+            raised += 1
+        else:
+            torch.testing.assert_close(got, model(x))
+    assert raised > 0
+
+
+def over_rows(x):
+    return torch.stack([row.softmax(0) for row in x])
+
+
+def over_a_range(x):
+    return sum(x[i] * i for i in range(x.size(0)))
+
+
+def over_len(x):
+    return sum(x[i] * i for i in range(len(x)))
+
+
+def over_pieces(x):
+    return torch.cat([piece - piece.mean() for piece in x.split(2)])
+
+
+def while_long(x):
+    while x.size(0) > 1: x = x[::2] * 2  # noqa: E701  # fmt: skip
+    return x
+
+
+@pytest.mark.parametrize("model", [over_rows, over_a_range, over_len, over_pieces, while_long])
+def test_a_loop_over_a_dynamic_axis_is_refused(model):
+    line = model.__code__.co_firstlineno + 1
+    with pytest.raises(symport.ExportError, match=rf"flow\.py:{line}.*\bn\b.*while_loop"):
+        export(model, ROWS)
+
+
+def test_a_loop_that_follows_data_is_refused():
+    def model(x):
+        while x.abs().max() > 0.1:
+            x = x / 2
+        return x
+
+    with pytest.raises(symport.ExportError, match="number of steps here follows the data"):
+        export(model, ROWS)
+
+
+def test_a_loop_over_a_static_axis_is_unrolled():
+    check(lambda x: sum(column * i for i, column in enumerate(x.T)), ROWS)
+
+
+def test_cond():
+    def model(x):
+        return torch.cond(x.sum() > 0, lambda t: t.sin(), lambda t: t * 3, (x,))
+
+    proto = export(model, ROWS)
+    assert "If" in op_types(proto)
+    x = torch.rand(5, 4)
+    assert run(stock_session(proto), -x)[0].equal(x * -3)
+    torch.testing.assert_close(run(stock_session(proto), x)[0], x.sin())
+
+
+def test_while_loop():
+    def model(x):
+        def step(i, total):
+            return i + 1, total.tanh() + x.index_select(0, i[None])[0]
+
+        return torch.while_loop(lambda i, _: i < x.size(0), step, (torch.tensor(0), x[0] * 0))[1]
+
+    proto = export(model, ROWS)
+    assert "Loop" in op_types(proto)
+    for sizes in SIZES:
+        x, wanted = ROWS.tensor(sizes), torch.zeros(4)
+        for row in x:
+            wanted = wanted.tanh() + row
+        torch.testing.assert_close(run(stock_session(proto), x)[0], wanted)
+
+
+def test_squeeze_of_a_dynamic_axis_is_never_wrong():
+    def model(x):
+        return x.squeeze().sum(-1)
+
+    with pytest.warns(symport.ExportWarning, match="n != 1"):
+        session = stock_session(export(model, ROWS))
+    with pytest.raises(Exception, match="n != 1"):
+        run(session, torch.randn(1, 4))

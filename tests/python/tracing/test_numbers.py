@@ -1,0 +1,131 @@
+"""Sizes and values that pass through Python numbers are computed again in the graph."""
+
+import math
+
+import numpy as np
+import pytest
+import symport
+import torch
+from support import SIZES, check, export, floats, ints, op_types
+
+TOKENS = floats("n", "t", 4)
+FAR = (*SIZES, {"n": 17, "t": 50}, {"n": 40, "t": 131})
+
+
+def counted(x):
+    n = m = x.size(1)
+    m += 1
+    return x * n / m
+
+
+FROM_SIZES = {
+    "len": lambda x: x.sum(0) / len(x),
+    "int": lambda x: x * int(x.size(1)),
+    "float": lambda x: x * float(x.size(1)) ** -0.5,
+    "fraction": lambda x: x[:, : int(x.size(1) * 0.7)],
+    "sqrt": lambda x: x / math.sqrt(x.size(1)),
+    "log": lambda x: x * math.log(x.size(1)),
+    "log2_ceil": lambda x: x.new_ones(2 ** math.ceil(math.log2(x.size(1)))),
+    "ceil": lambda x: x[:, : math.ceil(x.size(1) / 3)],
+    "padding": lambda x: torch.nn.functional.pad(x, (0, 0, 0, -int(x.size(1)) % 4)),
+    "len_in_arithmetic": lambda x: x.flatten()[: (len(x) * 3 + 1) // 2 * 2],
+    "isqrt": lambda x: x[:, : int(math.sqrt(x.size(1)))],
+    "power": lambda x: x[:, : int(x.size(1) ** 0.5)],
+    "round": lambda x: x[:, : round(float(x.size(1)) * 0.3)],
+    "min": lambda x: x.topk(min(x.size(1), 6), 1).values,
+    "min_of_len": lambda x: x[: min(len(x), 8)],
+    "max": lambda x: x / max(x.size(0), x.size(1)),
+    "two_sizes": lambda x: x / (len(x) * int(x.size(1))),
+    "numel": lambda x: x / x.numel(),
+    "shape_numel": lambda x: x / x.shape[:2].numel(),
+    "numpy_prod": lambda x: x.reshape(int(np.prod(x.shape[:2])), 4),
+    "numpy_sqrt": lambda x: x / np.sqrt(x.shape[1]),
+    "tensor": lambda x: x[..., :2] * torch.tensor([x.size(0), x.size(1)]),
+    "tensor_of_shape": lambda x: x.sum() + torch.tensor(x.shape),
+    "augmented": counted,
+    "divmod": lambda x: x[:, divmod(x.size(1), 4)[1] :],
+    "round_of_a_size": lambda x: x[:, : round(x.size(1) * 0.5)],
+    "key": lambda x: x * (3 if x.size(1) in {4, 8} else 1),
+    "isinstance": lambda x: x * (len(x) if isinstance(len(x), int) else 0),
+    "numpy_shape": lambda x: x + torch.from_numpy(np.ones(x.shape[2:], dtype=int)) * int(x.size(1)),
+    "indirect": lambda x, length=len: x / (2 * length(x) + 1),
+}
+
+
+@pytest.mark.parametrize("model", FROM_SIZES.values(), ids=FROM_SIZES)
+def test_size_through_python(model):
+    check(model, TOKENS, sizes=FAR)
+
+
+FROM_VALUES = {
+    "item": lambda x, n: torch.arange(n.max().item()) < n[:, None],
+    "int_plus_one": lambda x, n: x.new_zeros(int(n.max()) + 1).index_add(0, n, x[:, 0]),
+    "float_item": lambda x, n: x / (x.abs().max().item() + 1e-3),
+    "range_of_values": lambda x, n: (x - x.min().item()) / (x.max().item() - x.min().item()),
+    "tolist": lambda x, n: x * sum(x.sum(0).tolist()[:2]),
+    "tolist_round_trip": lambda x, n: x + torch.tensor(x.tolist()),
+    "slice": lambda x, n: x[:, : n[0]],
+}
+
+
+@pytest.mark.parametrize("model", FROM_VALUES.values(), ids=FROM_VALUES)
+def test_value_through_python(model):
+    check(model, floats("n", 4), ints("n", low=1, high=9), sizes=FAR)
+
+
+def test_min_of_a_size_is_arithmetic_and_no_branch():
+    assert "If" not in op_types(check(lambda x: x[:, : min(x.size(1), 100)], TOKENS, sizes=FAR))
+
+
+def test_numbers_are_followed_without_verification_too():
+    check(lambda x: x[:, : math.ceil(len(x) / 3)], TOKENS, sizes=FAR, verify=False)
+
+
+def test_a_model_that_insists_on_plain_integers():
+    def raises(x):
+        n, t, _ = x.shape
+        if not isinstance(t, int):
+            raise TypeError("not an int")
+        return x.reshape(n * t, 2, 2) / t
+
+    def differs(x):
+        return x * x.size(1) if type(x.size(1)) is int else x
+
+    check(raises, TOKENS, sizes=FAR)
+    check(differs, TOKENS, sizes=FAR)
+
+
+def test_the_users_module_is_left_as_it_was():
+    check(lambda x: x / math.sqrt(len(x)) * int(x.size(1)), TOKENS)
+    assert not {"len", "int"} & globals().keys()
+    assert isinstance(math.sqrt, type(len)) and "item" not in vars(torch.Tensor)
+
+
+def test_a_number_from_a_static_size_leaves_nothing_in_the_graph():
+    proto = check(lambda x: x / math.sqrt(int(x.size(-1))), TOKENS)
+    assert len(op_types(proto)) == 1
+
+
+def test_a_number_that_is_only_logged_changes_nothing():
+    log = []
+
+    def model(x):
+        log.append(f"{len(x)} rows with the mean {x.mean().item():.2f}")
+        return x.relu()
+
+    assert op_types(check(model, TOKENS)) == ["Relu"]
+
+
+def test_values_through_numpy_are_refused_with_the_line():
+    def model(x):
+        return x + torch.from_numpy(np.tanh(x.numpy()))
+
+    line = model.__code__.co_firstlineno + 1
+    with pytest.raises(symport.ExportError, match=rf"test_numbers\.py:{line}.*symport\.opaque"):
+        export(model, TOKENS)
+
+
+def test_without_verification_one_warning_names_the_line():
+    with pytest.warns(symport.ExportWarning, match=r"verify=False.*test_numbers\.py") as caught:
+        export(lambda x: x * np.sqrt(x.size(0)), TOKENS, verify=False)
+    assert len(caught) == 1
