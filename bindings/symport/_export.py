@@ -121,6 +121,7 @@ def export(
         else:
             exported.write_to_path(path, writing)
 
+    fields["repairs"] += program.repairs
     fields["notes"] += _notes(program, in_onnx_export)
     report = Report(path, options.opset, exported.input_names, exported.output_names, **fields)
     _warn(report)

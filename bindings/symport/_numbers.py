@@ -11,7 +11,7 @@ import math
 import operator
 import sys
 from collections.abc import Callable
-from types import CodeType
+from types import CodeType, FrameType
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,8 @@ import torch
 from . import _C
 from ._patching import Patch
 from ._recording import active_recorder, tracing_state, while_recording
+
+_MOST_KEYS = 16
 
 _Recorder = _C.Recorder
 # Takes the recorder and a call's arguments, and gives None if it cannot follow that call.
@@ -223,8 +225,20 @@ def _in_place(name: str) -> Patch:
 
 
 def _hash(recorder: _Recorder, original: Any, x: torch.Tensor) -> int:
-    """So that a traced size is found among the keys of a dict."""
-    return hash(x.item()) if recorder.is_number(x) else int(original(x))
+    """A traced size is found in a table of ints. In a cache it is not, so the work is traced."""
+    keys = _integer_keys_near(sys._getframe(2)) if recorder.is_number(x) else []
+    # A lookup compares it with no key but its own. These tests show the exporter the others.
+    return next((hash(key) for key in keys if x == key), original(x))
+
+
+def _integer_keys_near(frame: FrameType) -> list[int]:
+    code, names = frame.f_code, frame.f_locals
+    owner = getattr(names.get("self"), "__dict__", {})
+    named = [scope.get(name) for scope in (owner, frame.f_globals) for name in code.co_names]
+    tables = [x for x in (*named, *names.values()) if isinstance(x, dict | set | frozenset)]
+    tables = [x for x in tables if not (isinstance(x, dict) and _holds_a_tensor((*x.values(),)))]
+    tables += [x for x in code.co_consts if isinstance(x, tuple | frozenset)]
+    return sorted({key for table in tables for key in table if type(key) is int})[:_MOST_KEYS]
 
 
 def _as_in_python(name: str) -> Patch:

@@ -41,9 +41,8 @@ at::Tensor Recorder::add_number(const std::string& op, const std::vector<c10::IV
 
 // The parser reads a traced integer with item() as it sets it aside. That is no escape, and without
 // it the integer is a leftover of some earlier call.
-bool Recorder::claim_number(Value stashed) {
-  if (!stashed || !stashed.producer()) return false;
-  const Value source = stashed.producer()->input(0);
+bool Recorder::claim_number(Value source) {
+  if (!source) return false;
   for (size_t i = trace_.escapes.size(); i-- > 0 && trace_.escapes[i].site == site_;) {
     Node* const escape = trace_.escapes[i].node;
     Node* const item = escape->input(0).producer();

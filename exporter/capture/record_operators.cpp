@@ -130,17 +130,23 @@ Value Recorder::import_argument(const aten::Writer& out, const std::string& name
                                 const c10::IValue& value) {
   const bool has_read_numbers =
       !claimed_.empty() || (!trace_.escapes.empty() && trace_.escapes.back().site == site_);
+  const auto as_number = [&](Value source, const c10::IValue& actual) {
+    if (source.producer(aten::kNumber) || numbers_.contains(source)) return source;
+    return out.node(actual.isInt() ? "aten::Int" : "aten::ScalarImplicit", {source}).add_output();
+  };
   if (has_read_numbers && value.isList()) {
     Values items = tensors_.link().take_numbers(name);
     const c10::ArrayRef<c10::IValue> actual = value.toListRef();
     if (!items.empty() && items.size() == actual.size()) {
       for (size_t i = 0; i < items.size(); ++i) {
-        if (!claim_number(items[i])) items[i] = out.integer(actual[i].toInt());
+        items[i] = claim_number(items[i]) ? as_number(items[i], actual[i])
+                                          : out.integer(actual[i].toInt());
       }
       return out.list(items);
     }
   } else if (has_read_numbers && value.isScalar()) {
-    if (const Value traced = tensors_.link().take_number(name); claim_number(traced)) return traced;
+    if (const Value traced = tensors_.link().take_number(name); claim_number(traced))
+      return as_number(traced, value);
   }
   return import_value(out, value, [this](const at::Tensor& tensor) {
     const Value found = tensors_.value_of(tensor);

@@ -39,6 +39,13 @@ struct TracerLink::State {
 
   jit::Node* next() const { return last_imported->next(); }
 
+  // The parser converts a traced number right after the node that made it, which may be long
+  // imported. So the conversion is looked through.
+  Value source_of(const jit::Value* converted) const {
+    const jit::Node* node = converted->node();
+    return node->inputs().size() == 1 ? importer.find(node->input()) : Value();
+  }
+
   // What is set aside can be reached only by having it added to a node. Anything else that this
   // adds to the tracer's graph is skipped.
   template <typename Default>
@@ -106,7 +113,7 @@ void TracerLink::import_pending(Graph& graph, const Origin& origin) {
 }
 
 Value TracerLink::take_number(const std::string& argument) const {
-  return state_->importer.find(state_->take(argument, int64_t{0}));
+  return state_->source_of(state_->take(argument, int64_t{0}));
 }
 
 Values TracerLink::take_numbers(const std::string& argument) const {
@@ -115,7 +122,7 @@ Values TracerLink::take_numbers(const std::string& argument) const {
   const jit::Node* list =
       state_->take(argument, c10::IntArrayRef(defaults.data(), size_t{0}))->node();
   Values values;
-  for (const jit::Value* element : list->inputs()) values.push_back(state_->importer.find(element));
+  for (const jit::Value* element : list->inputs()) values.push_back(state_->source_of(element));
   return values;
 }
 

@@ -1,6 +1,8 @@
 """Sizes and values that pass through Python numbers are computed again in the graph."""
 
+import functools
 import math
+import warnings
 
 import numpy as np
 import pytest
@@ -45,7 +47,6 @@ FROM_SIZES = {
     "augmented": counted,
     "divmod": lambda x: x[:, divmod(x.size(1), 4)[1] :],
     "round_of_a_size": lambda x: x[:, : round(x.size(1) * 0.5)],
-    "key": lambda x: x * (3 if x.size(1) in {4, 8} else 1),
     "isinstance": lambda x: x * (len(x) if isinstance(len(x), int) else 0),
     "numpy_shape": lambda x: x + torch.from_numpy(np.ones(x.shape[2:], dtype=int)) * int(x.size(1)),
     "indirect": lambda x, length=len: x / (2 * length(x) + 1),
@@ -79,6 +80,30 @@ def test_min_of_a_size_is_arithmetic_and_no_branch():
 
 def test_numbers_are_followed_without_verification_too():
     check(lambda x: x[:, : math.ceil(len(x) / 3)], TOKENS, sizes=FAR, verify=False)
+
+
+def test_sizes_reach_operators_without_any_repair():
+    def model(x):
+        n, t, _ = x.shape
+        y = x.relu()[:, t // 2 : t - 1].sum(x.dim() - 1)
+        return y[n - 1], x.view(n * t, -1), torch.full((n,), t)
+
+    with warnings.catch_warnings(action="error"):
+        check(model, TOKENS, sizes=FAR, verify=False)
+
+
+def test_a_size_that_picks_from_a_table_is_refused():
+    with pytest.raises(symport.ExportError, match=r"test_numbers\.py"):
+        export(lambda x: x * (3 if x.size(1) in {8, 12} else 1), TOKENS)
+
+
+def test_a_cache_by_size_is_traced_through():
+    @functools.cache
+    def positions(length):
+        return torch.arange(length)[:, None].cos()
+
+    positions(5)
+    check(lambda x: x + positions(x.size(1)), TOKENS, sizes=FAR)
 
 
 def test_a_model_that_insists_on_plain_integers():
