@@ -1,5 +1,6 @@
 #include <pybind11/stl/filesystem.h>
 
+#include "bindings/decompositions.h"
 #include "bindings/python_program.h"
 #include "exporter/exporter.h"
 #include "exporter/proto/writer.h"
@@ -17,7 +18,9 @@ Exported export_python_program(const py::object& python_program, const AtenTenso
                                ExportOptions options) {
   options.default_float = to_dtype(c10::get_default_dtype_as_scalartype());
   PythonProgram program(python_program);
-  return export_program(program, example, verify_inputs, options);
+  Extensions extensions;
+  extensions.hooks.decompose = PythonDecomposer();
+  return export_program(program, example, verify_inputs, options, extensions);
 }
 
 void write_to_path(const Exported& exported, const std::filesystem::path& path,

@@ -54,5 +54,6 @@ PYBIND11_MODULE(_C, module) {
   pybind11::register_local_exception_translator(symport::translate);
   symport::register_vision_operators();
   symport::bind_recorder(module);
+  symport::bind_decompositions(module);
   symport::bind_export(module);
 }

@@ -25,15 +25,15 @@ class Reinterpreted final : public TensorSource {
   Tensor tensor_;
 };
 
-Operands split_result(const Operand& result, size_t count) {
+}  // namespace
+
+Operands Lowerer::split_result(const Operand& result, size_t count) {
   if (count == 1) return {result};
   if (count == 0) return {};
   const size_t given = result.is(Kind::List) ? result.items().size() : 1;
   if (given != count) fail("it has {} outputs, but its symbolic gives {}", count, given);
   return result.items();
 }
-
-}  // namespace
 
 Lowerer::Lowerer(const Model& aten, const ExportOptions& options, const Registry& registry,
                  const LoweringHooks& hooks)
@@ -142,27 +142,34 @@ Operands Lowerer::lower_operator(Node& node, const Operands& arguments) {
 }
 
 Operand Lowerer::lower_call(const Call& call) {
+  context_.assumptions.clear();
   if (const Entry* users = hooks_.user_symbolic ? hooks_.user_symbolic(call) : nullptr) {
     return apply(*users, call);
   }
-  std::string reason = "symport has no translation for it";
-  const auto attempt = [&](const Symbolic& symbolic) -> std::optional<Operand> {
+  try {
+    return translate(call);
+  } catch (const Unsupported& error) {
     context_.assumptions.clear();
-    try {
-      return symbolic(g_, call);
-    } catch (const Unsupported& error) {
-      if (reason.starts_with("symport has no")) reason = error.what();
-      return std::nullopt;
-    }
-  };
-  std::optional<Operand> result;
-  if (const Entry* ours = registry_.find(call)) {
-    result = attempt([&](Builder&, const Call&) { return apply(*ours, call); });
+    return lower_as_custom_node(call, error.what());
   }
-  if (!result && hooks_.decompose && call.name().starts_with("aten::"))
-    result = attempt(hooks_.decompose);
-  context_.assumptions.resize(result ? context_.assumptions.size() : 0);
-  return result ? *result : lower_as_custom_node(call, reason);
+}
+
+// By our symbolic, or else by a decomposition. The symbolic's complaint says more, so it is kept.
+Operand Lowerer::translate(const Call& call) {
+  const size_t assumed = context_.assumptions.size();
+  std::string reason;
+  try {
+    if (const Entry* ours = registry_.find(call)) return apply(*ours, call);
+  } catch (const Unsupported& error) {
+    reason = error.what();
+    context_.assumptions.resize(assumed);
+  }
+  try {
+    if (std::optional<Operand> result = lower_decomposed(call)) return *std::move(result);
+  } catch (const ExportError& error) {
+    if (reason.empty()) reason = fmt::format("PyTorch's decomposition of it {}", error.what());
+  }
+  unsupported("{}", reason.empty() ? "symport has no translation for it" : reason);
 }
 
 Operand Lowerer::apply(const Entry& entry, const Call& call) {

@@ -9,12 +9,19 @@
 
 namespace symport {
 
+// A call in terms of other operators. The graph takes the call's arguments, and gives its outputs
+// and then a bool for each condition under which it is right.
+struct Decomposition {
+  Model model;
+  Strings conditions;
+};
+
 // What lowering asks of the rest of the exporter. Each of these may be empty.
 struct LoweringHooks {
   // The user's symbolic for a call, which comes before ours. Null if there is none.
   std::function<const Entry*(const Call&)> user_symbolic = {};
-  // Lowers a call through PyTorch's own decomposition of it, or raises Unsupported.
-  Symbolic decompose = {};
+  // PyTorch's own decomposition of a call. Null if there is none; may raise Unsupported.
+  std::function<std::shared_ptr<const Decomposition>(const Call&, const DimTable&)> decompose = {};
   // The types of a call's tensor results, from running it at several sizes.
   ResultRule observed_types = {};
 };

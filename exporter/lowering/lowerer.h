@@ -6,7 +6,7 @@
 namespace symport {
 
 // The state of one lowering. Operators are in lower.cpp, the graph's own structure in
-// primitives.cpp and control_flow.cpp, and custom nodes in custom_calls.cpp.
+// primitives.cpp and control_flow.cpp, and the fallbacks in decomposed.cpp and custom_calls.cpp.
 class Lowerer {
  public:
   Lowerer(const Model& aten, const ExportOptions& options, const Registry& registry,
@@ -27,6 +27,8 @@ class Lowerer {
   void lower_node(Node& node);
   Operands lower_operator(Node& node, const Operands& arguments);
   Operand lower_call(const Call& call);
+  Operand translate(const Call& call);
+  static Operands split_result(const Operand& result, size_t count);
   Operand apply(const Entry& entry, const Call& call);
   void compare_with_trace(const Node& node, const Operands& arguments, const Operands& results);
 
@@ -41,6 +43,8 @@ class Lowerer {
   Draft draft(const Graph& body);
   Value truth_of(const Operand& condition);
 
+  std::optional<Operand> lower_decomposed(const Call& call);
+  Operands lower_parts(const Graph& graph, const Operands& arguments);
   Operand lower_as_custom_node(const Call& call, const std::string& reason);
 
   const Operand& operand_of(Value aten);
@@ -54,6 +58,7 @@ class Lowerer {
   Builder g_;
   CallContext context_;
   Failures failures_;
+  Strings decomposing_;        // the overloads whose parts are being lowered
   Values checks_;              // of the graph being built
   bool follows_trace_ = true;  // the traced types still describe what is being built
 };
