@@ -189,7 +189,7 @@ bool misreads_ceil_mode(const Site& s) { return s.opset < 22 && s.flag("ceil_mod
 
 // More padding at the end gives the same windows as rounding up.
 Values pool_rounding_down(const Site& s) {
-  if (!misreads_ceil_mode(s) || has_implied_pads(s)) return {};
+  if (has_implied_pads(s)) return {};
   Window w(s);
   if (w.dilations != Ints(w.rank, 1)) return {};
   Formula x = s[0];
@@ -208,6 +208,68 @@ Values pool_rounding_down(const Site& s) {
   return s.again({x}, attributes);
 }
 
+// Also through the nodes that ONNX Runtime removes or looks past before it fuses.
+bool may_be_zero_padded(Value x) {
+  const Node* node = x.producer();
+  if (!node) return false;
+  if (node->is("Pad")) {
+    const Tensor* fill = node->input(2) ? node->input(2).constant() : nullptr;
+    return node->attributes.text("mode", "constant") == "constant" &&
+           (!fill || fill->reals().at(0) == 0);
+  }
+  if (node->is("If")) {
+    return std::ranges::any_of(node->subgraphs(), [&](const Graph* side) {
+      return may_be_zero_padded(side->outputs().at(x.output_index()));
+    });
+  }
+  const auto is_number = [&](size_t input, double number) {
+    const Tensor* operand = node->input(input).constant();
+    return operand && operand->count() == 1 && operand->reals()[0] == number;
+  };
+  const bool is_sum = node->is("Add") || node->is("Sub");
+  if (is_sum || node->is("Mul") || node->is("Div")) {
+    const double neutral = is_sum ? 0 : 1;
+    return (is_number(1, neutral) && may_be_zero_padded(node->input(0))) ||
+           (is_number(0, neutral) && may_be_zero_padded(node->input(1)));
+  }
+  static const Strings kPassing{"Cast", "Dropout", "Expand", "Identity", "Slice", "Transpose"};
+  return std::ranges::count(kPassing, node->op()) > 0 && may_be_zero_padded(node->input(0));
+}
+
+// ONNX Runtime adds a Pad's zeros to the pool's own padding. A maximum then ignores them, and
+// either pool refuses padding as wide as its window. It leaves a pool with `auto_pad` alone.
+bool swallows_padding(const Site& s) {
+  if (s.node.outputs().size() > 1 || s.attributes.text("auto_pad", "NOTSET") != "NOTSET") {
+    return false;
+  }
+  const Ints pads = s.attributes.integers("pads", {});
+  const bool has_uncounted_pads =
+      s.node.is("AveragePool") && !s.flag("count_include_pad") && pads != Ints(pads.size(), 0);
+  return !has_uncounted_pads && may_be_zero_padded(s[0]);
+}
+
+Values pool_without_pads(const Site& s) {
+  const Window w(s);
+  const DType dtype = s[0].dtype();
+  const double lowest = is_floating(dtype) ? -INFINITY : dtype == DType::Int8 ? INT8_MIN : 0;
+  Value x = s[0];
+  if (w.pads != Ints(2 * w.rank, 0)) {
+    Ints pads = w.pads;
+    for (const int64_t place : {w.rank, int64_t{0}}) pads.insert(pads.begin() + place, 2, 0);
+    x = s.g.op("Pad", {x, s.g.integers(pads), s.number(s.node.is("MaxPool") ? lowest : 0)});
+  }
+  Attributes attributes = s.without({"pads"});
+  attributes.set({"auto_pad", std::string("VALID")});
+  return s.again({x}, attributes);
+}
+
+bool is_awkward_pool(const Site& s) { return misreads_ceil_mode(s) || swallows_padding(s); }
+
+Values pool(const Site& s) {
+  if (!is_awkward_pool(s)) return {};
+  return s.flag("ceil_mode") ? pool_rounding_down(s) : pool_without_pads(s);
+}
+
 Values global_pool(const Site& s) {
   return {
       s[0].reduced(s.node.is("GlobalMaxPool") ? "ReduceMax" : "ReduceMean", axes_from(2, s[0]))};
@@ -218,7 +280,7 @@ Values global_pool(const Site& s) {
 void add_layers(Compositions& all) {
   // ONNX Runtime does not broadcast the mask, and ignores one that hides a whole row.
   all["Attention"] = {attention, [](const Site& s) { return s.has(3); }};
-  all["AveragePool"] = all["MaxPool"] = {pool_rounding_down, misreads_ceil_mode};
+  all["AveragePool"] = all["MaxPool"] = {pool, is_awkward_pool};
   all["BatchNormalization"] = {batch_normalization, has_mixed_types};
   all["Conv"] = {convolution};
   all["ConvTranspose"] = {transposed_convolution};

@@ -37,6 +37,26 @@ test_avg_pool = table(
     row("lp", lambda x: F.lp_pool1d(x, 2, 3), floats("n", 2, "h")),
 )
 
+# ONNX Runtime would move these zeros into the padding of the node that follows.
+NEGATIVE = uniform("n", 2, "h", "w", low=-2, high=-1)
+KERNEL = torch.linspace(-1, 1, 24).reshape(3, 2, 2, 2)
+
+
+def framed(x):
+    return F.pad(x, (1, 2, 0, 3))
+
+
+test_after_zero_padding = table(
+    row("max", lambda x: F.max_pool2d(F.pad(x, (0, 0, 0, 1)), (2, 1)), NEGATIVE),
+    row("max_with_padding", lambda x: F.max_pool2d(framed(x), 5, 2, 1, ceil_mode=True), NEGATIVE),
+    row("max_of_cast", lambda x: F.max_pool2d(framed(x.double()).float(), 4), NEGATIVE),
+    row("max_unoptimized", lambda x: F.max_pool2d(framed(x) * 1, 4), NEGATIVE, optimize=False),
+    row("average", lambda x: F.avg_pool2d(framed(x), 2), NEGATIVE),
+    row("average_with_padding", lambda x: F.avg_pool2d(framed(x), 3, 2, 1), NEGATIVE),
+    row("uncounted_padding", lambda x: F.avg_pool2d(framed(x), 5, 2, 1, True, False), NEGATIVE),
+    row("convolution", lambda x: F.conv2d(framed(x), KERNEL, padding=1), NEGATIVE, optimize=False),
+)
+
 test_adaptive_pool = table(
     row("global", lambda x: F.adaptive_avg_pool2d(x, 1), IMAGE),
     row("even", lambda x: F.adaptive_avg_pool2d(x, (2, 3)), floats("n", 2, 4, 9)),
