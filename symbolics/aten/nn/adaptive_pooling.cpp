@@ -93,7 +93,7 @@ Operand adaptive_max_pool(Builder& g, const Call& call, int64_t spatial) {
   Values windows;
   for (int64_t i = 0; i < spatial; ++i)
     windows.push_back(bins_of(g, sizes[i], counts[i]).positions);
-  const auto [values, indices] = maxima_in_windows(self, windows);
+  const auto [values, indices] = maxima_in_windows(self, windows, last_sizes(self, spatial));
   return Values{values, indices};
 }
 

@@ -2,6 +2,7 @@
 #include "symbolics/aten/nn/pooling.h"
 
 #include <algorithm>
+#include <cmath>
 #include <utility>
 
 #include "symbolics/aten/nn/families.h"
@@ -40,6 +41,20 @@ bool suits_max_pool(Value x, const Window& window) {
   return is_floating(x.dtype());
 }
 
+// The taps of a dilated window may step over a short axis, and then find the lowest value.
+Expr with_room_for_gaps(const Expr& x, const Window& window) {
+  Shape after;
+  for (size_t i = 0; i < window.kernel.size(); ++i) {
+    after.emplace_back(window.pad_before[i] > 0 ? window.dilation[i] - 1 : 0);
+  }
+  const DType dtype = x.dtype();
+  const double lowest = is_floating(dtype) ? -kInfinity
+                        : is_unsigned(dtype)
+                            ? 0
+                            : -std::ldexp(1, 8 * static_cast<int>(size_of(dtype)) - 1);
+  return pad_last(x, Shape(after.size(), 0), after, x.like(lowest));
+}
+
 // A tap in the padding reads the first real element of its window again.
 Maxima gathered_maxima(const Expr& x, const Window& window) {
   const Shape sizes = last_sizes(x, std::ssize(window.kernel));
@@ -50,7 +65,7 @@ Maxima gathered_maxima(const Expr& x, const Window& window) {
     const Expr first = start.at_least(start.apply("Mod", window.dilation[i]));
     windows.push_back((positions < sizes[i]).where(positions.at_least(first), first));
   }
-  return maxima_in_windows(x, windows);
+  return maxima_in_windows(with_room_for_gaps(x, window), windows, sizes);
 }
 
 Operand max_pool(Builder& g, const Call& call, int64_t spatial) {
@@ -172,11 +187,14 @@ Operand max_pool_backward(Builder& g, const Call& call, int64_t spatial) {
 }  // namespace
 
 // Taking the last axis first makes the first maximum in row-major order win, as in PyTorch.
-Maxima maxima_in_windows(const Expr& x, const Values& windows) {
+Maxima maxima_in_windows(const Expr& x, const Values& windows, const Shape& sizes) {
   const int64_t spatial = std::ssize(windows);
-  const Shape sizes = last_sizes(x, spatial);
   Expr values = x;
-  Expr indices = counting(x.builder(), product(sizes)).reshape(sizes).expand(x.shape());
+  Expr indices = counting(x.builder(), x.dim(-spatial));
+  for (int64_t i = 1; i < spatial; ++i) {
+    indices = (indices * sizes[i]).trailing(1) + counting(x.builder(), x.dim(i - spatial));
+  }
+  indices = indices.expand(x.shape());
   for (int64_t i = spatial - 1; i >= 0; --i) {
     const int64_t axis = x.rank() - spatial + i;
     const Expr taps = values.gather(axis, windows[i]);

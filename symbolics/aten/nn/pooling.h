@@ -10,6 +10,7 @@ struct Maxima {
 };
 
 // The first maximum of each window. windows[i] is [places, taps]: positions along spatial axis i.
-Maxima maxima_in_windows(const Expr& x, const Values& windows);
+// The indices count within `sizes`, which x may extend beyond.
+Maxima maxima_in_windows(const Expr& x, const Values& windows, const Shape& sizes);
 
 }  // namespace symport::nn
