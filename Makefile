@@ -12,7 +12,7 @@ export CMAKE_PREFIX_PATH := $(ENV)
 # Ninja's default of two jobs more than there are cores only costs memory.
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell getconf _NPROCESSORS_ONLN)
 
-.PHONY: install demo test lint format sanitize clean
+.PHONY: install demo test lint format benchmark sanitize clean
 .NOTPARALLEL:
 
 install: $(ENV)/.complete
@@ -41,6 +41,10 @@ format: $(ENV)/.complete
 	@$(ENV)/bin/clang-format -i $(SOURCES)
 	$(ENV)/bin/ruff format .
 	$(ENV)/bin/ruff check --fix .
+
+benchmark: install
+	$(ENV)/bin/python benchmarks/export_cost.py
+	$(ENV)/bin/python benchmarks/mapped_weights.py
 
 # The C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer, in a tree of their own.
 sanitize: $(ENV)/.complete
