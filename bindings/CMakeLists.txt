@@ -1,9 +1,10 @@
-file(GLOB_RECURSE modules RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/symport CONFIGURE_DEPENDS
-     symport/*.py symport/*.pyi symport/py.typed)
+file(GLOB_RECURSE modules RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS
+     *.py *.pyi *.html py.typed)
 foreach(module ${modules})
-  get_filename_component(folder ${SYMPORT_PACKAGE_DIR}/${module} DIRECTORY)
+  get_filename_component(link ${SYMPORT_PACKAGE_DIR}/../${module} ABSOLUTE)
+  get_filename_component(folder ${link} DIRECTORY)
   file(MAKE_DIRECTORY ${folder})
-  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/symport/${module} ${SYMPORT_PACKAGE_DIR}/${module} SYMBOLIC)
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${module} ${link} SYMBOLIC)
 endforeach()
 
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)

@@ -11,6 +11,7 @@ namespace symport {
 
 namespace py = pybind11;
 
+void bind_comparison(py::module_& module);
 void bind_recorder(py::module_& module);
 void bind_decompositions(py::module_& module);
 void bind_export(py::module_& module);
@@ -24,6 +25,9 @@ inline SharedObject share(py::object object) {
             delete held;
           }};
 }
+
+// Raises on Ctrl-C. It also gives other threads a turn, such as the one that shows progress.
+void check_signals();
 
 // Runs the user's code. What it raises becomes a ProgramError, except for our own errors on their
 // way out through it, and for an interrupt.

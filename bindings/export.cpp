@@ -9,10 +9,6 @@
 namespace symport {
 namespace {
 
-void check_signals() {
-  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-}
-
 Exported export_python_program(const py::object& python_program, const AtenTensors& example,
                                const std::vector<AtenTensors>& verify_inputs,
                                ExportOptions options) {
@@ -39,10 +35,15 @@ void write_to_stream(const Exported& exported, const py::object& write, WriteOpt
 
 void bind_options(py::module_& module) {
   py::class_<InputSpec>(module, "InputSpec").def(py::init<std::string, AxisNames, bool>());
+  py::class_<AxisRule>(module, "AxisRule")
+      .def(py::init<int64_t, int64_t>())
+      .def(py::init<int64_t, int64_t, std::string, int64_t, int64_t>());
   py::class_<Tolerance>(module, "Tolerance").def(py::init<double, double>());
   py::class_<ExportOptions>(module, "ExportOptions")
       .def(py::init<>())
       .def_readwrite("inputs", &ExportOptions::inputs)
+      .def_readwrite("axis_rules", &ExportOptions::axis_rules)
+      .def_readwrite("progress", &ExportOptions::progress)
       .def_readwrite("opset", &ExportOptions::opset)
       .def_readwrite("verify", &ExportOptions::verify)
       .def_readwrite("optimize", &ExportOptions::optimize)
@@ -53,6 +54,8 @@ void bind_options(py::module_& module) {
       .def_readwrite("tolerance", &ExportOptions::tolerance);
   py::class_<WriteOptions>(module, "WriteOptions")
       .def(py::init<>())
+      .def(py::init<const WriteOptions&>())
+      .def_readwrite("weight_order", &WriteOptions::weight_order)
       .def_readwrite("external_data", &WriteOptions::external_data)
       .def_readwrite("keep_initializers_as_inputs", &WriteOptions::keep_initializers_as_inputs)
       .def_readwrite("export_params", &WriteOptions::export_params)

@@ -34,6 +34,13 @@ void translate(std::exception_ptr error) {
 
 }  // namespace
 
+void check_signals() {
+  {
+    const py::gil_scoped_release turn;
+  }
+  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
+}
+
 void run_users_code(const std::function<void()>& code) {
   try {
     code();
@@ -53,6 +60,7 @@ PYBIND11_MODULE(_C, module) {
   module.doc() = "The native part of symport. Nothing here is public.";
   pybind11::register_local_exception_translator(symport::translate);
   symport::register_vision_operators();
+  symport::bind_comparison(module);
   symport::bind_recorder(module);
   symport::bind_decompositions(module);
   symport::bind_export(module);

@@ -63,9 +63,7 @@ bool PythonProgram::follow_numbers(const std::vector<Location>& lines) {
   return !found.empty() && program_.attr("follow_numbers")(found).cast<bool>();
 }
 
-void PythonProgram::checkpoint() {
-  if (PyErr_CheckSignals() != 0) throw py::error_already_set();
-}
+void PythonProgram::checkpoint() { check_signals(); }
 
 PythonProgram::Code& PythonProgram::code_of(PyFrameObject* frame) {
   const auto code =

@@ -165,7 +165,8 @@ Exported export_program(Program& program, const AtenTensors& example,
     fail("opset_version is {}, and must be from {} to {}", options.opset, kOldestOpset,
          kNewestOpset);
   }
-  Workbench bench(program, options, extensions, ProbeMaker(options.inputs, example, verify_inputs));
+  Workbench bench(program, options, extensions,
+                  ProbeMaker(options.inputs, example, verify_inputs, options.axis_rules));
   Exploration exploration;
   Compiled compiled = compile_program(bench, exploration);
 

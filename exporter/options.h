@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <optional>
 #include <string>
@@ -20,6 +21,17 @@ struct InputSpec {
   bool may_vary = true;
 };
 
+// What the caller declares of a dynamic axis. Nothing is verified outside it.
+struct AxisRule {
+  int64_t least = 0;
+  int64_t most = INT64_MAX;
+  // The size is scale * root + offset. The root need not be an axis of any input.
+  std::string root = {};
+  int64_t scale = 1;
+  int64_t offset = 0;
+};
+using AxisRules = std::map<std::string, AxisRule>;
+
 // A float agrees if |got - wanted| <= relative * |wanted| + absolute * (the largest |wanted|).
 struct Tolerance {
   double relative;
@@ -28,6 +40,7 @@ struct Tolerance {
 
 struct ExportOptions {
   std::vector<InputSpec> inputs;
+  AxisRules axis_rules = {};
   int opset = kDefaultOpset;
   bool verify = true;
   bool optimize = true;
@@ -38,6 +51,8 @@ struct ExportOptions {
   bool keep_probes = false;  // for a caller that verifies further
   DType default_float = DType::Float32;
   std::optional<Tolerance> tolerance = {};
+  // Told of each step as it begins, such as "tracing on batch=3".
+  std::function<void(const std::string&)> progress = {};
 };
 
 // What an export did and did not establish. Each entry is a line for the user.

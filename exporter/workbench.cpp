@@ -31,8 +31,13 @@ void add_line(Strings& lines, std::string line) {
   if (!std::ranges::count(lines, line)) lines.push_back(std::move(line));
 }
 
-Trace Workbench::trace(const Probe& probe, const Forced& forced, bool diagnose) {
+void Workbench::begin_step(const std::string& name) const {
   program.checkpoint();
+  if (options.progress) options.progress(name);
+}
+
+Trace Workbench::trace(const Probe& probe, const Forced& forced, bool diagnose) {
+  begin_step("tracing on " + probes.describe(probe));
   const auto keeps_whole = [this](const std::string& key) {
     if (whole_.contains(key) || (extensions_.has_symbolic && extensions_.has_symbolic(key)))
       return true;
@@ -68,13 +73,14 @@ std::optional<Trace> Workbench::try_trace(const Probe& probe, const Forced& forc
 }
 
 AtenTensors Workbench::run_eager(const Probe& probe) {
-  program.checkpoint();
+  begin_step("running PyTorch on " + probes.describe(probe));
   AtenTensors inputs;
   for (const at::Tensor& input : probes.inputs(probe)) inputs.push_back(input.detach().clone());
   return program.run(inputs, probe.seed);
 }
 
 Lowered Workbench::lower(Path& path) {
+  begin_step("translating");
   LoweringHooks hooks = extensions_.hooks;
   hooks.observed_types = [&](const Call& call, DimTable& dims) {
     return observe_result_types(*this, path, call, dims);
@@ -93,6 +99,7 @@ Compiled Workbench::settle(Lowered lowered, const Trace& trace) const {
 }
 
 Compiled Workbench::compile(Lowered lowered, const Trace& trace) const {
+  begin_step("optimizing");
   const bool has_checks = lowered.has_checks;
   Compiled compiled = settle(std::move(lowered), trace);
   Model& model = *compiled.model;
@@ -108,9 +115,14 @@ Compiled Workbench::compile(Lowered lowered, const Trace& trace) const {
 
 AtenTensors Workbench::interpret(const Compiled& compiled, AtenTensors inputs,
                                  const Observer& observer) const {
-  program.checkpoint();
+  begin_step("running the graph");
+  const Observer interruptible = [&](Value value, at::Tensor& tensor) {
+    program.checkpoint();
+    if (observer) observer(value, tensor);
+  };
   inputs.insert(inputs.end(), compiled.initial_state.begin(), compiled.initial_state.end());
-  AtenTensors outputs = symport::interpret(compiled.model->graph(), as_stored(inputs), observer);
+  AtenTensors outputs =
+      symport::interpret(compiled.model->graph(), as_stored(inputs), interruptible);
   outputs.resize(compiled.result_count);
   return outputs;
 }

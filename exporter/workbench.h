@@ -80,6 +80,8 @@ class Workbench {
   Report report;
 
  private:
+  void begin_step(const std::string& name) const;
+
   const Extensions& extensions_;
   std::set<std::string> whole_;
 };

@@ -63,7 +63,10 @@ std::optional<int64_t> evaluate_atom(const Atom& atom, const Sizes& sizes) {
 }
 
 std::string bracketed(const Dim& dim) {
-  return dim.is_constant() || dim.atom() ? to_string(dim) : fmt::format("({})", to_string(dim));
+  const std::string text = to_string(dim);
+  // An axis may have a name such as "past + 1".
+  const bool is_formula = dim.symbol() && text.find_first_of("+-*/") != std::string::npos;
+  return dim.is_constant() || (dim.atom() && !is_formula) ? text : fmt::format("({})", text);
 }
 
 std::string atom_text(const Atom& atom) {
@@ -230,7 +233,10 @@ std::string to_string(const Dim& dim) {
   };
   for (const Term& term : dim.terms()) {
     std::vector<std::string> factors;
-    for (const Atom& factor : term.factors) factors.push_back(atom_text(factor));
+    for (const Atom& factor : term.factors) {
+      const bool is_operand = factor.kind == Atom::Kind::Symbol && !dim.symbol();
+      factors.push_back(is_operand ? bracketed(Dim(factor)) : atom_text(factor));
+    }
     append(term.coefficient, std::move(factors));
   }
   if (dim.constant_term() != 0 || text.empty()) append(dim.constant_term(), {});

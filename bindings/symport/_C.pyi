@@ -4,7 +4,39 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from torch import Tensor
+from torch import Tensor, dtype
+
+# comparison.cpp
+
+class Probe:
+    def __init__(self, sizes: Mapping[str, int], /) -> None: ...
+    @property
+    def sizes(self) -> dict[str, int]: ...
+
+class ProbeMaker:
+    def __init__(
+        self,
+        specs: Sequence[InputSpec],
+        example: Sequence[Tensor],
+        given: Sequence[Sequence[Tensor]],
+        rules: Mapping[str, AxisRule],
+        /,
+    ) -> None: ...
+    @property
+    def example_sizes(self) -> dict[str, int]: ...
+    @property
+    def free_axes(self) -> list[str]: ...
+    def example(self) -> Probe: ...
+    def given(self) -> list[Probe]: ...
+    def moving(self, base: Mapping[str, int], axis: str, size: int, /) -> list[dict[str, int]]: ...
+    def moving_all(self, base: Mapping[str, int], round: int, /) -> dict[str, int]: ...
+    def is_allowed(self, sizes: Mapping[str, int], /) -> bool: ...
+    def inputs(self, probe: Probe, /) -> list[Tensor]: ...
+    def describe(self, probe: Probe, /) -> str: ...
+
+class Comparer:
+    def __init__(self, users: Tolerance | None, coarsest: dtype, /) -> None: ...
+    def compare(self, got: Tensor, wanted: Tensor, /) -> tuple[float, str]: ...
 
 # recorder.cpp
 
@@ -52,11 +84,18 @@ OPSETS: range
 class InputSpec:
     def __init__(self, name: str, axes: Mapping[int, str], varies: bool, /) -> None: ...
 
+class AxisRule:
+    def __init__(
+        self, least: int, most: int, root: str = ..., scale: int = ..., offset: int = ..., /
+    ) -> None: ...
+
 class Tolerance:
     def __init__(self, rtol: float, atol: float, /) -> None: ...
 
 class ExportOptions:
     inputs: list[InputSpec]
+    axis_rules: dict[str, AxisRule]
+    progress: Callable[[str], None] | None
     opset: int
     verify: bool
     optimize: bool
@@ -67,6 +106,8 @@ class ExportOptions:
     tolerance: Tolerance | None
 
 class WriteOptions:
+    def __init__(self, other: WriteOptions = ..., /) -> None: ...
+    weight_order: list[str]
     external_data: bool | None
     keep_initializers_as_inputs: bool
     export_params: bool

@@ -4,6 +4,7 @@ import torch as _torch  # noqa: F401  (loads the libraries that the extension li
 
 from ._errors import ExportError, ExportWarning, MismatchError, UnsupportedError
 from ._export import export
+from ._exported_model import ExportedModel
 from ._functions import opaque
 from ._hook import hook, install, uninstall
 from ._host import runtime_library
@@ -14,6 +15,7 @@ __version__ = "0.1.0"
 __all__ = [
     "ExportError",
     "ExportWarning",
+    "ExportedModel",
     "MismatchError",
     "Report",
     "UnsupportedError",

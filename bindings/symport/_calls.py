@@ -149,7 +149,17 @@ class FunctionCall:
     def restore(cls, function: Function, arguments: str) -> "FunctionCall":
         """The call that a file stores. Raises MissingFunction if it needs another's objects."""
         call = cls(function, arguments, _memory.objects)
-        call._decode_all(lambda *_: 0, builds_containers=False)
+        try:
+            call._decode_all(lambda *_: 0, builds_containers=False)
+        except (
+            AttributeError,
+            KeyError,
+            OverflowError,
+            RuntimeError,
+            TypeError,
+            ValueError,
+        ) as error:
+            raise ValueError(f"the arguments of {call.name} are malformed: {error}") from error
         return call
 
     @property

@@ -15,3 +15,7 @@ class MismatchError(ExportError):
 
 class ExportWarning(UserWarning):
     """The file was written, with a limit that its user should know."""
+
+
+class UsageError(ExportError, ValueError):
+    """An option, or a file that it names, cannot be used."""

@@ -1,35 +1,35 @@
 """symport.export."""
 
 import os
-import threading
+import sys
 import warnings
-from collections.abc import Callable, Mapping, Sequence
-from typing import IO, Any, Literal
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
 
 import torch
 
-from . import _C, _naming
-from ._errors import ExportError, ExportWarning
-from ._model_state import preserved_generators, training_mode
-from ._options import check_destination, choice, refuse_unhonoured, wants_training
+from . import _C, _html_report, _naming, _options
+from ._dynamic_shapes import DynamicAxes, InputAxes, axes_by_name, input_axes
+from ._errors import ExportWarning, UsageError
+from ._example import Example
+from ._exported_model import ExportedModel, weight_versions, write
+from ._options import Destination, choice
 from ._program import Program
+from ._progress import progress
 from ._report import HOW_TO_RUN_CUSTOM_NODES, Report
 from ._runtime_check import verify_in_onnxruntime
-from ._structure import tensor_leaves
-
-# An export patches PyTorch and seeds the global generators, so exports take turns.
-_turn = threading.RLock()
 
 
 def export(
-    model: Callable[..., Any],
+    model: Any,
     args: Any = (),
-    f: str | os.PathLike[str] | IO[bytes] | None = None,
+    f: Destination | None = None,
     *,
     kwargs: Mapping[str, Any] | None = None,
     input_names: Sequence[str] | None = None,
     output_names: Sequence[str] | None = None,
-    dynamic_axes: _naming.DynamicAxes | None = None,
+    dynamic_axes: DynamicAxes | None = None,
     dynamic_shapes: Any = None,
     opset_version: int | None = None,
     verify: bool | Literal["onnxruntime"] = True,
@@ -47,40 +47,38 @@ def export(
     do_constant_folding: bool = True,
     training: Any = None,
     custom_opsets: Mapping[str, int] | None = None,
+    report: bool | str | os.PathLike[str] = False,
+    artifacts_dir: str | os.PathLike[str] = ".",
     verbose: bool | None = None,
     **others: Any,
 ) -> Report:
     """Exports `model(*args, **kwargs)` to the ONNX file `f`, and verifies it against PyTorch.
 
     The arguments that `torch.onnx.export` also has mean the same. docs/api.md describes them all.
+    Without `f`, the result is an `ExportedModel`, which can be saved.
     Raises `ExportError`, and writes nothing, rather than write a file that it knows to be wrong.
     """
-    refuse_unhonoured(others)
-    path = check_destination(f)
-    if not callable(model):
-        raise ExportError(
-            f"the model must be a module or a function, and is {type(model).__name__}"
-        )
-    program = Program(model, *_split_arguments(args, kwargs))
-    parameters = _naming.parameter_names(model, len(program.arguments[0]))
-    defaults = _naming.default_input_names(program.inputs, parameters)
-    inputs = _naming.choose_names("input_names", input_names, defaults, output_names or ())
-    if dynamic_shapes is not None and dynamic_axes:
-        raise ExportError("give either dynamic_axes or dynamic_shapes, not both")
-    if dynamic_shapes is None:
-        axes = _naming.axes_by_name(dynamic_axes or {}, inputs, program.inputs)
-    else:
-        axes = _naming.axes_by_position(
-            dynamic_shapes, inputs, program.inputs, parameters, list(program.arguments[1])
-        )
+    # The hook wants a result that can be saved again, as PyTorch's is.
+    keeps_graph = others.pop("_keep_graph", False) or f is None
+    _options.refuse_unhonoured(others)
+    path = None if f is None else _options.check_destination(f, external_data)
+    page_path = _options.report_path(report, artifacts_dir, path)
+    example = Example.of(
+        model,
+        args,
+        kwargs=kwargs,
+        input_names=input_names,
+        output_names=output_names,
+        dynamic_axes=dynamic_axes,
+        **others,
+    )
+    program = example.program
+    axes = input_axes(example, dynamic_axes, dynamic_shapes)
 
+    opsets = _options.custom_opsets(custom_opsets)
     options = _C.ExportOptions()
-    options.inputs = [
-        _C.InputSpec(name, named, not leaf.is_packed)
-        for name, named, leaf in zip(inputs, axes, program.inputs, strict=True)
-    ]
     if opset_version is not None:
-        options.opset = choice("opset_version", opset_version, _C.OPSETS)
+        options.opset = int(choice("opset_version", opset_version, _C.OPSETS))
     options.verify = bool(choice("verify", verify, (True, False, "onnxruntime")))
     options.keep_probes = verify == "onnxruntime"
     options.allow_custom_nodes = choice("custom_ops", custom_ops, ("allow", "forbid")) == "allow"
@@ -89,64 +87,58 @@ def export(
     options.fold_weights = bool(
         do_constant_folding and export_params and not keep_initializers_as_inputs
     )
-    if rtol is not None or atol is not None:
-        options.tolerance = _C.Tolerance(
-            1e-3 if rtol is None else rtol, 1e-4 if atol is None else atol
-        )
+    options.tolerance = _options.tolerance(rtol, atol)
     if verify_inputs and not verify:
-        raise ExportError("verify_inputs has no use with verify=False")
-    extra = [_verification_tensors(program, given) for given in verify_inputs or ()]
+        raise UsageError("verify_inputs has no use with verify=False")
+    extra = [example.tensors_like(given) for given in verify_inputs or ()]
 
     writing = _C.WriteOptions()
-    writing.external_data = external_data
+    writing.external_data = None if external_data is None else bool(external_data)
     writing.export_params = bool(export_params)
     writing.keep_initializers_as_inputs = bool(keep_initializers_as_inputs)
     writing.source_locations = bool(source_locations)
 
-    with (
-        _turn,
-        preserved_generators(),
-        training_mode(program.module, wants_training(training)),
-        program.ready(in_onnx_export),
-    ):
-        exported = _export_program(program, extra, options)
+    with example.exclusive(_options.wants_training(training), in_onnx_export), progress() as step:
+        options.progress = step
+        exported = _export_with_axes(example, axes, extra, options)
         program.refuse_python_state()
-        _name_outputs(exported, program, output_names, dynamic_axes or {})
-        exported.set_custom_opsets(dict(custom_opsets or {}))
+        _name_outputs(exported, example, dynamic_axes or {})
+        exported.set_custom_opsets(opsets)
         fields = exported.report
         if verify == "onnxruntime":
+            step("verifying in ONNX Runtime")
             fields["notes"] += verify_in_onnxruntime(exported, program, options)
-        if path is None:
-            exported.write_to_stream(f.write, writing)  # type: ignore[union-attr]
-        else:
-            exported.write_to_path(path, writing)
+        fields["repairs"] += program.repairs
+        fields["notes"] += _notes(program, in_onnx_export)
+        result = Report(path, options.opset, exported.input_names, exported.output_names, **fields)
+        if page_path:
+            step("measuring the error by layer")
+            page = _html_report.render(result, exported, example)
+        writing.weight_order = list(program.weights)
+        if f is not None:
+            step("writing")
+            write(exported, f, writing)
 
-    fields["repairs"] += program.repairs
-    fields["notes"] += _notes(program, in_onnx_export)
-    report = Report(path, options.opset, exported.input_names, exported.output_names, **fields)
-    _warn(report)
+    if page_path:
+        Path(page_path).write_text(page, "utf-8", "backslashreplace")
+    _warn(result)
     if verbose:
-        print(report)
-    return report
+        print(result)
+    if not keeps_graph:
+        return result
+    held = exported, example, writing, weight_versions(example), options.optimize
+    return ExportedModel(*vars(result).values(), *held)
 
 
-def _split_arguments(
-    args: Any, kwargs: Mapping[str, Any] | None
-) -> tuple[Sequence[Any], Mapping[str, Any]]:
-    is_plain_tuple = isinstance(args, tuple) and not hasattr(args, "_fields")
-    return (args if is_plain_tuple else (args,)), kwargs or {}
-
-
-def _verification_tensors(program: Program, given: Any) -> list[torch.Tensor]:
-    """A dict holds keyword arguments if the example has only those, or if it ends the tuple."""
-    positional, keywords = program.arguments
-    args, _ = _split_arguments(given, None)
-    if keywords and len(args) == len(positional) + 1 and isinstance(args[-1], Mapping):
-        args, keywords = (
-            args[:-1],
-            {name: args[-1].get(name, old) for name, old in keywords.items()},
-        )
-    return [leaf.value for leaf in tensor_leaves((args, keywords))]
+def _export_with_axes(
+    example: Example, axes: InputAxes, extra: list[list[torch.Tensor]], options: "_C.ExportOptions"
+) -> "_C.Exported":
+    """Again, if some Dim.AUTO proves to be static."""
+    while True:
+        options.inputs, options.axis_rules = axes.specs(example), axes.rules
+        exported = _export_program(example.program, extra, options)
+        if not axes.settle(exported.report["unverified_axes"]):
+            return exported
 
 
 def _export_program(
@@ -161,21 +153,18 @@ def _export_program(
     return _C.export_program(program, example, extra, options)
 
 
-def _name_outputs(
-    exported: "_C.Exported",
-    program: Program,
-    given: Sequence[str] | None,
-    dynamic_axes: _naming.DynamicAxes,
-) -> None:
-    results = program.outputs or []
+def _name_outputs(exported: "_C.Exported", example: Example, dynamic_axes: DynamicAxes) -> None:
+    results = example.program.outputs or []
     defaults = _naming.default_output_names(results)
-    names = _naming.choose_names("output_names", given, defaults, exported.input_names)
+    names = _naming.choose_names(
+        "output_names", example.output_names, defaults, exported.input_names
+    )
     known = [*exported.input_names, *names]
     if unknown := [name for name in dynamic_axes if name not in known]:
-        raise ExportError(
+        raise UsageError(
             f"dynamic_axes names {unknown[0]!r}, but the inputs and outputs are {known}"
         )
-    exported.name_outputs(names, _naming.axes_by_name(dynamic_axes, names, results))
+    exported.name_outputs(names, axes_by_name(dynamic_axes, names, results))
 
 
 def _notes(program: Program, in_onnx_export: bool) -> list[str]:
@@ -197,5 +186,10 @@ def _warn(report: Report) -> None:
     if report.custom_nodes:
         nodes = "; ".join(report.custom_nodes)
         messages.append(f"The file has custom nodes: {nodes}. {HOW_TO_RUN_CUSTOM_NODES}")
+    level = 1
+    while sys._getframe(level - 1).f_code.co_filename.startswith(
+        os.path.dirname(__file__) + os.sep
+    ):
+        level += 1
     for message in messages:
-        warnings.warn(message, ExportWarning, stacklevel=3)
+        warnings.warn(message, ExportWarning, stacklevel=level)

@@ -17,7 +17,7 @@ from ._errors import ExportError
 from ._functions import function_patch
 from ._model_state import ModelState, seed_generators
 from ._numbers import FollowedLines, number_patches, plain_size_patches
-from ._patching import Patch, patched
+from ._patching import Patch, patched, redirection
 from ._recording import module_patch, recording, tensor_patches, tracing_state
 from ._structure import Leaf, leaves, tensor_leaves, with_tensors
 
@@ -54,7 +54,7 @@ class Program:
         try:
             with (
                 torch.no_grad(),
-                patched([*control_flow_patches(), self._export_flag_patch(in_onnx_export)]),
+                patched([*control_flow_patches(), *self._export_flag_patches(in_onnx_export)]),
                 warnings.catch_warnings(),
             ):
                 # Forward runs many times, on inputs that the user never chose.
@@ -138,6 +138,16 @@ class Program:
         ]
         return bool(self._strays)
 
+    def learn_outputs(self, count: int) -> list[Leaf]:
+        """In place of a trace. Numbers among the results are outputs if a file has as many."""
+        try:
+            found = leaves(self._call([leaf.value.detach().clone() for leaf in self.inputs]))
+        finally:
+            self._state.restore()
+        tensors = [leaf for leaf in found if isinstance(leaf.value, torch.Tensor)]
+        self.outputs = self.outputs or (found if count == len(found) else tensors)
+        return self.outputs
+
     def refuse_python_state(self) -> None:
         """Raises if an attribute that forward assigns makes the next call answer differently."""
         if not self._assigned:
@@ -181,12 +191,12 @@ class Program:
 
         return torch._C, name, ask
 
-    def _export_flag_patch(self, answer: bool) -> Patch:
+    def _export_flag_patches(self, answer: bool) -> list[Patch]:
         def is_in_onnx_export() -> bool:
             self.consulted_export_flag = True
             return answer
 
-        return torch.onnx, "is_in_onnx_export", is_in_onnx_export
+        return redirection(torch.onnx, "is_in_onnx_export", is_in_onnx_export)
 
 
 def _is_same(a: torch.Tensor, b: torch.Tensor) -> bool:

@@ -27,7 +27,7 @@ class Report:
 
     def __str__(self) -> str:
         lines = [
-            f"Exported {self.path or 'to a stream'} (opset {self.opset}): "
+            f"Exported {self.path or 'the model'} (opset {self.opset}): "
             f"{', '.join(self.inputs)} -> {', '.join(self.outputs)}",
             self._verification(),
         ]

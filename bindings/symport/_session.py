@@ -118,7 +118,7 @@ class _Opener:
             model = onnx.load_from_string(source)
         else:
             model = onnx.load(source, format="protobuf", load_external_data=False)
-            _set_data_folder(self._options, model, source)
+            set_data_folder(self._options, model, source)
 
         def is_needed(stand_in: onnx.NodeProto, nodes: list[onnx.NodeProto]) -> bool:
             return not all(map(_runtime_may_know, nodes)) and self._can_run(stand_in)
@@ -152,7 +152,7 @@ def _runtime_may_know(node: onnx.NodeProto) -> bool:
     return all(not n.domain or n.domain.startswith(("ai.onnx", "com.microsoft")) for n in nodes)
 
 
-def _set_data_folder(options: ort.SessionOptions, model: onnx.ModelProto, path: str) -> None:
+def set_data_folder(options: ort.SessionOptions, model: onnx.ModelProto, path: str) -> None:
     if any(map(onnx.external_data_helper.uses_external_data, model.graph.initializer)):
         options.add_session_config_entry(_DATA_FOLDER_KEY, os.path.dirname(os.path.abspath(path)))
 

@@ -14,6 +14,8 @@ namespace {
 
 constexpr char kNameKey[] = "name";
 constexpr int kIrWithNodeMetadata = 10;
+// Protobuf parses 100 levels of messages, of which each subgraph takes three.
+constexpr int kDeepestSubgraph = 30;
 
 int lowest_ir_version(int opset) {
   constexpr std::array kFirstOpsets{12, 15, 19, 21, 23, 24};  // of IR versions 7 to 12
@@ -101,12 +103,13 @@ class Encoder {
     const Values constants = name_constants();
     proto.set_name("main");
     add_graph(graph, output_names, proto);
-    for (const Value constant : constants) {
-      const bool is_weight = !constant.name().empty();
-      if (is_weight && (options_.keep_initializers_as_inputs || !options_.export_params)) {
-        describe(names_[constant.id()], constant.type(), *proto.add_input());
+    if (options_.keep_initializers_as_inputs || !options_.export_params) {
+      for (const Value weight : weights_in_order(constants)) {
+        describe(names_[weight.id()], weight.type(), *proto.add_input());
       }
-      if (!is_weight || options_.export_params) {
+    }
+    for (const Value constant : constants) {
+      if (constant.name().empty() || options_.export_params) {
         initializers.push_back({names_[constant.id()], *constant.constant()});
       }
     }
@@ -117,6 +120,17 @@ class Encoder {
   bool has_node_metadata = false;
 
  private:
+  Values weights_in_order(Values constants) const {
+    std::unordered_map<std::string, size_t> places;
+    for (const std::string& name : options_.weight_order) places.emplace(name, places.size());
+    std::erase_if(constants, [](Value value) { return value.name().empty(); });
+    std::ranges::stable_sort(constants, {}, [&](Value weight) {
+      const auto place = places.find(weight.name());
+      return place == places.end() ? places.size() : place->second;
+    });
+    return constants;
+  }
+
   // The names that the caller chose come first, so that every other name gives way to them.
   Strings name_interface() {
     const Graph& graph = model_.graph();
@@ -250,7 +264,12 @@ class Encoder {
       Strings outputs((*graph)->outputs().size());
       for (std::string& output : outputs) output = value_pool_.unique(name + "_output");
       proto.mutable_g()->set_name(name);
+      if (++depth_ > kDeepestSubgraph) {
+        fail("branches and loops are nested more than {} deep, which no ONNX file can hold",
+             kDeepestSubgraph);
+      }
       add_graph(**graph, outputs, *proto.mutable_g());
+      --depth_;
     }
   }
 
@@ -290,6 +309,7 @@ class Encoder {
   Strings names_;  // by Value::id()
   NamePool value_pool_;
   NamePool node_pool_;
+  int depth_ = 0;
 };
 
 void add_opset(onnx::ModelProto& proto, const std::string& domain, int version) {

@@ -14,6 +14,8 @@ struct WriteOptions {
   std::optional<bool> external_data;
   bool keep_initializers_as_inputs = false;
   bool export_params = true;  // false: named weights become inputs, without their values
+  // Weights that are inputs come in this order, and those that it lacks after them.
+  Strings weight_order = {};
   bool source_locations = false;
   // Called between weights. It may raise, which abandons the write.
   std::function<void()> checkpoint = {};

@@ -150,7 +150,7 @@ Resolver::Outcome Resolver::try_probe(const Probe& probe) {
                                   : static_cast<int>(probe.values) + 3 * probe.seed;
   const auto [known, is_new] = outcomes_.try_emplace({probe.sizes, variant}, Outcome::Elsewhere);
   Outcome& outcome = known->second;
-  if (!is_new) return outcome;
+  if (!is_new || !bench_.probes.is_allowed(probe.sizes)) return outcome;
   if (leaves_path(probe.sizes)) {
     if (probe.given) exploration_.accepted.push_back(probe);
     return outcome;

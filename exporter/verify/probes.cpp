@@ -71,14 +71,17 @@ at::Tensor stir_integers(const at::Tensor& tensor, int seed) {
 }  // namespace
 
 ProbeMaker::ProbeMaker(std::vector<InputSpec> specs, AtenTensors example,
-                       std::vector<AtenTensors> given)
+                       std::vector<AtenTensors> given, AxisRules rules)
     : specs_(std::move(specs)),
       example_(std::move(example)),
       given_(std::move(given)),
+      rules_(std::move(rules)),
       sizes_(sizes_of(example_)) {
   std::set<std::string> tied;
   for (const InputSpec& spec : specs_) {
-    for (const auto& [axis, name] : spec.dynamic_axes) {
+    for (const auto& [axis, own] : spec.dynamic_axes) {
+      const bool is_derived = rules_.contains(own) && !rules_.at(own).root.empty();
+      const std::string& name = is_derived ? rules_.at(own).root : own;
       if (!spec.may_vary) tied.insert(name);
       if (!std::ranges::count(free_, name)) free_.push_back(name);
     }
@@ -110,7 +113,27 @@ AxisSizes ProbeMaker::sizes_of(const AtenTensors& inputs) const {
           to_string(type_of(inputs[i])), specs_[i].name, to_string(type_of(example_[i])));
     }
   }
+  for (const auto& [name, rule] : rules_) {
+    if (!rule.root.empty()) sizes.emplace(rule.root, (sizes.at(name) - rule.offset) / rule.scale);
+  }
+  if (derived(sizes) != sizes || !is_allowed(sizes)) {
+    fail("dynamic_shapes does not allow the sizes {}", sizes);
+  }
   return sizes;
+}
+
+AxisSizes ProbeMaker::derived(AxisSizes sizes) const {
+  for (const auto& [name, rule] : rules_) {
+    if (!rule.root.empty()) sizes[name] = rule.scale * sizes.at(rule.root) + rule.offset;
+  }
+  return sizes;
+}
+
+bool ProbeMaker::is_allowed(const AxisSizes& sizes) const {
+  return std::ranges::all_of(rules_, [&](const auto& entry) {
+    const auto& [name, rule] = entry;
+    return rule.least <= sizes.at(name) && sizes.at(name) <= rule.most;
+  });
 }
 
 std::vector<Probe> ProbeMaker::given() const {
@@ -151,8 +174,8 @@ std::vector<AxisSizes> ProbeMaker::moving(const AxisSizes& from, const std::stri
   }
   AxisSizes with_sums = alone;
   keep_sums(from, with_sums, axis);
-  std::vector<AxisSizes> ways{alone};
-  for (const AxisSizes& way : {with_equals, with_sums}) {
+  std::vector<AxisSizes> ways{derived(alone)};
+  for (const AxisSizes& way : {derived(with_equals), derived(with_sums)}) {
     if (!std::ranges::count(ways, way)) ways.push_back(way);
   }
   return ways;
@@ -173,7 +196,7 @@ AxisSizes ProbeMaker::moving_all(const AxisSizes& from, int round) const {
     taken.insert(sizes[axis]);
   }
   if (keeps_ties) keep_sums(from, sizes, {});
-  return sizes;
+  return derived(sizes);
 }
 
 double ProbeMaker::element_count(const AxisSizes& sizes) const {
@@ -191,8 +214,9 @@ double ProbeMaker::element_count(const AxisSizes& sizes) const {
 }
 
 bool ProbeMaker::is_affordable(const AxisSizes& sizes) const {
-  return element_count(sizes) <=
-         std::max(kAlwaysAffordable, kLargestGrowth * element_count(sizes_));
+  return is_allowed(sizes) &&
+         element_count(sizes) <=
+             std::max(kAlwaysAffordable, kLargestGrowth * element_count(sizes_));
 }
 
 at::Tensor ProbeMaker::resized(size_t index, const Probe& probe) const {

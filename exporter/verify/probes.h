@@ -26,7 +26,8 @@ struct Probe {
 class ProbeMaker {
  public:
   // Raises if axes that share a name differ in size, or if given inputs do not fit the specs.
-  ProbeMaker(std::vector<InputSpec> specs, AtenTensors example, std::vector<AtenTensors> given);
+  ProbeMaker(std::vector<InputSpec> specs, AtenTensors example, std::vector<AtenTensors> given,
+             AxisRules rules = {});
 
   const AxisSizes& example_sizes() const { return sizes_; }
   // The axes whose size a probe may change.
@@ -39,7 +40,8 @@ class ProbeMaker {
   std::vector<AxisSizes> moving(const AxisSizes& from, const std::string& axis, int64_t size) const;
   // Every free axis at a new, larger size; another round gives other sizes.
   AxisSizes moving_all(const AxisSizes& from, int round) const;
-  // Whether a run at these sizes is within a small multiple of the example's cost.
+  bool is_allowed(const AxisSizes& sizes) const;
+  // Whether a run at these sizes is allowed, and within a small multiple of the example's cost.
   bool is_affordable(const AxisSizes& sizes) const;
 
   AtenTensors inputs(const Probe& probe) const;
@@ -47,6 +49,7 @@ class ProbeMaker {
 
  private:
   AxisSizes sizes_of(const AtenTensors& inputs) const;
+  AxisSizes derived(AxisSizes sizes) const;
   void keep_sums(const AxisSizes& from, AxisSizes& sizes, const std::string& moved) const;
   at::Tensor resized(size_t index, const Probe& probe) const;
   double element_count(const AxisSizes& sizes) const;
@@ -54,6 +57,7 @@ class ProbeMaker {
   std::vector<InputSpec> specs_;
   AtenTensors example_;
   std::vector<AtenTensors> given_;
+  AxisRules rules_;
   AxisSizes sizes_;
   Strings free_;
 };

@@ -1,11 +1,13 @@
 #include <gtest/gtest.h>
 
 #include <fstream>
+#include <random>
 #include <set>
 
 #include "exporter/proto/reader.h"
 #include "exporter/proto/writer.h"
 #include "ir/custom_format.h"
+#include "ir/text.h"
 
 namespace symport {
 namespace {
@@ -263,6 +265,42 @@ TEST_F(Files, AreRefusedIfTruncatedOrForeign) {
   std::ofstream(path) << "PK: this is an archive";
   EXPECT_THROW(read_model(path), ExportError);
   EXPECT_THROW(read_tensor(path), ExportError);
+}
+
+TEST_F(Files, AreReadOrRefusedWhenMutated) {
+  add_two_weights();
+  Graph& body = model.new_subgraph();
+  body.add_output(add(body, "Add", {x, model.constant(ramp(1))}));
+  const Attributes attributes{
+      {"body", &body}, {"axes", Ints{0, -1}}, {"mode", "edge"}, {"value", ramp(2)}};
+  graph.add_output(add(graph, "vendor::Op", {x}, attributes));
+  write_model(model, path, external());
+  const std::string whole = contents(path);
+  std::mt19937 random(0);
+  int read = 0;
+  for (int round = 0; round < 4000; ++round) {
+    std::string bytes = whole;
+    for (int edit = 0; edit <= round % 2; ++edit) {
+      char& byte = bytes[random() % bytes.size()];
+      byte = static_cast<char>(round % 3 == 0 ? random() : byte ^ (1U << (random() % 8)));
+    }
+    std::ofstream(path, std::ios::binary) << bytes;
+    try {
+      const std::unique_ptr<Model> mutated = read_model(path);
+      walk(mutated->graph(), [](const Node& node) {
+        for (const Value input : node.inputs()) {
+          if (!input || !input.constant()) continue;
+          ASSERT_EQ(input.constant()->load().data.size(), input.constant()->byte_size());
+        }
+      });
+      read += !to_text(mutated->graph()).empty();
+    } catch (const ExportError&) {
+      continue;
+    } catch (const fs::filesystem_error&) {
+      continue;
+    }
+  }
+  EXPECT_GT(read, 400);
 }
 
 TEST_F(Files, MayNotReachOutOfTheirFolder) {

@@ -1,0 +1,1 @@
+"""symport's entry points. They lie outside its package, whose import takes seconds for PyTorch."""

@@ -1,0 +1,64 @@
+"""symport export."""
+
+import argparse
+import dataclasses
+import os
+from typing import Any
+
+from .._errors import UsageError
+from .._export import export
+from .._options import check_destination
+from .._report import Report
+from .inputs import apply_inputs
+from .outcome import Outcome
+from .sources import default_stem, load_subject
+
+_OPTIONS = (
+    *("opset_version", "verify", "optimize", "custom_ops", "state", "source_locations"),
+    *("output_names", "external_data", "rtol", "atol", "report"),
+)
+
+
+def run(arguments: argparse.Namespace) -> Outcome:
+    if arguments.static and arguments.dynamic:
+        raise UsageError("--static and --dynamic contradict each other")
+    path = arguments.output or f"{default_stem(arguments.model)}.onnx"
+    _check_destinations(arguments, [path, *filter(None, [arguments.report])])
+    subject = apply_inputs(load_subject(arguments), arguments)
+    report = export(
+        subject.model,
+        subject.args,
+        path,
+        kwargs=subject.keywords,
+        input_names=subject.input_names,
+        dynamic_axes={} if arguments.static else subject.dynamic_axes or None,
+        **given_options(arguments),
+    )
+    return Outcome(report_data(report), str(report))
+
+
+def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
+    options = {name: getattr(arguments, name, None) for name in _OPTIONS}
+    return {name: value for name, value in options.items() if value is not None}
+
+
+def report_data(report: Report) -> dict[str, Any]:
+    data = {field.name: getattr(report, field.name) for field in dataclasses.fields(Report)}
+    data["verified"] = [{"inputs": inputs, "error": error} for inputs, error in report.verified]
+    return data
+
+
+def _check_destinations(arguments: argparse.Namespace, paths: list[str]) -> None:
+    """Before the model is loaded, which may take long."""
+    read = [
+        arguments.model,
+        arguments.model.rpartition(":")[0],
+        arguments.weights,
+        *arguments.input,
+    ]
+    taken = {os.path.realpath(path) for path in read if path}
+    for path in paths:
+        check_destination(path)
+        if os.path.realpath(path) in taken:
+            raise UsageError(f"{path} would be overwritten; write to another file")
+        taken.add(os.path.realpath(path))

@@ -1,0 +1,143 @@
+"""Finds the model that a command names."""
+
+import argparse
+import functools
+import importlib
+import importlib.util
+import inspect
+import os
+import sys
+from pathlib import Path
+from types import ModuleType
+from typing import Any
+
+import torch
+from torch import nn
+
+from .._errors import UsageError
+from . import hubs
+from .saved_files import load_saved_model, load_weights
+from .subject import Subject
+
+
+def load_subject(arguments: argparse.Namespace) -> Subject:
+    source: str = arguments.model
+    scheme, _, rest = source.partition(":")
+    is_hub = scheme in hubs.LOADERS
+    is_saved = not is_hub and (os.path.exists(source) or not rest) and not source.endswith(".py")
+    for option, is_misplaced in (
+        ("--hf-class", arguments.hf_class and scheme != "hf"),
+        ("--random-weights", arguments.random_weights and not is_hub),
+        ("--init", arguments.init and is_saved),
+    ):
+        if is_misplaced:
+            raise UsageError(f"{option} does not apply to {source}")
+    if arguments.weights:
+        os.stat(arguments.weights)
+    # A model without stored weights is then the same for `export` and for `verify`.
+    torch.manual_seed(0)
+    if is_hub:
+        subject = hubs.load(scheme, rest, arguments)
+    elif is_saved:
+        subject = _subject_of(load_saved_model(source, arguments.allow_pickle), source)
+    else:
+        subject = _subject_of(_make(_find(source), source, dict(arguments.init)), source)
+    if arguments.weights:
+        load_weights(subject.model, arguments.weights, arguments.allow_pickle)
+    if isinstance(subject.model, nn.Module):
+        subject.model.eval()
+    return subject
+
+
+def default_stem(source: str) -> str:
+    if os.path.isfile(source):
+        return Path(source).stem
+    place, _, name = source.rpartition(":")
+    return Path(place).stem if place.endswith(".py") else Path(name).name
+
+
+def _subject_of(found: Any, source: str) -> Subject:
+    if isinstance(found, tuple) and len(found) == 2 and callable(found[0]):
+        model, example = found
+    else:
+        model, example = found, getattr(found, "example_input_array", None)
+    if isinstance(model, torch.export.ExportedProgram):
+        return Subject(model, carries_example=True)
+    if not callable(model):
+        raise UsageError(f"{source} gives {type(model).__name__}, not a module or a function")
+    if example is None:
+        return Subject(model, carries_example=hasattr(model, "example_arguments"))
+    if isinstance(example, dict):
+        return Subject(model, kwargs=example)
+    return Subject(model, example if type(example) is tuple else (example,))
+
+
+def _make(found: Any, source: str, settings: dict[str, Any]) -> Any:
+    """Calls a class or a factory. A function that still needs arguments is the model itself."""
+    if isinstance(found, nn.Module) or not (inspect.isclass(found) or _is_function(found)):
+        if settings:
+            raise UsageError(f"--init does not apply to {source}, which is made already")
+        return found
+    try:
+        inspect.signature(found).bind(**settings)
+    except TypeError as error:
+        if inspect.isclass(found) or settings:
+            raise UsageError(
+                f"{source} cannot be made: {error}. Give its arguments as --init NAME=VALUE."
+            ) from None
+        return found
+    return found(**settings)
+
+
+def _is_function(found: Any) -> bool:
+    return inspect.isfunction(found) or inspect.ismethod(found) or type(found) is functools.partial
+
+
+def _find(source: str) -> Any:
+    place, _, name = (source, "", "") if source.endswith(".py") else source.rpartition(":")
+    module = _import_file(Path(place)) if place.endswith(".py") else _import_module(place)
+    try:
+        return functools.reduce(getattr, name.split("."), module)
+    except AttributeError:
+        names = [
+            key
+            for key, value in vars(module).items()
+            if isinstance(value, nn.Module)
+            or (callable(value) and getattr(value, "__module__", "") == module.__name__)
+        ]
+        problem = f"{place} has no {name!r}" if name else f"name the model, as in {place}:NAME"
+        raise UsageError(f"{problem}. It defines: {', '.join(names[:20]) or 'no model'}.") from None
+
+
+def _import_file(path: Path) -> ModuleType:
+    """As a module, so that its `__main__` block does not run, and in its package if it has one."""
+    os.stat(path)
+    root, parts = path.resolve().parent, [path.stem]
+    sys.path[:0] = [str(root), os.getcwd()]
+    while (root / "__init__.py").exists() and root != root.parent:
+        root, parts = root.parent, [root.name, *parts]
+    if len(parts) > 1 and all(map(str.isidentifier, parts)):
+        sys.path.insert(0, str(root))
+        return _import_module(".".join(parts))
+    name = path.stem
+    while name in sys.modules:
+        name += "_"
+    spec = importlib.util.spec_from_file_location(name, path)
+    assert spec and spec.loader
+    module = sys.modules[name] = importlib.util.module_from_spec(spec)
+    sys.argv = [str(path)]
+    spec.loader.exec_module(module)
+    return module
+
+
+def _import_module(name: str) -> ModuleType:
+    sys.path.insert(0, os.getcwd())
+    sys.argv = [name]
+    try:
+        if all(map(str.isidentifier, name.split("."))):
+            return importlib.import_module(name)
+    except ModuleNotFoundError as error:
+        if not f"{name}.".startswith(f"{error.name}."):
+            raise
+    schemes = ", ".join(f"{scheme}:" for scheme in hubs.LOADERS)
+    raise UsageError(f"{name!r} is not a .py file, a module that is installed, or one of {schemes}")

@@ -1,0 +1,53 @@
+"""symport verify."""
+
+import argparse
+import dataclasses
+
+import torch
+
+from .._conformance import Conformance, check_file
+from .._errors import UsageError
+from .._file_summary import FileSummary, summarize
+from .._options import tolerance
+from .input_specs import InputSpec
+from .inputs import apply_inputs
+from .outcome import Exit, Outcome
+from .sources import load_subject
+
+
+def run(arguments: argparse.Namespace) -> Outcome:
+    summary = summarize(arguments.file)
+    subject = load_subject(arguments)
+    declared = () if arguments.input or subject.has_example else _declared_inputs(summary)
+    subject = apply_inputs(subject, arguments, declared)
+    result = check_file(
+        arguments.file,
+        subject.example(),
+        sizes=arguments.sizes,
+        # A hub model's axes are symport's own choice, which another exporter need not share.
+        dynamic_axes=subject.dynamic_axes if arguments.input or arguments.dynamic else {},
+        tolerance=tolerance(arguments.rtol, arguments.atol),
+    )
+    data = {"path": arguments.file, "agrees": result.agrees, **dataclasses.asdict(result)}
+    return Outcome(data, _text(arguments, result), Exit.DONE if result.agrees else Exit.REFUSED)
+
+
+def _text(arguments: argparse.Namespace, result: Conformance) -> str:
+    verdict = "agrees with" if result.agrees else "differs from"
+    return f"{arguments.file} {verdict} {arguments.model} in ONNX Runtime.\n{result}"
+
+
+def _declared_inputs(summary: FileSummary) -> list[InputSpec]:
+    """Dynamic axes get a size of 2 if they come first, and otherwise one that suits the rank."""
+    chosen: dict[str, int] = {}
+    specs = []
+    for port in summary.inputs:
+        dtype = getattr(torch, port.dtype, None)
+        if port.shape is None or not isinstance(dtype, torch.dtype):
+            raise UsageError(f"nothing can be drawn for the file's input {port}; give --input")
+        axes = port.dynamic_axes()
+        for index, name in axes.items():
+            chosen.setdefault(name, 2 if index == 0 else 64 if len(port.shape) > 3 else 16)
+        sizes = [x if isinstance(x, int) else chosen[axes[i]] for i, x in enumerate(port.shape)]
+        specs.append(InputSpec(port.name, dtype, tuple(sizes), {}))
+    return specs

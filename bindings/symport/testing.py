@@ -1,0 +1,90 @@
+"""Tests that a model exports. docs/testing.md also describes the pytest plug-in."""
+
+import dataclasses
+import os
+import tempfile
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import onnx
+
+from . import _options
+from ._conformance import check_file
+from ._dynamic_shapes import input_axes
+from ._errors import ExportError, UsageError
+from ._example import Example
+from ._export import export
+from ._report import Report
+
+__all__ = ["assert_exports"]
+
+
+def assert_exports(
+    model: Any,
+    args: Any = (),
+    *,
+    opsets: Sequence[int] | None = None,
+    sizes: Sequence[Mapping[str, int]] | None = None,
+    optional_sizes: Sequence[Mapping[str, int]] = (),
+    **options: Any,
+) -> list[Report]:
+    """Exports the model at each opset, and holds each file to PyTorch in ONNX Runtime.
+
+    A file runs on the example, on `verify_inputs`, and at each set of `sizes`, by the names of the
+    dynamic axes. Without `sizes`, it runs at larger sizes and at 1. `optional_sizes` are further
+    ones, of which axes that the file lacks and sizes that the model rejects are left out.
+
+    `options` go to `symport.export`. Returns its reports, or raises AssertionError.
+    """
+    __tracebackhide__ = True
+    if opsets is not None and (not opsets or "opset_version" in options):
+        raise UsageError("give at least one of opsets, and then no opset_version")
+    options = {"source_locations": True, **options}
+    only = options.pop("opset_version", None)
+    reports = []
+    for opset in opsets or [only]:
+        with tempfile.TemporaryDirectory() as folder:
+            path = os.path.join(folder, "model.onnx")
+            try:
+                report = export(model, args, path, opset_version=opset, **options)
+                problem = _invalidity(path) or _difference(
+                    path, model, args, options, sizes=sizes, optional_sizes=optional_sizes
+                )
+            except UsageError:
+                raise
+            except ExportError as error:
+                problem = f"the model does not export.\n{error}"
+        if problem:
+            raise AssertionError(
+                f"At {f'opset {opset}' if opset else 'the default opset'}, {problem}"
+            )
+        reports.append(dataclasses.replace(report, path=None))
+    return reports
+
+
+def _invalidity(path: str) -> str:
+    """The export has run the checker, but not ONNX's own inference of types and shapes."""
+    try:
+        onnx.shape_inference.infer_shapes_path(path, f"{path}.typed", True, strict_mode=True)
+    except onnx.shape_inference.InferenceError as error:
+        return f"ONNX's shape inference rejects the file.\n{error}"
+    return ""
+
+
+def _difference(path: str, model: Any, args: Any, options: dict[str, Any], **sizes: Any) -> str:
+    example = Example.of(model, args, **options)
+    result = check_file(
+        path,
+        example,
+        given=options.get("verify_inputs") or (),
+        rules=input_axes(example, options.get("dynamic_axes"), options.get("dynamic_shapes")).rules,
+        tolerance=_options.tolerance(options.get("rtol"), options.get("atol")),
+        training=_options.wants_training(options.get("training")),
+        in_onnx_export=options.get("in_onnx_export", False),
+        **sizes,
+    )
+    if not result.agrees:
+        return f"the file differs from PyTorch in ONNX Runtime.\n{result}"
+    if result.unverified_axes:
+        return f"a dynamic axis is untested. Give sizes= that the model takes.\n{result}"
+    return ""

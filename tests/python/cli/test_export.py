@@ -1,0 +1,210 @@
+import importlib
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import onnx
+import pytest
+import symport
+import torch
+from safetensors.torch import save_file
+from support import declared_shape
+
+X = "--input x:float32[batch=2,4]"
+FIVE = torch.linspace(-1, 1, 20).reshape(5, 4)
+
+
+@pytest.fixture
+def net(folder):
+    sys.path.insert(0, str(folder))
+    torch.manual_seed(7)
+    return importlib.import_module("nets").Net().eval()
+
+
+def inputs_of(path):
+    return {value.name: declared_shape(value) for value in onnx.load(path).graph.input}
+
+
+def assert_is(path, model):
+    session = symport.session(path)
+    (got,) = session.run(None, {session.get_inputs()[0].name: FIVE.numpy()})
+    torch.testing.assert_close(torch.from_numpy(got), model(FIVE))
+
+
+@pytest.mark.parametrize("source", ["nets.py:Net", "nets:Net", "nets.py:made"])
+def test_code_with_a_state_dict(symport_command, net, source):
+    torch.save(net.state_dict(), "weights.pt")
+    done = symport_command(f"export {source} --weights weights.pt {X} -o out.onnx --json")
+    assert_is("out.onnx", net)
+    assert done.json["inputs"] == ["x"] and done.json["verified"][1]["inputs"] == "batch=3"
+
+
+def test_safetensors_and_wrapped_checkpoints(symport_command, net):
+    save_file(net.state_dict(), "a.safetensors")
+    wrapped = {f"module.{key}": value for key, value in net.state_dict().items()}
+    torch.save({"epoch": 3, "state_dict": wrapped}, "b.ckpt")
+    for weights in ("a.safetensors", "b.ckpt"):
+        symport_command(f"export nets.py:Net --weights {weights} {X}")
+        assert_is("nets.onnx", net)
+
+
+def test_weights_of_another_model_are_refused(symport_command, net):
+    torch.save({"first.weight": net.first.weight, "other": net.first.bias}, "w.pt")
+    done = symport_command(f"export nets.py:Net --weights w.pt {X}", 2)
+    assert "lacks first.bias" in done.err and "has no other" in done.err
+    done = symport_command(f"export nets.py:Net --init width=5 --weights w.pt {X}", 2)
+    assert "size mismatch for first.weight" in done.err
+
+
+def test_torchscript_archive(symport_command, net):
+    torch.jit.trace(net, FIVE).save("traced.pt")
+    symport_command(f"export traced.pt {X}")
+    assert_is("traced.onnx", net)
+
+
+def test_exported_program_brings_its_inputs(symport_command, net):
+    shapes = ({0: torch.export.Dim("batch")},)
+    torch.export.save(torch.export.export(net, (FIVE[:3],), dynamic_shapes=shapes), "net.pt2")
+    symport_command("export net.pt2")
+    assert_is("net.onnx", net)
+    symport_command("verify net.onnx net.pt2")
+
+
+def test_pickled_model_needs_the_flag(symport_command, net):
+    torch.save(net, "whole.pt")
+    assert "--allow-pickle" in symport_command(f"export whole.pt {X}", 2).err
+    assert "--allow-pickle" in symport_command(f"export nets.py:Net --weights whole.pt {X}", 2).err
+    symport_command(f"export whole.pt {X} --allow-pickle")
+    assert_is("whole.onnx", net)
+
+
+class MakesFolder:
+    def __reduce__(self):
+        return os.mkdir, ("unpickled",)
+
+
+def test_exported_program_is_not_unpickled(symport_command, net):
+    program = torch.export.export(net, (FIVE,))
+    program.example_inputs = ((FIVE,), {})
+    program._example_inputs = ((FIVE,), {"extra": MakesFolder()})
+    torch.export.save(program, "net.pt2")
+    assert "--allow-pickle" in symport_command("export net.pt2", 2).err
+    assert not Path("unpickled").exists()
+
+
+def test_factory_gives_the_example(symport_command):
+    symport_command("export nets.py:with_example --dynamic x:0=n --opset 13 --output-names y")
+    model = onnx.load("nets.onnx")
+    assert inputs_of("nets.onnx") == {"x": ["n", 4]}
+    assert (model.opset_import[0].version, model.graph.output[0].name) == (13, "y")
+
+
+def test_inputs_go_by_name_and_else_by_position(symport_command):
+    feed = {"left": np.float32([5]), "right": np.float32([3])}
+    symport_command("export nets.py:difference -i right:float32[1] -i left:float32[1]")
+    assert symport.session("nets.onnx").run(None, feed)[0] == 2
+    symport_command("export nets.py:difference -i b:float32[1] -i a:float32[1]")
+    assert symport.session("nets.onnx").run(None, {"b": feed["left"], "a": feed["right"]})[0] == 2
+    done = symport_command("export nets.py:difference -i right:float32[1] -i lfet:float32[1]", 2)
+    assert "'lfet'" in done.err
+
+
+def test_keyword_inputs_and_constants(symport_command):
+    ids, mask = "ids:int64[batch=2,length=6]=0..9", "mask:bool[batch=2,length=6]"
+    line = f"export nets.py:Text --init words=10 -i {mask} -i {ids} --keyword doubled=true"
+    assert symport_command(f"{line} --json").json["outputs"] == ["total", "all"]
+    feed = {"ids": np.int64([[1, 2, 3]]), "mask": np.array([[True, False, True]])}
+    total, each = symport.session("nets.onnx").run(None, feed)
+    np.testing.assert_allclose(total, 2 * (each[:, 0] + each[:, 2]), rtol=1e-6)
+
+
+def test_integers_are_ones_where_zero_is_rejected(symport_command):
+    symport_command("export nets.py:packed -i x:float32[n=8,t=5,3] -i lengths:int64[n=8]")
+    feed = {"x": np.ones((2, 4, 3), np.float32), "lengths": np.int64([1, 3])}
+    assert symport.session("nets.onnx").run(None, feed)[0].tolist() == [4, 4, 4]
+
+
+def test_npz(symport_command):
+    np.savez("named.npz", right=np.ones((2, 3), ">f4"), left=np.ones((3, 2), np.float32).T)
+    np.savez_compressed("bare.npz", np.ones((2, 3), np.float32), np.ones((2, 3), np.float32))
+    for name in ("named", "bare"):
+        symport_command(
+            f"export nets.py:difference -i {name}.npz --dynamic left:-1=k --dynamic right:1=k"
+        )
+        assert inputs_of("nets.onnx") == {"left": [2, "k"], "right": [2, "k"]}
+
+
+def test_timm_inputs_are_inferred(symport_command):
+    symport_command("export timm:test_resnet --random-weights --init num_classes=5")
+    assert inputs_of("test_resnet.onnx") == {"x": ["batch", 3, 160, 160]}
+    assert declared_shape(onnx.load("test_resnet.onnx").graph.output[0]) == ["batch", 5]
+
+
+def test_torchvision_inputs_are_inferred(symport_command):
+    symport_command("export torchvision:shufflenet_v2_x0_5 --random-weights --static --no-verify")
+    assert inputs_of("shufflenet_v2_x0_5.onnx") == {"x": [2, 3, 224, 224]}
+
+
+def test_transformers_inputs_are_inferred(symport_command):
+    transformers = pytest.importorskip("transformers")
+    sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2}
+    config = transformers.BertConfig(vocab_size=50, num_hidden_layers=1, **sizes)
+    transformers.BertForSequenceClassification(config).save_pretrained("tiny")
+    assert symport_command("export hf:./tiny --json").json["outputs"] == ["logits"]
+    names = ("input_ids", "attention_mask", "token_type_ids")
+    assert inputs_of("tiny.onnx") == {name: ["batch", "length"] for name in names}
+    symport_command("verify tiny.onnx hf:./tiny --sizes batch=5,length=33")
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "kind", "words"),
+    [
+        (f"export missing.py:Net {X}", 2, "usage", "missing.py: No such file"),
+        (f"export nets.py:Nett {X}", 2, "usage", "It defines: Net, Text"),
+        (f"export nets.py {X}", 2, "usage", "nets.py:NAME"),
+        (f"export no.such:Net {X}", 2, "usage", "'no.such' is not"),
+        (f"export nets.py:Text {X}", 2, "usage", "--init"),
+        ("export nets.py:Net", 2, "usage", "--input"),
+        (f"export nets.py:Net {X} {X}", 2, "usage", "more than one"),
+        (f"export nets.py:difference {X}", 2, "usage", "'right'"),
+        ("export nets.py:Net -i x:float32[batch,4]", 2, "usage", "batch=2"),
+        (f"export nets.py:Net {X} -o nowhere/a.onnx", 2, "usage", "nowhere"),
+        (f"export nets.py:Net {X} -o nets.py", 2, "usage", "overwritten"),
+        (f"export nets.py:Net {X} --random-weights", 2, "usage", "--random-weights"),
+        (f"export nets.py:Net {X} --unknown", 2, "usage", "--unknown"),
+        (f"export nets.py:Net {X} --opset 5", 2, "usage", "opset"),
+        (f"export nets.py:Net {X} --dynamic y:0=n", 2, "usage", "'y'"),
+        ("export timm:no_such_model", 2, "usage", "no_such_model"),
+        (f"export nets.py:steps {X}", 1, "refused", "nets.py:"),
+        (f"export nets.py:failing {X}", 3, "model", "raised ValueError: from the model"),
+        ("export nets.py:Net -i x:float32[2,5]", 3, "model", "nets.py:14"),
+    ],
+)
+def test_mistakes(symport_command, folder, line, code, kind, words):
+    done = symport_command(f"{line} --json", code)
+    assert done.json["error"]["kind"] == kind
+    assert words in done.json["error"]["message"] and words in done.err
+    assert not list(folder.glob("*.onnx"))
+
+
+def test_traceback_on_request(symport_command):
+    assert "in failing" in symport_command(f"export nets.py:failing {X} --traceback", 3).err
+
+
+def test_help_does_not_import_torch():
+    code = (
+        "import sys, contextlib, _symport_entry.command as c\n"
+        "for name in ['export', 'verify', 'inspect', 'ops', 'run']:\n"
+        "    with contextlib.suppress(SystemExit): c.main([name, '--help'])\n"
+        "assert 'torch' not in sys.modules"
+    )
+    done = subprocess.run([sys.executable, "-c", code], check=True, capture_output=True, text=True)
+    assert done.stdout.count("examples:\n  symport ") == done.stdout.count("exit codes:") == 5
+
+
+def test_python_m_symport_prints_only_json(folder):
+    command = [sys.executable, "-m", "symport", "export", "nets.py:with_example", "--json"]
+    done = subprocess.run(command, check=True, capture_output=True, text=True)
+    assert done.stdout.startswith('{\n  "path": "nets.onnx"') and "importing" in done.stderr

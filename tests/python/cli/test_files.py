@@ -1,0 +1,161 @@
+"""verify, inspect, ops, run and --report."""
+
+import html.parser
+from pathlib import Path
+
+import onnx
+import pytest
+import symport
+import torch
+from onnx import helper, numpy_helper
+from support import Fn
+
+EXPORT = "export nets.py:Net --input x:float32[batch=2,4]"
+
+
+def rewrite(path, change):
+    model = onnx.load(path)
+    change(model)
+    onnx.save(model, path)
+
+
+def test_verify_takes_its_inputs_from_the_file(symport_command):
+    symport_command(EXPORT)
+    result = symport_command("verify nets.onnx nets.py:Net --json").json
+    assert result["agrees"] and {"batch=1", "batch=3"} < {run["inputs"] for run in result["runs"]}
+    chosen = symport_command("verify nets.onnx nets.py:Net --sizes batch=40 --json").json
+    assert [run["inputs"] for run in chosen["runs"]] == ["the example (batch=2)", "batch=40"]
+    assert "'rows'" in symport_command("verify nets.onnx nets.py:Net --sizes rows=4", 2).err
+
+
+def test_verify_names_the_node_that_diverges(symport_command):
+    def spoil(model):
+        next(node for node in model.graph.node if node.op_type == "Tanh").op_type = "Softsign"
+
+    symport_command(f"{EXPORT} --source-locations")
+    rewrite("nets.onnx", spoil)
+    done = symport_command("verify nets.onnx nets.py:Net", 1)
+    assert "differs from" in done.out
+    assert "diverges is Softsign 'act/Tanh' for aten::tanh at" in done.out
+    assert "nets.py:14" in done.out
+    symport_command("verify nets.onnx nets.py:Net --atol 10")
+
+
+def foreign_difference(path, *nodes, **constants):
+    """A file with other names, as another exporter would write."""
+    a, b, c = (helper.make_tensor_value_info(x, onnx.TensorProto.FLOAT, [None, 3]) for x in "abc")
+    weights = [numpy_helper.from_array(torch.tensor(v).numpy(), k) for k, v in constants.items()]
+    graph = helper.make_graph(list(nodes), "g", [a, b], [c], weights)
+    onnx.save(
+        helper.make_model(graph, opset_imports=[helper.make_opsetid("", 17)], ir_version=8), path
+    )
+
+
+def test_verify_finds_a_size_that_another_exporter_fixed(symport_command):
+    foreign_difference("good.onnx", helper.make_node("Sub", ["a", "b"], ["c"]))
+    symport_command("verify good.onnx nets.py:difference")
+    nodes = (
+        helper.make_node("Sub", ["a", "b"], ["d"]),
+        helper.make_node("Reshape", ["d", "s"], ["c"]),
+    )
+    foreign_difference("fixed.onnx", *nodes, s=[2, 3])
+    runs = symport_command("verify fixed.onnx nets.py:difference --json", 1).json["runs"]
+    assert runs[0]["outcome"] == "agrees" and "Reshape" in runs[1]["detail"]
+
+
+def test_verify_refuses_a_file_of_another_model(symport_command):
+    symport_command(EXPORT)
+    assert (
+        "float32[batch, 4]"
+        in symport_command("verify nets.onnx nets.py:Net -i float32[2,5]", 2).err
+    )
+    both = "-i float32[2,4] -i float32[2,4]"
+    assert (
+        "cannot be paired" in symport_command(f"verify nets.onnx nets.py:difference {both}", 2).err
+    )
+
+
+def test_inspect(symport_command):
+    symport_command(f"{EXPORT} --init width=300 --external-data")
+    found = symport_command("inspect nets.onnx --json").json
+    assert found["inputs"] == [{"name": "x", "dtype": "float32", "shape": ["batch", 4]}]
+    assert found["operators"] == {"Gemm": 2, "Tanh": 1}
+    assert found["weight_elements"] == 4 * 300 + 300 + 300 * 3 + 3
+    assert found["total_bytes"] == sum(path.stat().st_size for path in Path().glob("nets.onnx*"))
+    assert "output: float32[batch, 3]" in symport_command("inspect nets.onnx").out
+
+
+def test_inspect_shows_custom_nodes_and_preconditions(symport_command):
+    def model(x):
+        assert x.size(0) < 4
+        return symport.opaque(torch.sin)(x)
+
+    with pytest.warns(symport.ExportWarning):
+        symport.export(
+            model, torch.ones(2), "a.onnx", input_names=["\x1b[2Jx"], dynamic_shapes=(("n",),)
+        )
+    text = symport_command("inspect a.onnx").out
+    assert "ai.symport::Function (torch.sin" in text and "Preconditions:\n  n < 4" in text
+    assert "\x1b" not in text
+
+
+def test_ops(symport_command):
+    found = symport_command("ops softmax aten::tan* --json").json["operators"]
+    assert {"aten::log_softmax", "aten::tanh"} < {name.partition(".")[0] for name in found}
+    assert not any("relu" in name for name in found)
+    symport_command("ops no_such_operator", 1)
+
+
+SCRIPT = """
+import sys, torch
+from torch.onnx import export
+from nets import Net
+
+if __name__ == "__main__":
+    export(Net(), (torch.ones(2, 4),), sys.argv[2], dynamo=False, opset_version=12)
+    sys.exit(int(sys.argv[3]))
+"""
+
+
+def test_run(symport_command):
+    Path("convert.py").write_text(SCRIPT)
+    done = symport_command("run --json convert.py --json a.onnx 0")
+    assert [(x["path"], x["opset"]) for x in done.json["exports"]] == [("a.onnx", 12)]
+    assert onnx.load("a.onnx").producer_name == "symport"
+    done = symport_command("run --opset 17 -m convert -o b.onnx 7", 7)
+    assert "Exported b.onnx (opset 17)" in done.err
+    assert "convert.py:8 raised IndexError" in symport_command("run convert.py -o c.onnx", 3).err
+    assert "missing.py" in symport_command("run missing.py", 2).err
+    assert "missing" in symport_command("run -m missing", 2).err
+
+
+class Page(html.parser.HTMLParser):
+    def __init__(self, path):
+        super().__init__()
+        self.tags, self.attributes, self.text = [], set(), ""
+        self.feed(Path(path).read_text())
+
+    def handle_starttag(self, tag, attributes):
+        self.tags.append(tag)
+        self.attributes.update(name for name, _ in attributes)
+
+    def handle_data(self, data):
+        self.text += data
+
+
+def test_report_plots_each_layer(symport_command):
+    symport_command(f"{EXPORT} --report page.html")
+    page = Page("page.html")
+    assert page.tags.count("circle") == 3
+    assert all(words in page.text for words in ("batch=3", "first: ", "act: ", "last: ", "Gemm"))
+    assert not {"src", "href"} & page.attributes
+
+
+def test_report_keeps_names_as_text(folder):
+    name = "<script>alert(1)</script>$title\"'"
+    model = Fn(lambda x: layers[name](x), layers := torch.nn.ModuleDict({name: torch.nn.Tanh()}))
+    names = {"input_names": [name], "dynamic_axes": {name: {0: f"<img {name}"}}}
+    symport.export(model, torch.randn(2, 3), "<b>.onnx", report="page.html", **names)
+    page = Page("page.html")
+    assert not {"script", "img", "b"} & set(page.tags)
+    assert page.text.count(name) >= 4 and "<b>.onnx" in page.text

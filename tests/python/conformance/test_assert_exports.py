@@ -1,0 +1,90 @@
+import inspect
+
+import onnx
+import pytest
+import symport
+import torch
+from symport import testing
+from symport.testing import assert_exports
+from torch import nn
+
+X = torch.linspace(-2, 2, 12).reshape(3, 4)
+DYNAMIC = {"input_names": ["x"], "dynamic_axes": {"x": {0: "n"}}}
+
+
+def test_each_opset_and_size_is_run():
+    seen = set()
+
+    def model(x):
+        seen.add(int(x.size(0)))
+        return nn.functional.layer_norm(x, [4])
+
+    reports = assert_exports(model, X, opsets=[13, 20], sizes=[{"n": 40}], **DYNAMIC)
+    assert [report.opset for report in reports] == [13, 20] and 40 in seen
+
+
+def stages(x):
+    y = x.exp() + 1
+    y = y.sin()
+    return (y * 3).tanh()
+
+
+@pytest.fixture
+def runtime_with_a_wrong_sine(monkeypatch):
+    """A file that ONNX Runtime computes otherwise than the export verified."""
+
+    def export(model, args, path, **options):
+        report = symport.export(model, args, path, **options)
+        proto = onnx.load(path)
+        next(node for node in proto.graph.node if node.op_type == "Sin").op_type = "Cos"
+        onnx.save(proto, path)
+        return report
+
+    monkeypatch.setattr(testing, "export", export)
+
+
+def test_a_failure_names_the_node_and_its_line(runtime_with_a_wrong_sine):
+    line = inspect.getsourcelines(stages)[1] + 2
+    with pytest.raises(AssertionError, match=rf"(?s)opset 17.*aten::sin at .*exports\.py:{line}\."):
+        assert_exports(stages, X, opsets=[17], **DYNAMIC)
+
+
+def test_a_size_that_the_export_never_saw():
+    def model(x):
+        return x * (x.size(0) if x.size(0) > 30 else 1)
+
+    with (
+        pytest.warns(symport.ExportWarning),
+        pytest.raises(AssertionError, match=r"differs  n=31: 'output' is off"),
+    ):
+        assert_exports(model, X, sizes=[{"n": 5}, {"n": 31}], verify=False, **DYNAMIC)
+
+
+def test_a_refusal_is_a_failure():
+    with pytest.raises(AssertionError, match=r"(?s)does not export.*exports\.py"):
+        assert_exports(lambda x: symport.opaque(torch.sin)(x), X, custom_ops="forbid")
+
+
+def test_an_axis_that_cannot_vary_is_a_failure():
+    with pytest.raises(AssertionError, match="No other size could be run of: n"):
+        assert_exports(lambda x: X.T @ x, X, **DYNAMIC)
+
+
+def test_an_unknown_axis_is_a_mistake():
+    with pytest.raises(ValueError, match="'batch' is not among"):
+        assert_exports(stages, X, sizes=[{"batch": 2}], **DYNAMIC)
+
+
+def test_custom_nodes_state_numbers_and_random_outputs():
+    class Counting(nn.Module):
+        def __init__(self):
+            super().__init__()
+            self.register_buffer("calls", torch.ones(()))
+
+        def forward(self, x, *, gain):
+            self.calls += 1
+            return symport.opaque(torch.sin)(x) * self.calls * gain, torch.rand_like(x), x.size(0)
+
+    with pytest.warns(symport.ExportWarning):
+        (report,) = assert_exports(Counting(), X, kwargs={"gain": X[0]}, state="io", **DYNAMIC)
+    assert report.inputs == ["x", "gain", "calls"] and len(report.outputs) == 4
