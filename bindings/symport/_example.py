@@ -8,6 +8,7 @@ from typing import Any
 import torch
 
 from . import _naming
+from ._devices import comparable
 from ._errors import UsageError
 from ._model_state import preserved_generators, training_mode
 from ._patching import turn
@@ -66,6 +67,7 @@ class Example:
             preserved_generators(),
             training_mode(self.program.module, training),
             self.program.ready(in_onnx_export),
+            comparable(self.program.weights | dict(zip(self.names, self.tensors, strict=True))),
         ):
             yield
 
