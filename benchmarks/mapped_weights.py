@@ -40,9 +40,7 @@ def main() -> None:
             symport.export(model, example, Path(folder, "model.onnx"), dynamic_axes=axes)
             seconds = time.perf_counter() - start
         written = Path(folder, "model.onnx.data").stat().st_size / 2**30
-    print(
-        f"Verified and wrote {written:.1f} GB in {seconds:.0f} s, with {memory.extra_mb:.0f} MB more."
-    )
+    print(f"Verified and wrote {written:.1f} GB in {seconds:.0f} s: {memory.extra_mb:.0f} MB more")
 
 
 if __name__ == "__main__":

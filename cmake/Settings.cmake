@@ -8,6 +8,13 @@ add_compile_options(-Wall -Wextra $<$<BOOL:${SYMPORT_WERROR}>:-Werror>)
 # Nothing replaces our symbols at load time, so calls between them may be inlined.
 add_compile_options(-fno-semantic-interposition)
 
+# Most of the code is glue whose time is spent elsewhere, and -O2 would more than double its
+# compilation. The folders that an export spends its time in do get it.
+string(REPLACE "-O3" "-Og" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
+file(GLOB hot_sources CONFIGURE_DEPENDS ir/*.cpp exporter/capture/*.cpp kernels/vision/*.cpp
+     passes/onnx/rewriter.cpp)
+set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
   # These settings let precompiled headers and other checkouts share the cache.
