@@ -155,6 +155,13 @@ Values convolution(const Site& s) {
   return {s.has(2) ? y + per_channel(s, 2) : y};
 }
 
+// ONNX Runtime works the input's size out from the output's, which these would enlarge.
+bool pads_by_a_stride(const Site& s) {
+  const Window w(s);
+  const Ints extra = s.attributes.integers("output_padding", Ints(w.rank, 0));
+  return !std::ranges::equal(extra, w.strides, std::less());
+}
+
 // A convolution, with the kernel reversed, of the input with zeros between its elements.
 Values transposed_convolution(const Site& s) {
   if (has_implied_pads(s)) return {};
@@ -283,7 +290,7 @@ void add_layers(Compositions& all) {
   all["AveragePool"] = all["MaxPool"] = {pool, is_awkward_pool};
   all["BatchNormalization"] = {batch_normalization, has_mixed_types};
   all["Conv"] = {convolution};
-  all["ConvTranspose"] = {transposed_convolution};
+  all["ConvTranspose"] = {transposed_convolution, pads_by_a_stride};
   all["GlobalAveragePool"] = all["GlobalMaxPool"] = {global_pool};
   all["GroupNormalization"] = all["InstanceNormalization"] = {group_normalization};
   all["LayerNormalization"] = {layer_normalization};

@@ -5,6 +5,8 @@
 #include "symbolics/aten/math/elementary.h"
 #include "symbolics/aten/math/elementwise.h"
 #include "symbolics/aten/math/families.h"
+#include "symbolics/aten/math/reduction.h"
+#include "symbolics/aten/math/scans.h"
 
 namespace symport::math {
 namespace {
@@ -55,10 +57,37 @@ Expr next_after(Expr from, Expr towards) {
   return where(x < y || x > y, next, where(is_nan(x), x, y)).to(from.dtype());
 }
 
+// The bits of a float64, as int64. Every NaN gives those of the usual quiet one.
+Expr bits_of(Expr x) {
+  const auto [digits, least_exponent] = format_of(DType::Float64);
+  const Expr size = where(abs(x) < kInfinity, abs(x), where(is_nan(x), 1.5, x.like(1)));
+  const Expr exponent =
+      where(size == 0, least_exponent, maximum(parts_of(size).exponent, least_exponent));
+  const Expr beyond = (!(abs(x) < kInfinity)).to(x.dtype()) * 1024;
+  // The leading digit of the mantissa carries into the exponent's field.
+  const Expr field = (exponent + beyond - least_exponent).to(DType::Int64) * 0x1p52;
+  return field + ldexp(size, digits - exponent).to(DType::Int64) +
+         sign_bit(x).to(DType::Int64) * x.with(x.builder().integer(INT64_MIN));
+}
+
+// The exclusive or of the elements, each widened to 64 bits.
+Operand hash_tensor(Builder& g, const Call& call) {
+  const Expr x(g, call.tensor("self"));
+  const Reduction over = Reduction::of(call, x);
+  Expr bits = is_floating(x.dtype()) ? bits_of(x.to(DType::Float64)) : x.to(DType::Int64);
+  for (const int64_t axis : over.axes) {
+    bits = scan(bits, axis, [](Expr a, Expr b) { return apply("BitwiseXor", a, b); })
+               .select(axis, -1)
+               .unsqueeze({axis});
+  }
+  return bits.squeeze(over.keep_dims ? Ints{} : over.axes).to(DType::UInt64);
+}
+
 }  // namespace
 
 void register_float_formats(Registry& registry) {
   add_all(registry, {"frexp"}, frexp);
+  add_all(registry, {"hash_tensor"}, hash_tensor);
   add_all(registry, {"nextafter"}, in_common_type(next_after));
 }
 

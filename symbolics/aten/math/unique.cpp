@@ -43,7 +43,10 @@ Groups distinct(Expr x, int64_t axis) {
 Symbolic grouping(Groups (*group)(Expr, int64_t)) {
   return [group](Builder& g, const Call& call) -> Operand {
     const Expr x(g, call.tensor("self"));
-    if (call.has("dim") && x.rank() > 0) {
+    const bool is_flat =
+        !call.has("dim") || x.rank() == 0 ||
+        (call.name() == "aten::unique_consecutive" && x.rank() == 1 && call.integer("dim") == 0);
+    if (!is_flat) {
       const auto [values, inverse, counts] = group(x, call.axis("dim", x));
       return Values{values, inverse, counts};
     }

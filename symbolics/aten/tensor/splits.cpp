@@ -86,7 +86,13 @@ Operand split_along(Builder& g, const Call& call, int64_t axis) {
   const Value self = call.tensor("self");
   const Operand& how = call.at(1);
   if (!how.is(Kind::List) && shape_of(how).empty()) {
-    const int64_t count = call.fix(call.to_dim(how));
+    const Dim sections = call.to_dim(how);
+    // A number that is read from a tensor was that of the pieces that the program took.
+    if (const auto taken = unpacked_count(call);
+        taken && sections.symbol() && !sections.symbol()->from_input) {
+      g.model().dims.set_example(*sections.symbol(), *taken);
+    }
+    const int64_t count = call.fix(sections);
     Shape sizes;
     for (int64_t i = count - 1; i >= 0; --i) sizes.push_back(floor_div(self.dim(axis) + i, count));
     return cut(g, self, axis, sizes);

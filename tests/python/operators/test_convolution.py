@@ -14,6 +14,7 @@ test_convolution = table(
     row("same_with_even_kernel", nn.Conv2d(4, 2, (2, 4), padding="same", dilation=(3, 1)), IMAGE),
     row("valid", nn.Conv2d(4, 2, 3, padding="valid"), IMAGE),
     row("unbatched", nn.Conv2d(4, 2, 3), floats(4, "h", "w")),
+    row("wide_output_padding", nn.ConvTranspose2d(4, 2, 3, 2, 1, (1, 2), dilation=3), IMAGE),
     row("transposed", nn.ConvTranspose2d(4, 6, 3, 2, 1, (1, 0), groups=2, dilation=2), IMAGE),
     row("dynamic_kernel", F.conv1d, floats(2, 3, "h"), floats("n", 3, "t")),
     row("integers", F.conv1d, ints("n", 3, "h"), ints(2, 3, 2)),

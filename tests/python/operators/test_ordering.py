@@ -86,6 +86,7 @@ test_searches = table(
     row("unique_nan", torch.unique, HOLES),
     row("unique_rows", groups(torch.unique, dim=0), bools("h", 2)),
     row("runs", groups(torch.unique_consecutive), TIES),
+    row("runs_of_a_vector", lambda x: torch.unique_consecutive(x[0], True, dim=0), TIES),
     row("runs_of_columns", groups(torch.unique_consecutive, dim=1), bools(2, "w")),
 )
 

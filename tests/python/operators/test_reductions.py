@@ -58,6 +58,11 @@ test_reductions = table(
         lambda x: (x.max(), x.amin(1), x.amax((0, 1), True)),
         drawn_from(WIDE[:8], "n", 9),
     ),
+    row(
+        "hash",
+        lambda x: [h.long() for h in (x.hash_tensor(1), x.hash_tensor(), (x > 0).hash_tensor(0))],
+        drawn_from([*SPECIAL, 5e-324, 1e-310, 1e308, 0.1], "h", "t", dtype=torch.float64),
+    ),
     row("empty", over_nothing, floats("n", 4)),
 )
 

@@ -50,6 +50,7 @@ test_splits = table(
     row("chunk", lambda x: (x.chunk(4, -1), x.chunk(2, 1), torch.cat([x, -x]).chunk(2)), X),
     row("unbind", lambda x: x.unbind(2), X),
     row("tensor_split", lambda x: (x.tensor_split(3, 1), x.tensor_split([1, -1, 2], 1)), X),
+    row("sections_from_data", lambda x: x.tensor_split(x.isnan().sum() + 3, 1), X),
     row("hvd_split", lambda x: (x.hsplit([2]), x.vsplit([1]), x.dsplit(3)), X),
 )
 
