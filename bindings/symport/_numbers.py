@@ -224,6 +224,12 @@ def _in_place(name: str) -> Patch:
     return while_recording(torch.Tensor, f"__i{name}__", method)
 
 
+def _power(recorder: _Recorder, original: Any, x: torch.Tensor, exponent: Any) -> Any:
+    """An int to a negative power is a float, where a tensor raises."""
+    is_fraction = type(exponent) is int and exponent < 0 and recorder.is_number(x)
+    return original(x, float(exponent) if is_fraction else exponent)
+
+
 def _hash(recorder: _Recorder, original: Any, x: torch.Tensor) -> int:
     """A traced size is found in a table of ints. In a cache it is not, so the work is traced."""
     keys = _integer_keys_near(sys._getframe(2)) if recorder.is_number(x) else []
@@ -258,6 +264,7 @@ def number_patches() -> list[Patch]:
     return [
         *map(_in_place, in_place),
         *map(_as_in_python, ("__round__", "bit_length", "is_integer")),
+        while_recording(torch.Tensor, "__pow__", _power),
         while_recording(torch.Tensor, "__hash__", _hash),
         (torch.Tensor, "__divmod__", lambda x, y: (x // y, x % y)),
         (torch.Tensor, "__rdivmod__", lambda y, x: (x // y, x % y)),

@@ -51,7 +51,8 @@ Operand native_dropout(Builder& g, const Call& call) {
 }
 
 Operand native_dropout_backward(Builder& g, const Call& call) {
-  return argument(g, call, "grad_output") * call.tensor("mask") * call.real("scale");
+  const Expr grad(g, call.tensor("grad_output", call.promoted({"grad_output", "mask", "scale"})));
+  return grad * call.tensor("mask") * call.real("scale");
 }
 
 }  // namespace

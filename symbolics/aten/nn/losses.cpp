@@ -67,7 +67,11 @@ Expr huber_slope(const Expr& x, const Expr& y, const Call& call) {
   return (x - y).at_least(-call.real("delta")).at_most(call.real("delta"));
 }
 
-Expr soft_margin(const Expr& x, const Expr& y, const Call& /*call*/) { return softplus(-y * x); }
+// PyTorch takes the exponential in the tensor's own type, where it may overflow.
+Expr soft_margin(const Expr& x, const Expr& y, const Call& call) {
+  const double limit = std::log(math::largest_finite(call.tensor("self").dtype()));
+  return (-y * x > limit).where(kInfinity, softplus(-y * x));
+}
 
 Expr soft_margin_slope(const Expr& x, const Expr& y, const Call& /*call*/) {
   return -y / ((y * x).exp() + 1);

@@ -41,9 +41,13 @@ Operand arange(Builder& g, const Call& call) {
   const DType dtype =
       call.dtype("dtype").value_or(has_fraction ? call.default_float() : DType::Int64);
 
-  const std::optional<Dim> first = whole_number(call, start);
-  const std::optional<Dim> stride = whole_number(call, step);
-  if (const std::optional<Dim> stop = whole_number(call, end); first && stride && stop) {
+  // For int64 alone, PyTorch truncates the arguments before it counts the steps.
+  const auto whole = [&](const Operand& x) {
+    return dtype == DType::Int64 ? call.to_dim(x) : whole_number(call, x);
+  };
+  const std::optional<Dim> first = whole(start);
+  const std::optional<Dim> stride = whole(step);
+  if (const std::optional<Dim> stop = whole(end); first && stride && stop) {
     return cast(g, g.op("Range", {g.dim(*first), g.dim(*stop), g.dim(*stride)}), dtype);
   }
   const auto real = [&](const Operand& x) { return scalar(g, x, DType::Float64); };

@@ -41,6 +41,11 @@ test_filled = table(
 test_ranges = table(
     row("arange", lambda x: (torch.arange(x.size(1)), torch.arange(x.size(1), 0, -2)), X),
     row("arange_of_fractions", lambda x: torch.arange(0.5, x.size(1), 0.3), X),
+    row(
+        "arange_truncated",
+        lambda x: [torch.arange(0.9, x.size(1) / 2, dtype=d) for d in (torch.long, torch.int)],
+        X,
+    ),
     row("arange_to_a_value", lambda k: torch.arange(k.max(), dtype=torch.float32), ints("t")),
     row("linspace", lambda x: torch.linspace(-1, x.size(1), x.size(0)), X),
     row("linspace_of_integers", lambda x: torch.linspace(0, 9, x.size(1), dtype=torch.int64), X),

@@ -1,7 +1,8 @@
 from functools import partial
 
+import pytest
 import torch
-from support import floats, row, table
+from support import Input, export, floats, row, table
 from torch import linalg
 
 # In float64, so that the tolerance does not depend on how well a draw is conditioned.
@@ -74,3 +75,10 @@ test_spectra = table(
     ),
     case("lstsq", linalg.lstsq, doubles("n", "h", 3), doubles("n", "h", 2), driver="gelsd"),
 )
+
+
+def test_an_ill_conditioned_example_gives_a_warning():
+    steps = torch.arange(7.0)
+    hilbert = Input((7, 7), lambda *_: 1 / (steps + steps[:, None] + 1))
+    with pytest.warns(Warning, match="magnifies rounding"):
+        export(linalg.inv, hilbert)

@@ -29,6 +29,12 @@ test_losses = table(
     loss(F.smooth_l1_loss, X, X, beta=0.7, reduction="none"),
     loss(F.huber_loss, X, X, delta=0.7),
     loss(F.soft_margin_loss, X, SIGNS),
+    row(
+        "soft_margin_overflows",
+        lambda x, y: F.soft_margin_loss(x * 99, y, reduction="none"),
+        X,
+        SIGNS,
+    ),
     loss(F.binary_cross_entropy, SHARES.map(lambda x: x * (x > 0.3)), SHARES, WEIGHTS),
     loss(F.binary_cross_entropy_with_logits, X, SHARES, pos_weight=torch.arange(5.0)),
     loss(F.kl_div, X, SHARES.map(lambda x: x * (x > 0.3)), reduction="batchmean"),

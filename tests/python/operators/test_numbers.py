@@ -33,7 +33,7 @@ def test_rounded_quotients_stay_expressions_of_the_sizes():
         return x.new_ones(math.ceil(h / 2), int(w * 0.5), int(h / 3))
 
     proto = check(crop, floats("h", "w"))
-    assert declared_shape(proto.graph.output[0])[2] == "h//3"
+    assert declared_shape(proto.graph.output[0])[2] == "floor(h/3)"
     assert not {"Ceil", "Floor"} & {node.op_type for node in proto.graph.node}
 
 
