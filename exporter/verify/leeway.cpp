@@ -2,6 +2,7 @@
 
 #include <ATen/ATen.h>
 
+#include <algorithm>
 #include <cfloat>
 #include <unordered_map>
 #include <unordered_set>
@@ -46,6 +47,12 @@ bool has_ties(const Node& node, const EagerValues& eager) {
   if (!ranked.defined()) return false;
   const at::Tensor flat = ranked.flatten().to(at::kDouble).nan_to_num();
   return std::get<0>(at::_unique(flat)).numel() < flat.numel();
+}
+
+bool standardizes(const Node& node) {
+  return std::ranges::any_of(
+      Strings{"batch_norm", "group_norm", "instance_norm", "layer_norm"},
+      [&](const std::string& kind) { return node.op().find(kind) != std::string::npos; });
 }
 
 bool reports_failure(const Node& node, const EagerValues& eager) {

@@ -14,6 +14,10 @@ using EagerValues = std::function<at::Tensor(Value)>;
 // Whether the operator ranks elements, and some of them are equal.
 bool has_ties(const Node& node, const EagerValues& eager);
 
+// Whether the operator divides by a deviation, which makes its results of size 1. Where they are
+// far smaller, the elements were all equal, and PyTorch's results are magnified rounding.
+bool standardizes(const Node& node);
+
 // Whether a factorization reports a failure in `info`, which leaves its other results unspecified.
 bool reports_failure(const Node& node, const EagerValues& eager);
 

@@ -123,7 +123,7 @@ class Locator {
       if (const at::Tensor tensor = eager_value(input); tensor.defined())
         largest = std::max(largest, magnitude(tensor));
     }
-    return std::min(largest, 1e4) * 1e-3;
+    return std::max(std::min(largest, 1e4) * 1e-3, standardizes(node) ? 1.0 : 0.0);
   }
 
   void note(const Node& node, const char* why) {

@@ -60,7 +60,12 @@ Expr erfcx(Expr x) {
   return where(x < 0, exp(x * x) * 2 - tail, tail);
 }
 
-Expr ndtr(Expr x) { return erfc(x / -sqrt2) * 0.5; }
+// PyTorch adds 1 to an erf that it has rounded to the result's type, and so loses the lower tail.
+Expr ndtr(Expr x, const Call& call) {
+  const DType dtype = floating_type(call, call.tensor("self").dtype());
+  const auto rounded = [&](Expr step) { return step.to(dtype).to(x.dtype()); };
+  return (rounded(erfc(-rounded(x * (1 / sqrt2))) - 1) + 1) * 0.5;
+}
 
 Expr log_ndtr(Expr x) {
   const Expr t = x / sqrt2;

@@ -38,7 +38,7 @@ Expr Reduction::apply(const std::string& op, Expr x) const {
 
 Expr mean(Expr x, const Reduction& over) {
   // The mean of nothing is NaN, where ReduceMean leaves it open and ONNX Runtime gives 0.
-  if (!is_often_zero(over.count(x))) return over.apply("ReduceMean", x);
+  if (provably_less(0, over.count(x))) return over.apply("ReduceMean", x);
   const Expr total = sum(x.widened(), over);
   return (total / total.like_size(over.count(x))).to(x.dtype());
 }

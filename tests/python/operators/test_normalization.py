@@ -1,7 +1,17 @@
 import pytest
 import torch
 import torch.nn.functional as F
-from support import check, export, floats, op_types, row, run, stock_session, table, uniform
+from support import (
+    check,
+    export,
+    floats,
+    op_types,
+    row,
+    run,
+    stock_session,
+    table,
+    uniform,
+)
 from torch import nn
 
 torch.manual_seed(0)
@@ -63,3 +73,10 @@ def test_dropout_in_training_draws_on_each_run(dropout):
     assert not torch.equal(first, second)
     whole_channels = dropout in (F.dropout2d, F.feature_alpha_dropout)
     assert torch.equal(first[..., 0], first[..., 1]) == whole_channels
+
+
+def test_equal_elements_are_not_refused_for_the_noise_that_eager_makes_of_them():
+    level = floats(2, 4, 1).map(lambda x: x * 3)
+    proto = export(lambda x: F.group_norm(x, 4), level)
+    (got,) = run(stock_session(proto), level.tensor({}))
+    assert got.abs().max() < 1e-3

@@ -67,6 +67,7 @@ test_reductions = table(
 )
 
 test_statistics = table(
+    row("of_no_input", lambda x: x.mean(0), floats("n", 4), sizes=({"n": 3}, {"n": 0})),
     row("spread", named(torch, "var std var_mean std_mean", dim=(0, 2)), X),
     row(
         "correction", lambda x: (x.var(False), x.std(1, correction=1.5), x.var(0, correction=2)), X

@@ -54,6 +54,11 @@ def test_inverses(function, dtype, rtol):
     assert_close(function, points.where(points.abs() > 1e-36, 0), rtol=rtol)
 
 
+@pytest.mark.parametrize("dtype", [torch.float16, torch.float32])
+def test_ndtr_has_the_coarse_tail_of_eager(dtype):
+    assert_close(special.ndtr, torch.tensor([-3.3, -4.5, -5.2, -7], dtype=dtype), rtol=1e-4)
+
+
 @pytest.mark.parametrize("order", [0, 1, 2, 5])
 def test_polygamma(order):
     assert_close(lambda x: special.polygamma(order, x), POINTS[POINTS > -50], rtol=1e-6)
