@@ -40,15 +40,28 @@ void finish(Recorder& recorder, const AtenTensors& results,
   recorder.finish(results, named);
 }
 
+// A number, a tensor, or a list of them.
+c10::IValue to_ivalue(py::handle x) {
+  if (py::isinstance<py::int_>(x)) return x.cast<int64_t>();
+  if (py::isinstance<py::float_>(x)) return x.cast<double>();
+  if (!py::isinstance<py::list>(x) && !py::isinstance<py::tuple>(x)) return x.cast<at::Tensor>();
+  std::vector<c10::IValue> items;
+  for (py::handle item : x) items.push_back(to_ivalue(item));
+  return c10::ivalue::Tuple::create(std::move(items));
+}
+
+void announce_numbers(Recorder& recorder, std::string op, const py::dict& arguments) {
+  std::map<std::string, c10::IValue> converted;
+  for (const auto& [name, value] : arguments)
+    converted[name.cast<std::string>()] = to_ivalue(value);
+  recorder.announce_numbers(std::move(op), std::move(converted));
+}
+
 at::Tensor add_number(Recorder& recorder, const std::string& op, const py::sequence& arguments,
                       const py::handle value) {
-  const auto convert = [](py::handle x) -> c10::IValue {
-    if (py::isinstance<py::int_>(x)) return x.cast<int64_t>();
-    return py::isinstance<py::float_>(x) ? c10::IValue(x.cast<double>()) : x.cast<at::Tensor>();
-  };
   std::vector<c10::IValue> converted;
-  for (py::handle argument : arguments) converted.push_back(convert(argument));
-  return recorder.add_number(op, converted, convert(value).toScalar());
+  for (py::handle argument : arguments) converted.push_back(to_ivalue(argument));
+  return recorder.add_number(op, converted, to_ivalue(value).toScalar());
 }
 
 py::object number_in(Recorder& recorder, const at::Tensor& tensor) {
@@ -75,6 +88,7 @@ void bind_recorder(py::module_& module) {
       .def("is_number", &Recorder::is_number)
       .def("number_in", number_in)
       .def("add_number", add_number)
+      .def("announce_numbers", announce_numbers)
       .def("set_assigning", &Recorder::set_assigning)
       .def("escape_array", &Recorder::escape_array)
       .def("keeps_whole", &Recorder::keeps_whole)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "symbolics/aten/quantized/families.h"
 #include "symbolics/families.h"
 
 namespace symport {
@@ -37,6 +38,8 @@ const Registry& builtin_registry() {
     register_vision(registry);
     register_linalg(registry);
     register_complex(registry);
+    quantized::register_conversions(registry);
+    quantized::register_layers(registry);
     return registry;
   }();
   return builtins;

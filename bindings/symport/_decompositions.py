@@ -142,7 +142,7 @@ def _trace(
     from ._fake_arguments import FakeArguments
     from ._fx_import import import_graph
 
-    with _config.patch(backed_size_oblivious=True):
+    with _config.patch(backed_size_oblivious=True):  # type: ignore[attr-defined]
         fakes = FakeArguments(arguments, hints)
 
         def run(*placeholders: Any) -> list[Any]:

@@ -10,6 +10,7 @@ import torch
 from . import _naming
 from ._devices import comparable
 from ._errors import UsageError
+from ._exported_program import as_model
 from ._model_state import preserved_generators, training_mode
 from ._patching import turn
 from ._program import Program
@@ -38,11 +39,13 @@ class Example:
         **_: Any,
     ) -> "Example":
         """Takes the arguments of `export`."""
+        args, dynamic_shapes = as_arguments(args), None
+        if isinstance(model, torch.export.ExportedProgram):
+            model, args, kwargs, dynamic_shapes = as_model(model, args, kwargs)
         if not callable(model):
             raise UsageError(
                 f"the model must be a module or a function, and is {type(model).__name__}"
             )
-        args, dynamic_shapes = as_arguments(args), None
         if isinstance(model, getattr(torch.onnx, "ExportableModule", ())) and not (args or kwargs):
             args, kwargs = model.example_arguments()
             input_names = input_names or model.input_names()
@@ -54,6 +57,11 @@ class Example:
         by_signature = not dynamo or bool(dynamic_axes)
         keywords = _in_order(model, kwargs or {}, input_names or (), by_signature)
         program = Program(model, args, keywords)
+        if any(leaf.value.is_quantized for leaf in program.inputs):
+            raise UsageError(
+                "an input is a quantized tensor, which ONNX has no type for. Pass its real values, "
+                "and quantize it in forward, as a QuantStub does."
+            )
         parameters = _naming.parameter_names(model, len(args))
         defaults = _naming.default_input_names(program.inputs, parameters)
         names = _naming.choose_names("input_names", input_names, defaults, output_names or ())

@@ -145,12 +145,12 @@ def _export_program(
     program: Program, extra: list[list[torch.Tensor]], options: "_C.ExportOptions"
 ) -> "_C.Exported":
     example = [leaf.value for leaf in program.inputs]
-    try:
-        return _C.export_program(program, example, extra, options)
-    except RuntimeError as error:
-        if not program.adopt_stray_parameters(error):
-            raise
-    return _C.export_program(program, example, extra, options)
+    while True:
+        try:
+            return _C.export_program(program, example, extra, options)
+        except RuntimeError as error:
+            if not (program.adopt_stray_parameters(error) or program.enable_gradients(error)):
+                raise
 
 
 def _name_outputs(exported: "_C.Exported", example: Example, dynamic_axes: DynamicAxes) -> None:

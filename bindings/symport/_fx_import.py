@@ -12,12 +12,12 @@ import sympy
 import torch
 from torch import fx
 from torch._ops import OpOverload
-from torch.fx.experimental.sym_node import SymTypes
 
 from . import _C
 from ._decompositions import ENUMERATIONS, Size, Stored
 from ._fake_arguments import FakeArguments
 
+_SYMBOLIC = (torch.SymInt, torch.SymFloat, torch.SymBool)
 _CODES = {item: code for items in ENUMERATIONS.values() for code, item in enumerate(items)}
 
 # The functions of SymPy and of PyTorch's extension of it, as operators on Python numbers.
@@ -92,11 +92,11 @@ class _Importer:
 
     def value(self, argument: Any) -> int:
         if isinstance(argument, fx.Node):
-            if isinstance(number := argument.meta.get("val"), (*SymTypes, int, float)):
+            if isinstance(number := argument.meta.get("val"), (*_SYMBOLIC, int, float)):
                 return self.value(number)
             value = self._values[argument]
             return self.out.pack(value) if isinstance(value, list) else int(value)
-        if isinstance(argument, SymTypes):
+        if isinstance(argument, _SYMBOLIC):
             return self.formula(argument.node.expr)
         if isinstance(argument, list | tuple):
             return self.out.pack([self.value(item) for item in argument])
@@ -146,7 +146,7 @@ class _Importer:
         if isinstance(seen, list | tuple):
             items = self.out.unpack(value, len(seen))
             return [self._read_result(*pair) for pair in zip(seen, items, strict=True)]
-        if isinstance(seen, SymTypes) and self._is_new(seen):
+        if isinstance(seen, _SYMBOLIC) and self._is_new(seen):
             self._formulas[seen.node.expr] = value
         for axis, size in enumerate(seen.shape if isinstance(seen, torch.Tensor) else ()):
             if isinstance(size, torch.SymInt) and self._is_new(size):

@@ -27,6 +27,7 @@ class ModelState:
         self.weights: dict[str, torch.Tensor] = {}
         # Each dict or list that forward may change, with its first contents and its name.
         self._containers: list[tuple[Any, Any, str]] = []
+        self._parameters = list(model.parameters())
         self._buffers: list[tuple[torch.Tensor, torch.Tensor]] = []
         for path, module in self.modules.items():
             self._remember(path, module)
@@ -74,6 +75,8 @@ class ModelState:
             now.clear()
             (now.update if isinstance(now, dict) else now.extend)(first)
         self.restore_weights()
+        for parameter in self._parameters:
+            parameter.grad = None
 
     def restore_weights(self) -> None:
         """Puts back the tensors that the model had, and leaves its other attributes changed."""
@@ -97,11 +100,26 @@ def training_mode(model: nn.Module, training: bool | None) -> Iterator[None]:
     changes = training is not None and any(flag != training for _, flag in flags)
     try:
         if changes:
-            model.train(bool(training))
+            # What torch.export makes refuses, as its graph has one mode for good.
+            with contextlib.suppress(NotImplementedError):
+                model.train(bool(training))
         yield
     finally:
         for module, flag in flags if changes else ():
             module.training = flag
+
+
+@contextlib.contextmanager
+def gradients_set_aside(model: nn.Module) -> Iterator[None]:
+    """A forward that calls backward() would add to them."""
+    gradients = [(parameter, parameter.grad) for parameter in model.parameters()]
+    try:
+        for parameter, _ in gradients:
+            parameter.grad = None
+        yield
+    finally:
+        for parameter, gradient in gradients:
+            parameter.grad = gradient
 
 
 @contextlib.contextmanager

@@ -275,6 +275,10 @@ def plain_size_patches() -> list[Patch]:
     """For a model that cannot do with tensors as sizes. Each size then escapes as it is read."""
 
     def plain(_: _Recorder, original: Any, x: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
+        # The tracer does not know the wrappers of torch.func.
+        if torch._C._functorch.is_functorch_wrapped_tensor(x):
+            with tracing_state(None):
+                return original(x, *args, **kwargs)
         sizes = original(x, *args, **kwargs)
         if isinstance(sizes, tuple):
             numbers = [int(size) for size in sizes]

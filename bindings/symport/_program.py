@@ -15,8 +15,9 @@ from . import _C
 from ._control_flow import control_flow_patches
 from ._errors import ExportError
 from ._functions import function_patch
-from ._model_state import ModelState, seed_generators
+from ._model_state import ModelState, gradients_set_aside, seed_generators
 from ._numbers import FollowedLines, number_patches, plain_size_patches
+from ._operator_graphs import operator_graph_patches
 from ._patching import Patch, patched, redirection
 from ._recording import module_patch, recording, tensor_patches, tracing_state
 from ._structure import Leaf, leaves, tensor_leaves, with_tensors
@@ -24,6 +25,7 @@ from ._structure import Leaf, leaves, tensor_leaves, with_tensors
 # These ask whether they are traced without computing anything else.
 _UNAFFECTED_MODULES = {"torch.nn.modules.module", "torch._tensor"}
 _UNKNOWN_PARAMETER = "Cannot insert a Tensor that requires grad as a constant"
+_NO_GRADIENT = "does not require grad"
 
 
 class Program:
@@ -42,18 +44,21 @@ class Program:
         self._assigned: list[str] = []
         self._followed: FollowedLines | None = FollowedLines()
         self._has_plain_sizes = False
+        self._has_gradients = False
 
     @contextlib.contextmanager
     def ready(self, in_onnx_export: bool) -> Iterator[None]:
         """Everything else is called inside this."""
         self._state = ModelState(self.module)
         self.weights = self._state.weights
+        self._graph_patches = operator_graph_patches(self._state.modules.values())
         # The fused path of attention makes nested tensors, and gives zeros for the padding.
         fastpath = torch.backends.mha.get_fastpath_enabled()
         torch.backends.mha.set_fastpath_enabled(False)
         try:
             with (
                 torch.no_grad(),
+                gradients_set_aside(self.module),
                 patched([*control_flow_patches(), *self._export_flag_patches(in_onnx_export)]),
                 warnings.catch_warnings(),
             ):
@@ -78,6 +83,7 @@ class Program:
             *(plain_size_patches() if self._has_plain_sizes else number_patches()),
             module_patch(self._state.modules),
             function_patch(),
+            *self._graph_patches,
             *(self._tracing_flag_patch(name) for name in ("_is_tracing", "_get_tracing_state")),
         ]
         for stray in self._strays:
@@ -138,6 +144,13 @@ class Program:
         ]
         return bool(self._strays)
 
+    def enable_gradients(self, error: BaseException) -> bool:
+        """Whether forward failed to take a gradient under no_grad, and is worth trying again."""
+        if self._has_gradients or _NO_GRADIENT not in str(error):
+            return False
+        self._has_gradients = True
+        return True
+
     def learn_outputs(self, count: int) -> list[Leaf]:
         """In place of a trace. Numbers among the results are outputs if a file has as many."""
         try:
@@ -168,7 +181,12 @@ class Program:
 
     def _call(self, inputs: Sequence[torch.Tensor]) -> Any:
         args, kwargs = with_tensors(self.arguments, inputs)
-        return self.model(*args, **kwargs)
+        if not self._has_gradients:
+            return self.model(*args, **kwargs)
+        for tensor, example in zip(inputs, self.inputs, strict=True):
+            tensor.requires_grad = example.value.requires_grad
+        with torch.enable_grad():
+            return self.model(*args, **kwargs)
 
     def _flatten(self, result: Any) -> list[torch.Tensor]:
         """A size among the results is a tensor when it is traced, and a number in eager."""

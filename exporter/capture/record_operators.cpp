@@ -1,9 +1,11 @@
 // What the recorder does with each call that reaches the dispatcher.
 #include <ATen/ATen.h>
+#include <c10/util/ScopeExit.h>
 
 #include <algorithm>
 #include <unordered_set>
 
+#include "exporter/capture/quantized.h"
 #include "exporter/capture/recorder.h"
 
 namespace symport {
@@ -38,6 +40,18 @@ bool is_blank(const std::string& op) {
   return is_uninitialised(op) || op.starts_with("aten::zeros") || op == "aten::new_zeros";
 }
 
+// For a composite whose parts are recorded. oneDNN's LSTM hands its backward pass a workspace that
+// only it can read, and cdist changes its method with the number of points.
+void run_plainest_way(const std::string& op, std::vector<c10::IValue>& stack,
+                      const std::function<void()>& run) {
+  constexpr int64_t kWithoutMatrixProduct = 2;
+  if (op == "aten::cdist") stack.back() = kWithoutMatrixProduct;
+  if (op != "aten::lstm" || !at::globalContext().userEnabledMkldnn()) return run();
+  at::globalContext().setUserEnabledMkldnn(false);
+  const auto restore = c10::make_scope_exit([] { at::globalContext().setUserEnabledMkldnn(true); });
+  run();
+}
+
 bool mentions_tensor(const c10::Type& type) {
   return type.kind() == c10::TypeKind::TensorType ||
          std::ranges::any_of(type.containedTypes(),
@@ -68,6 +82,8 @@ int64_t aliased_argument(const c10::IValue& result, c10::ArrayRef<c10::IValue> a
 }  // namespace
 
 void Recorder::dispatch(const Operator& op) {
+  // torch.func calls the operator again for each of its levels, at last on plain tensors.
+  if (op.keys.has(c10::DispatchKey::FuncTorchDynamicLayerBackMode)) return op.run();
   const c10::FunctionSchema& schema = op.schema();
   if (const std::optional<Escape::Kind> kind = escape_kind(schema.name())) {
     return record_escape(op, *kind);
@@ -80,7 +96,9 @@ void Recorder::dispatch(const Operator& op) {
     const Quiet quiet;
     return op.run();
   }
-  if (looks_inside(op, arguments)) return op.run();
+  if (looks_inside(op, arguments)) {
+    return run_plainest_way(schema.name(), op.stack, [&] { op.run(); });
+  }
   trace_.has_functions = trace_.has_functions || !is_aten;
   if (!is_aten && !keeps_whole(schema.name())) {
     enter_function(schema.name(), arguments);
@@ -105,13 +123,10 @@ void Recorder::dispatch(const Operator& op) {
   record(op, arguments);
 }
 
-// Autocast and torch.func call the operator again on other tensors, and autograd keeps tensors from
+// Autocast calls the operator again on other tensors, and autograd keeps tensors from
 // within a composite for its backward pass. In both cases the inner calls are the ones to record.
 bool Recorder::looks_inside(const Operator& op, const AtenTensors& arguments) const {
-  if (op.keys.has_any(c10::autocast_dispatch_keyset) ||
-      op.keys.has(c10::DispatchKey::FuncTorchDynamicLayerFrontMode)) {
-    return true;
-  }
+  if (op.keys.has_any(c10::autocast_dispatch_keyset)) return true;
   const auto is_view = [](const c10::Argument& result) { return result.alias_info() != nullptr; };
   return at::GradMode::is_enabled() && std::ranges::any_of(arguments, &at::Tensor::requires_grad) &&
          op.handle.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
@@ -148,7 +163,9 @@ Value Recorder::import_argument(const aten::Writer& out, const std::string& name
     if (const Value traced = tensors_.link().take_number(name); claim_number(traced))
       return as_number(traced, value);
   }
-  return import_value(out, value, [this](const at::Tensor& tensor) {
+  return import_value(out, value, [&](const at::Tensor& tensor) {
+    if (tensor.is_quantized() && !tensors_.is_explained(tensor))
+      return import_quantized(out, tensor);
     const Value found = tensors_.value_of(tensor);
     // What scripted code returns has no type until it is used.
     if (!found.type().has_shape && !found.producer(aten::kNumber))
@@ -163,7 +180,10 @@ void Recorder::record(const Operator& op, const AtenTensors& tensors) {
   const aten::Writer out = writer(schema.name());
   Values inputs;
   for (size_t i = 0; i < arguments.size(); ++i) {
-    inputs.push_back(import_argument(out, schema.arguments()[i].name(), arguments[i]));
+    const std::string& name = schema.arguments()[i].name();
+    const bool is_announced = announced_.first == schema.name() && announced_.second.contains(name);
+    inputs.push_back(
+        import_argument(out, name, is_announced ? announced_.second[name] : arguments[i]));
   }
   Node& node = add_operator(schema, inputs);
   const auto stands_for_number = [this](const at::Tensor& tensor) {
@@ -209,6 +229,7 @@ void Recorder::record(const Operator& op, const AtenTensors& tensors) {
 
 void Recorder::bind_results(Node& node, c10::ArrayRef<c10::IValue> results,
                             c10::ArrayRef<c10::IValue> arguments) {
+  mark_quantized(node, results);
   Ints aliases;
   for (const c10::IValue& result : results) {
     const Value output = node.add_output();

@@ -42,6 +42,11 @@ class Recorder {
   // A traced number that is `op` of the arguments, and `value` in this run.
   at::Tensor add_number(const std::string& op, const std::vector<c10::IValue>& arguments,
                         const c10::Scalar& value);
+  // Until it is called again: these arguments of `op` are traced numbers, or lists that hold some.
+  // Only PyTorch's argument parser sets such numbers aside, and torch.ops does not use it.
+  void announce_numbers(std::string op, std::map<std::string, c10::IValue> arguments) {
+    announced_ = {std::move(op), std::move(arguments)};
+  }
   // While `x[index] = value` runs, which reshapes the value with the example's sizes.
   void set_assigning(bool assigning) { assigning_ = assigning; }
   // `exposes_memory`: the caller gets the tensor's own memory, as from numpy().
@@ -115,6 +120,7 @@ class Recorder {
   size_t next_ordinal_ = 0;
   // What traced numbers are in Python, where a float32 tensor would round them.
   std::unordered_map<Value, c10::Scalar> numbers_;
+  std::pair<std::string, std::map<std::string, c10::IValue>> announced_;
   std::vector<Value> claimed_;  // numbers that became arguments at the present instruction
   std::unordered_map<const c10::FunctionSchema*, std::shared_ptr<const Signature>> signatures_;
   std::map<std::tuple<const Location*, std::string, std::string, std::string>,

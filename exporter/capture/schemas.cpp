@@ -5,6 +5,8 @@
 
 #include <algorithm>
 
+#include "exporter/capture/quantized.h"
+
 namespace symport {
 namespace {
 
@@ -78,6 +80,7 @@ Value import_value(const aten::Writer& out, const c10::IValue& value,
     const at::Tensor number = at::scalar_tensor(value.toComplexDouble(), at::kComplexFloat);
     return out.model().constant(from_aten(number));
   }
+  if (const Value packed = value.isObject() ? import_packed(out, value) : Value()) return packed;
   // Lowering reports it, if the result is needed.
   return out.node(fmt::format("an argument of type {}", value.type()->str()), {}).add_output();
 }
@@ -93,10 +96,10 @@ void collect_tensors(const c10::IValue& value, AtenTensors& tensors) {
 }
 
 Type traced_type(const at::Tensor& tensor) {
+  if (tensor.is_quantized()) return {DType::Float32, to_shape(tensor.sizes().vec())};
   const at::ScalarType type = tensor.scalar_type();
   const bool is_plain = tensor.layout() == at::kStrided && !tensor.is_nested() &&
-                        !tensor.is_quantized() && !c10::isFloat8Type(type) &&
-                        type != at::kComplexHalf;
+                        !c10::isFloat8Type(type) && type != at::kComplexHalf;
   return is_plain ? type_of(tensor) : Type::unknown();
 }
 

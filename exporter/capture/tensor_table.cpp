@@ -28,7 +28,8 @@ bool TensorTable::is_constant(const at::Tensor& tensor) const {
 }
 
 void TensorTable::add_weight(const NamedTensor& weight) {
-  if (!is_known(weight.tensor) && traced_type(weight.tensor).is_known_tensor()) {
+  if (!is_known(weight.tensor) && !weight.tensor.is_quantized() &&
+      traced_type(weight.tensor).is_known_tensor()) {
     add_constant(weight.tensor, weight.name);
   }
 }
@@ -66,7 +67,7 @@ Value TensorTable::first_value_of(const at::Tensor& weight) {
 
 Value TensorTable::add_constant(const at::Tensor& tensor, const std::string& name) {
   const Type type = traced_type(tensor);
-  if (!type.is_known_tensor() || tensor.is_meta()) {
+  if (!type.is_known_tensor() || tensor.is_meta() || tensor.is_quantized()) {
     unsupported("the model uses a tensor of kind {}, which ONNX cannot store", tensor.toString());
   }
   // Its own handle, since an in-place operator may reshape the model's.

@@ -3,6 +3,7 @@
 #include "exporter/lowering/lowerer.h"
 #include "kernels/evaluate.h"
 #include "passes/aten/vocabulary.h"
+#include "symbolics/aten/quantized/grid.h"
 #include "symbolics/promotion.h"
 
 namespace symport {
@@ -147,8 +148,12 @@ Operand Lowerer::lower_call(const Call& call) {
     return apply(*users, call);
   }
   try {
-    return translate(call);
+    const Operand result = translate(call);
+    const bool is_quantized = call.node().attributes.has(quantized::kQuantized);
+    return is_quantized ? quantized::requantize(g_, call, result) : result;
   } catch (const Unsupported& error) {
+    // A custom node would be handed the reals, where its kernel takes a quantized tensor.
+    if (call.node().attributes.has(quantized::kQuantized)) throw;
     context_.assumptions.clear();
     return lower_as_custom_node(call, error.what());
   }

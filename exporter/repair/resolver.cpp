@@ -351,9 +351,14 @@ void Resolver::explain_by_operators(const Probe& probe, const AtenTensors& wante
         "alone is within it. Nothing was written.",
         where, failed.detail));
   }
-  if (run_graph(bench_.settle(bench_.lower(path_), path_.trace), probe, wanted,
-                Strictness::Operator)
-          .agrees) {
+  // The least change to what is quantized may move it by a whole step.
+  bool quantizes = false;
+  walk(compiled_->model->graph(), [&](const Node& node) {
+    quantizes |= node.is("QuantizeLinear") || node.is("DequantizeLinear");
+  });
+  if (!quantizes && run_graph(bench_.settle(bench_.lower(path_), path_.trace), probe, wanted,
+                              Strictness::Operator)
+                        .agrees) {
     throw Mismatch(fmt::format(
         "The graph agrees with PyTorch until it is optimized and adapted to the opset. On {}, {}. "
         "This is a fault of symport; optimize=False or a later opset may avoid it. Nothing was "

@@ -25,6 +25,7 @@ double magnitude(const at::Tensor& tensor) {
 }
 
 at::Tensor as_stored(const at::Tensor& tensor) {
+  if (tensor.is_quantized()) return tensor.dequantize().cpu();
   const at::Tensor plain = tensor.detach().cpu().resolve_conj().resolve_neg();
   return plain.is_complex() ? at::view_as_real(plain) : plain;
 }

@@ -7,6 +7,8 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "symbolics/aten/quantized/grid.h"
+
 namespace symport {
 namespace {
 
@@ -59,6 +61,18 @@ bool reports_failure(const Node& node, const EagerValues& eager) {
   if (!find_solver(node.op()) || !node.op().ends_with("_ex")) return false;
   const at::Tensor info = eager(node.outputs().back());
   return info.defined() && info.any().item<bool>();
+}
+
+bool is_one_step_off(const Node& node, Value translated, const at::Tensor& got,
+                     const at::Tensor& wanted) {
+  const std::optional<quantized::Grid> grid = quantized::Grid::under(translated);
+  const bool names_it = node.op().find("quantize") != std::string::npos ||
+                        node.op().find("_quant_") != std::string::npos;
+  if (!grid && !names_it) return false;
+  // A step that is chosen at run time, or that lies within the operator, is of 7 bits or more.
+  double step = wanted.is_floating_point() ? wanted.abs().max().item<double>() / 63 : 1;
+  if (grid && grid->scale.constant()) step = std::ranges::max(grid->scale.constant()->reals());
+  return (got.to(at::kDouble) - wanted.to(at::kDouble)).abs().max().item<double>() <= step * 1.01;
 }
 
 double magnified_rounding(const Node& node, const EagerValues& eager) {

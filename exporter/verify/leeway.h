@@ -21,6 +21,11 @@ bool standardizes(const Node& node);
 // Whether a factorization reports a failure in `info`, which leaves its other results unspecified.
 bool reports_failure(const Node& node, const EagerValues& eager);
 
+// Whether the operator rounds to quantization steps, and `got` is as near to PyTorch's result as a
+// rounding that goes the other way leaves it. `translated` is the ONNX value that `got` is.
+bool is_one_step_off(const Node& node, Value translated, const at::Tensor& got,
+                     const at::Tensor& wanted);
+
 // The relative error that rounding may cause in an operator that inverts or factors a matrix, by
 // that matrix's condition number. Infinite for a singular one, and 0 for any other operator.
 double magnified_rounding(const Node& node, const EagerValues& eager);

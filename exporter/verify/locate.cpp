@@ -96,13 +96,13 @@ class Locator {
       if (is_drawn || node.attributes.has(aten::kRandom)) {
         note(node, "draws random numbers");
       } else if (!comparison.agrees) {
-        judge(node, comparison, got, wanted);
+        judge(node, value, comparison, got, wanted);
       }
       got = wanted;
     }
   }
 
-  void judge(const Node& node, const Comparison& failed, const at::Tensor& got,
+  void judge(const Node& node, Value value, const Comparison& failed, const at::Tensor& got,
              const at::Tensor& wanted) {
     const EagerValues eager = [this](Value traced) { return eager_value(traced); };
     if (got.sizes() != wanted.sizes()) return blame(node, failed.detail);
@@ -110,6 +110,8 @@ class Locator {
       note(node, "chooses among equal values");
     } else if (wanted.is_floating_point() && reports_failure(node, eager)) {
       note(node, "reports that it failed on its matrix");
+    } else if (is_one_step_off(node, value, got, wanted)) {
+      return;
     } else if (const double allowed = magnified_rounding(node, eager);
                allowed == 0 || failed.error > allowed) {
       blame(node, failed.detail);

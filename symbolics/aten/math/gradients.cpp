@@ -110,6 +110,35 @@ Operand of_prelu(Builder& g, const Call& call) {
                 where(x > 0, 0, grad * x)};
 }
 
+// Points that coincide have no gradient.
+Operand of_cdist(Builder& g, const Call& call) {
+  const auto argument = [&](std::string_view name) { return Expr(g, call.tensor(name)); };
+  const double p = call.real("p");
+  const Expr difference = argument("x1").unsqueeze({-2}) - argument("x2").unsqueeze({-3});
+  const Expr distance = argument("cdist").unsqueeze({-1});
+  Expr slope = difference.apply("Sign");
+  if (p == 0) {
+    slope = slope * 0;
+  } else if (p == 2) {
+    slope = difference / distance;
+  } else if (p == kInfinity) {
+    slope = where(abs(difference) == distance, slope, 0);
+  } else if (p != 1) {
+    slope = slope * pow(abs(difference) / distance, p - 1);
+  }
+  const Expr terms = where(difference == 0, 0, slope) * argument("grad").unsqueeze({-1});
+  return reduce(g, "ReduceSum", terms, {-2}, false);
+}
+
+// What bilinear is made of, and so are its gradients.
+Operand trilinear(Builder& g, const Call& call) {
+  const auto factor = [&](int i) {
+    return Expr(g, call.tensor(fmt::format("i{}", i)))
+        .unsqueeze(call.integers(fmt::format("expand{}", i)));
+  };
+  return reduce(g, "ReduceSum", factor(1) * factor(2) * factor(3), call.integers("sumdim"), false);
+}
+
 }  // namespace
 
 void register_gradients(Registry& registry) {
@@ -133,6 +162,8 @@ void register_gradients(Registry& registry) {
   add_all(registry, {"_softmax_backward_data"}, backward(of_softmax));
   add_all(registry, {"_log_softmax_backward_data"}, backward(of_log_softmax));
   add_all(registry, {"_prelu_kernel_backward"}, of_prelu);
+  add_all(registry, {"_cdist_backward"}, of_cdist);
+  add_all(registry, {"_trilinear"}, trilinear);
 }
 
 }  // namespace symport::math

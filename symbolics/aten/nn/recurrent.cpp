@@ -62,7 +62,7 @@ LayerResult run_operator(const Call& call, const Expr& x, const Layer& layer) {
 Values loop_over_time(const Expr& x, const Layer& layer, int64_t direction) {
   Builder& g = x.builder();
   const CellWeights& weights = layer.directions[direction];
-  const Expr from_input = linear(x, weights.input, weights.input_bias);
+  const Expr from_input = weights.from_input(x);
   const Shape widths{weights.hidden.dim(1), floor_div(weights.hidden.dim(0), 4)};
   Values initial;
   for (size_t i = 0; i < layer.state.size(); ++i) {
@@ -99,7 +99,8 @@ LayerResult run_loops(const Expr& x, const Layer& layer) {
   return result;
 }
 
-std::vector<CellWeights> read_weights(const Call& call, int64_t cells) {
+std::vector<CellWeights> read_weights(const Call& call) {
+  const int64_t cells = call.integer("num_layers") * (call.flag("bidirectional") ? 2 : 1);
   const Values flat = call.tensors("params");
   const bool has_biases = call.flag("has_biases");
   const bool has_projection = std::ssize(flat) / cells % 2 == 1;
@@ -123,13 +124,14 @@ bool is_zeros(Value value) {
 }
 
 // The output of the last layer and then the final states, for a [time, batch, features] input.
-Values run_layers(Cell cell, const Call& call, Expr x, Value lengths) {
+Values run_layers(Cell cell, const Call& call, const std::vector<CellWeights>& weights, Expr x,
+                  Value lengths) {
   const int64_t count = call.integer("num_layers");
   const int64_t directions = call.flag("bidirectional") ? 2 : 1;
-  const std::vector<CellWeights> weights = read_weights(call, count * directions);
   const Values initial = initial_state(cell, call);
-  // The standard operators cannot project, and runtimes have them for float32 only.
-  const bool needs_loop = weights.front().projection || x.dtype() == DType::Float64;
+  // The standard operators cannot project or round, and runtimes have them for float32 only.
+  const bool needs_loop =
+      weights.front().projection || weights.front().round || x.dtype() == DType::Float64;
 
   std::vector<Values> finals(initial.size());
   for (int64_t i = 0; i < count; ++i) {
@@ -149,31 +151,38 @@ Values run_layers(Cell cell, const Call& call, Expr x, Value lengths) {
   return results;
 }
 
-Operand run_padded(Builder& g, const Call& call, Cell cell) {
+Operand run_padded(Builder& g, const Call& call, Cell cell,
+                   const std::vector<CellWeights>& weights) {
   const int64_t time_axis = call.flag("batch_first") ? 1 : 0;
-  Values results = run_layers(cell, call, argument(g, call, "input").move_axis(time_axis, 0), {});
+  Values results =
+      run_layers(cell, call, weights, argument(g, call, "input").move_axis(time_axis, 0), {});
   results.front() = move_axis(g, results.front(), 0, time_axis);
   return results;
 }
 
-Operand run_packed(Builder& g, const Call& call, Cell cell) {
+Operand run_packed(Builder& g, const Call& call, Cell cell,
+                   const std::vector<CellWeights>& weights) {
   const Expr data = argument(g, call, "data");
   const Packing packing = Packing::from_batch_sizes(argument(g, call, "batch_sizes"));
   Expr padded = packing.source_of(data);
   if (!padded) padded = packing.unpack(data, packing.longest(), data.like(0));
-  Values results = run_layers(cell, call, padded, packing.lengths());
+  Values results = run_layers(cell, call, weights, padded, packing.lengths());
   const Expr packed = packing.pack(data.with(results.front()));
   results.front() = g.with_shape(packed, {data.dim(0), packed.dim(1)});
   return results;
 }
 
 Symbolic network(Cell cell) {
-  return [=](Builder& g, const Call& call) {
-    return call.has("batch_sizes") ? run_packed(g, call, cell) : run_padded(g, call, cell);
-  };
+  return
+      [=](Builder& g, const Call& call) { return run_network(g, call, cell, read_weights(call)); };
 }
 
 }  // namespace
+
+Operand run_network(Builder& g, const Call& call, Cell cell,
+                    const std::vector<CellWeights>& weights) {
+  return (call.has("batch_sizes") ? run_packed : run_padded)(g, call, cell, weights);
+}
 
 void register_recurrent(Registry& registry) {
   registry.add("aten::lstm", network(Cell::Lstm));

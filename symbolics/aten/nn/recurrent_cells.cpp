@@ -33,9 +33,7 @@ Symbolic single_step(Cell cell) {
                               call.optional_tensor("b_ih"),
                               call.optional_tensor("b_hh"),
                               {}};
-    const Expr from_input = linear(argument(g, call, "input"), weights.input, weights.input_bias);
-    const Values state = step_cell(cell, from_input, initial_state(cell, call), weights);
-    return cell == Cell::Lstm ? Operand(state) : Operand(state.front());
+    return run_cell(g, call, cell, weights);
   };
 }
 
@@ -44,11 +42,17 @@ Symbolic single_step(Cell cell) {
 Values step_cell(Cell cell, const Expr& from_input, const Values& state,
                  const CellWeights& weights) {
   const Expr hidden = from_input.with(state.front());
-  const Expr from_hidden = linear(hidden, weights.hidden, weights.hidden_bias);
+  const Expr from_hidden = weights.from_hidden(hidden);
   if (cell == Cell::Lstm)
     return step_lstm(from_input + from_hidden, state.at(1), weights.projection);
   if (cell == Cell::Gru) return {step_gru(from_input, from_hidden, hidden)};
   return {(from_input + from_hidden).apply(cell == Cell::Tanh ? "Tanh" : "Relu")};
+}
+
+Operand run_cell(Builder& g, const Call& call, Cell cell, const CellWeights& weights) {
+  const Expr from_input = weights.from_input(argument(g, call, "input"));
+  const Values state = step_cell(cell, from_input, initial_state(cell, call), weights);
+  return cell == Cell::Lstm ? Operand(state) : Operand(state.front());
 }
 
 Values initial_state(Cell cell, const Call& call) {
