@@ -9,11 +9,12 @@ add_compile_options(-Wall -Wextra $<$<BOOL:${SYMPORT_WERROR}>:-Werror>)
 add_compile_options(-fno-semantic-interposition)
 
 # Most of the code is glue whose time is spent elsewhere, and -O2 would more than double its
-# compilation. The folders that an export spends its time in do get it.
+# compilation. What an export spends its time in gets -O1, the most that can share the precompiled
+# headers.
 string(REPLACE "-O3" "-Og" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 file(GLOB hot_sources CONFIGURE_DEPENDS ir/*.cpp exporter/capture/*.cpp kernels/vision/*.cpp
      passes/onnx/rewriter.cpp)
-set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O2>)
+set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
