@@ -104,7 +104,7 @@ def _read_spec(spec: Any, name: str, tensor: torch.Tensor, found: InputAxes) -> 
             names[index] = f"{name}_dim_{index}"
             (found.optional if hint == "AUTO" else found.required).add(names[index])
         elif isinstance(dim, Dim) or (isinstance(dim, str) and dim):
-            names[index] = getattr(dim, "__name__", dim)
+            names[index] = dim if isinstance(dim, str) else dim.__name__
         else:
             raise UsageError(f"dynamic_shapes has {dim!r} for {where}, which is not a Dim")
         if not isinstance(dim, str):

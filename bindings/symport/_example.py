@@ -47,10 +47,11 @@ class Example:
                 f"the model must be a module or a function, and is {type(model).__name__}"
             )
         if isinstance(model, getattr(torch.onnx, "ExportableModule", ())) and not (args or kwargs):
-            args, kwargs = model.example_arguments()
-            input_names = input_names or model.input_names()
-            output_names = output_names or model.output_names()
-            dynamic_shapes = model.dynamic_shapes()
+            declared: Any = model
+            args, kwargs = declared.example_arguments()
+            input_names = input_names or declared.input_names()
+            output_names = output_names or declared.output_names()
+            dynamic_shapes = declared.dynamic_shapes()
         if not isinstance(kwargs, Mapping | None):
             raise UsageError(f"kwargs must be a dict, and is {type(kwargs).__name__}")
         # As in torch.onnx.export, whose callers list input_names in that order.

@@ -13,7 +13,7 @@ from . import _C, _html_report, _naming, _options
 from ._dynamic_shapes import DynamicAxes, InputAxes, axes_by_name, input_axes
 from ._errors import ExportWarning, UsageError
 from ._example import Example
-from ._exported_model import ExportedModel, weight_versions, write
+from ._exported_model import ExportedModel, Source, write
 from ._options import Destination, choice
 from ._program import Program
 from ._progress import progress
@@ -126,8 +126,7 @@ def export(
         print(result)
     if not keeps_graph:
         return result
-    held = exported, example, writing, weight_versions(example), options.optimize
-    return ExportedModel(*vars(result).values(), *held)
+    return ExportedModel(**vars(result), _source=Source(exported, example, options, writing))
 
 
 def _export_with_axes(

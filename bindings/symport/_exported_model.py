@@ -33,15 +33,32 @@ def write(exported: "_C.Exported", f: Destination, options: "_C.WriteOptions") -
     exported.write_to_stream(write_all, options)
 
 
+@dataclasses.dataclass
+class Source:
+    """The graph, and what it was made from."""
+
+    exported: "_C.Exported"
+    example: Example
+    options: "_C.ExportOptions"
+    writing: "_C.WriteOptions"
+
+    def __post_init__(self) -> None:
+        self._first_versions = self._versions()
+
+    def changed_weights(self) -> list[str]:
+        return [name for name, n in self._versions().items() if n != self._first_versions[name]]
+
+    def _versions(self) -> dict[str, int]:
+        """PyTorch counts the writes to each tensor."""
+        weights = self.example.program.weights.items()
+        return {name: tensor._version for name, tensor in weights if not tensor.is_inference()}
+
+
 @dataclasses.dataclass(frozen=True, repr=False)
 class ExportedModel(Report):
     """A Report that also holds the graph. It refers to the model's weights, and has no copy."""
 
-    _exported: "_C.Exported"
-    _example: Example
-    _writing: "_C.WriteOptions"
-    _versions: dict[str, int]
-    _is_optimized: bool
+    _source: Source
 
     def save(
         self,
@@ -52,17 +69,16 @@ class ExportedModel(Report):
         external_data: bool | None = None,
     ) -> None:
         """Writes the file. An option that is left out is as it was in the export."""
-        versions = weight_versions(self._example)
-        if changed := [name for name in versions if versions[name] != self._versions[name]]:
+        if changed := self._source.changed_weights():
             raise ExportError(f"{changed[0]!r} has changed since the export; export again")
-        options = _C.WriteOptions(self._writing)
+        options = _C.WriteOptions(self._source.writing)
         if include_initializers is not None:
             options.export_params = bool(include_initializers)
         if keep_initializers_as_inputs is not None:
             options.keep_initializers_as_inputs = bool(keep_initializers_as_inputs)
         if external_data is not None:
             options.external_data = bool(external_data)
-        write(self._exported, destination, options)
+        write(self._source.exported, destination, options)
 
     @property
     def model_proto(self) -> onnx.ModelProto:
@@ -72,12 +88,14 @@ class ExportedModel(Report):
 
     def optimize(self) -> None:
         """Scripts call this on PyTorch's ONNXProgram. The export has done it already."""
-        if not self._is_optimized:
+        if not self._source.options.optimize:
             raise ExportError("optimize() cannot follow optimize=False; export with optimize=True")
 
     def __call__(self, *args: Any, **kwargs: Any) -> tuple[torch.Tensor, ...]:
         """Runs the graph in ONNX Runtime on the model's arguments, and gives its flat outputs."""
-        tensors = _C.as_stored(self._example.tensors_like((*args, kwargs) if kwargs else args))
+        tensors = _C.as_stored(
+            self._source.example.tensors_like((*args, kwargs) if kwargs else args)
+        )
         if len(tensors) != len(self.inputs):
             raise TypeError(f"the graph takes {self.inputs}, and got {len(tensors)} tensors")
         feed = {name: tensor.numpy() for name, tensor in zip(self.inputs, tensors, strict=True)}
@@ -88,9 +106,3 @@ class ExportedModel(Report):
         folder = tempfile.TemporaryDirectory()
         self.save(path := os.path.join(folder.name, "model.onnx"), include_initializers=True)
         return session(path), folder
-
-
-def weight_versions(example: Example) -> dict[str, int]:
-    """PyTorch counts the writes to each tensor."""
-    weights = example.program.weights.items()
-    return {name: tensor._version for name, tensor in weights if not tensor.is_inference()}

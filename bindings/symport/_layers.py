@@ -73,7 +73,9 @@ def locate_divergence(
     for node in nodes:
         if flowing.intersection(_data_inputs(node)):
             flowing.update(node.output)
-    needed, sound, suspects = {output}, set(), []
+    needed = {output}
+    sound: set[str] = set()
+    suspects: list[onnx.NodeProto] = []
     for node in reversed(nodes):
         if sound.intersection(node.output) or any(map(agrees, flowing.intersection(node.output))):
             sound.update(_data_inputs(node))
@@ -158,7 +160,7 @@ class _EagerValues(TorchDispatchMode):
         distances = (self._samples[kind] - _sample(value)).abs().amax(1)
         # Samples may tie, as those of a tensor before and after a write to a part of it do.
         close = (distances <= 2 * distances.min()).nonzero().flatten().tolist()[:8]
-        candidates = [self._by_kind[kind][index] for index in close]
+        candidates: list[torch.Tensor] = [self._by_kind[kind][index] for index in close]
         return min(candidates, key=lambda x: float((_finite(x) - _finite(value)).abs().max()))
 
 

@@ -20,6 +20,7 @@ def signature_of(model: Any) -> inspect.Signature | None:
         except (TypeError, ValueError):
             return None
     parameter = inspect.Parameter
+    schema: Any = function.schema
     return inspect.Signature(
         [
             parameter(
@@ -27,7 +28,7 @@ def signature_of(model: Any) -> inspect.Signature | None:
                 parameter.KEYWORD_ONLY if argument.kwarg_only else parameter.POSITIONAL_OR_KEYWORD,
                 default=argument.default_value if argument.has_default_value() else parameter.empty,
             )
-            for i, argument in enumerate(function.schema.arguments)
+            for i, argument in enumerate(schema.arguments)
             if argument.name != "self"
         ],
         __validate_parameters__=False,

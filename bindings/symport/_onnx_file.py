@@ -20,7 +20,7 @@ def read_model(path: str) -> onnx.ModelProto:
     if not content:
         raise UsageError(f"{path} is empty")
     try:
-        model = onnx.ModelProto.FromString(content)
+        model: onnx.ModelProto = onnx.ModelProto.FromString(content)
     except DecodeError:
         model = onnx.ModelProto()
     # A file that is cut between two fields still parses.

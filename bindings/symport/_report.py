@@ -2,6 +2,7 @@
 
 import dataclasses
 import math
+from typing import Any
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,3 +70,8 @@ HOW_TO_RUN_CUSTOM_NODES = (
     "A stock runtime does not know these nodes. Run the file with symport.session(path), or "
     "replace them with standard operators through symport.register_symbolic."
 )
+
+
+def report_fields(report: Report) -> dict[str, Any]:
+    """Without what a subclass adds."""
+    return {field.name: getattr(report, field.name) for field in dataclasses.fields(Report)}

@@ -1,6 +1,5 @@
 """Tests that a model exports. docs/testing.md also describes the pytest plug-in."""
 
-import dataclasses
 import os
 import tempfile
 from collections.abc import Mapping, Sequence
@@ -10,11 +9,10 @@ import onnx
 
 from . import _options
 from ._conformance import check_file
-from ._dynamic_shapes import input_axes
 from ._errors import ExportError, UsageError
-from ._example import Example
 from ._export import export
-from ._report import Report
+from ._exported_model import Source
+from ._report import Report, report_fields
 
 __all__ = ["assert_exports"]
 
@@ -46,9 +44,11 @@ def assert_exports(
         with tempfile.TemporaryDirectory() as folder:
             path = os.path.join(folder, "model.onnx")
             try:
-                report = export(model, args, path, opset_version=opset, **options)
+                report: Any = export(
+                    model, args, path, opset_version=opset, _keep_graph=True, **options
+                )
                 problem = _invalidity(path) or _difference(
-                    path, model, args, options, sizes=sizes, optional_sizes=optional_sizes
+                    path, report._source, options, sizes=sizes, optional_sizes=optional_sizes
                 )
             except UsageError:
                 raise
@@ -58,7 +58,7 @@ def assert_exports(
             raise AssertionError(
                 f"At {f'opset {opset}' if opset else 'the default opset'}, {problem}"
             )
-        reports.append(dataclasses.replace(report, path=None))
+        reports.append(Report(**report_fields(report) | {"path": None}))
     return reports
 
 
@@ -71,14 +71,13 @@ def _invalidity(path: str) -> str:
     return ""
 
 
-def _difference(path: str, model: Any, args: Any, options: dict[str, Any], **sizes: Any) -> str:
-    example = Example.of(model, args, **options)
+def _difference(path: str, source: Source, options: dict[str, Any], **sizes: Any) -> str:
     result = check_file(
         path,
-        example,
+        source.example,
         given=options.get("verify_inputs") or (),
-        rules=input_axes(example, options.get("dynamic_axes"), options.get("dynamic_shapes")).rules,
-        tolerance=_options.tolerance(options.get("rtol"), options.get("atol")),
+        rules=source.options.axis_rules,
+        tolerance=source.options.tolerance,
         training=_options.wants_training(options.get("training")),
         in_onnx_export=options.get("in_onnx_export", False),
         **sizes,

@@ -1,14 +1,13 @@
 """symport export."""
 
 import argparse
-import dataclasses
 import os
 from typing import Any
 
 from .._errors import UsageError
 from .._export import export
 from .._options import check_destination
-from .._report import Report
+from .._report import Report, report_fields
 from .inputs import apply_inputs
 from .outcome import Outcome
 from .sources import default_stem, load_subject
@@ -34,6 +33,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
         dynamic_axes={} if arguments.static else subject.dynamic_axes or None,
         **given_options(arguments),
     )
+    report.notes.extend(subject.notes)
     return Outcome(report_data(report), str(report))
 
 
@@ -43,7 +43,7 @@ def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
 
 
 def report_data(report: Report) -> dict[str, Any]:
-    data = {field.name: getattr(report, field.name) for field in dataclasses.fields(Report)}
+    data = report_fields(report)
     data["verified"] = [{"inputs": inputs, "error": error} for inputs, error in report.verified]
     return data
 

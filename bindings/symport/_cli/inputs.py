@@ -77,7 +77,7 @@ def with_example(subject: Subject, sources: Sequence[str | InputSpec]) -> Subjec
     if repeated := [name for name, count in collections.Counter(names).items() if count > 1]:
         raise UsageError(f"more than one input is named {repeated[0]!r}")
     by_name = {name: tensor for name, (_, tensor) in zip(names, tensors, strict=True)}
-    bare = Subject(subject.model, constants=subject.constants)
+    bare = Subject(subject.model, constants=subject.constants, notes=subject.notes)
     bare.dynamic_axes = {name: named for name, named in zip(names, axes, strict=True) if named}
 
     signature = _naming.signature_of(subject.model)

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from .._errors import ExportError, MismatchError, UnsupportedError, UsageError
+from .._program import Program
 
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _TORCH = os.path.dirname(torch.__file__) + os.sep
@@ -51,16 +52,20 @@ def _classify(error: BaseException) -> tuple[str, Exit, str]:
             return "refused", Exit.REFUSED, str(error)
         case OSError(strerror=str(cause), filename=path):
             return "usage", Exit.USAGE, f"{path}: {cause}" if path else cause
+        case SyntaxError(filename=str(path), lineno=int(line)):
+            return "model", Exit.MODEL, f"{path}:{line} has a syntax error: {error.msg}"
     frames = traceback.extract_tb(error.__traceback__)
     summary = "".join(traceback.format_exception_only(error)).strip()
-    if frames[-1].filename.startswith(_OURS):
+    # While forward runs, some of PyTorch's own errors pass through symport's patches.
+    is_in_forward = any(
+        frame.f_code is Program._call.__code__
+        for frame, _ in traceback.walk_tb(error.__traceback__)
+    )
+    if frames[-1].filename.startswith(_OURS) and not is_in_forward:
         return "fault", Exit.FAULT, f"{summary}\nThis is a fault of symport. Please report it."
     outside = [frame for frame in frames if not frame.filename.startswith(_OURS)]
     users = [frame for frame in outside if not frame.filename.startswith(_LIBRARIES)]
     others = [frame for frame in outside if not frame.filename.startswith(_TORCH)]
-    place = (users or others or outside)[-1]
-    return (
-        "model",
-        Exit.MODEL,
-        f"{place.filename}:{place.lineno} raised {summary}\n--traceback shows how it got there.",
-    )
+    places = [f"{frame.filename}:{frame.lineno}" for frame in users or others or outside]
+    place = places[-1] if places else "the model"
+    return "model", Exit.MODEL, f"{place} raised {summary}\n--traceback shows how it got there."

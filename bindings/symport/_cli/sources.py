@@ -41,7 +41,11 @@ def load_subject(arguments: argparse.Namespace) -> Subject:
     elif is_saved:
         subject = _subject_of(load_saved_model(source, arguments.allow_pickle), source)
     else:
-        subject = _subject_of(_make(_find(source), source, dict(arguments.init)), source)
+        found = _find(source)
+        subject = _subject_of(_make(found, source, dict(arguments.init)), source)
+        is_fresh = inspect.isclass(found) and isinstance(subject.model, nn.Module)
+        if is_fresh and not arguments.weights and list(subject.model.parameters()):
+            subject.notes.append("without --weights, the weights are as the constructor made them")
     if arguments.weights:
         load_weights(subject.model, arguments.weights, arguments.allow_pickle)
     if isinstance(subject.model, nn.Module):

@@ -17,6 +17,7 @@ class Subject:
     constants: dict[str, Any] = dataclasses.field(default_factory=dict)
     # An ExportedProgram or an ExportableModule, which gives its example to the export itself.
     carries_example: bool = False
+    notes: list[str] = dataclasses.field(default_factory=list)
 
     @property
     def has_example(self) -> bool:

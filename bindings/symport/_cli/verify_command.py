@@ -28,6 +28,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
         dynamic_axes=subject.dynamic_axes if arguments.input or arguments.dynamic else {},
         tolerance=tolerance(arguments.rtol, arguments.atol),
     )
+    result.notes += [f"Note: {note}" for note in subject.notes]
     data = {"path": arguments.file, "agrees": result.agrees, **dataclasses.asdict(result)}
     return Outcome(data, _text(arguments, result), Exit.DONE if result.agrees else Exit.REFUSED)
 

@@ -1,7 +1,9 @@
 import importlib
 import os
+import pkgutil
 import subprocess
 import sys
+import tomllib
 from pathlib import Path
 
 import numpy as np
@@ -187,6 +189,24 @@ def test_mistakes(symport_command, folder, line, code, kind, words):
     assert done.json["error"]["kind"] == kind
     assert words in done.json["error"]["message"] and words in done.err
     assert not list(folder.glob("*.onnx"))
+
+
+def test_faults_in_the_users_file_give_its_line(symport_command):
+    Path("broken.py").write_text("\ndef model(x:\n")
+    assert "broken.py:2 has a syntax error" in symport_command(f"export broken.py:model {X}", 3).err
+    Path("scalar.py").write_text("def model(x):\n    return x * x.item()\n")
+    assert "scalar.py:2 raised" in symport_command(f"export scalar.py:model {X}", 3).err
+
+
+def test_untrained_weights_are_pointed_out(symport_command):
+    assert "without --weights" in symport_command(f"export nets.py:Net {X}").out
+    assert "without --weights" not in symport_command(f"export nets.py:made {X}").out
+
+
+def test_entry_points_exist():
+    project = tomllib.loads((Path(__file__).parents[3] / "pyproject.toml").read_text())["project"]
+    assert callable(pkgutil.resolve_name(project["scripts"]["symport"]))
+    assert pkgutil.resolve_name(project["entry-points"]["pytest11"]["symport"]).assert_exports
 
 
 def test_traceback_on_request(symport_command):

@@ -70,6 +70,14 @@ def test_an_axis_that_cannot_vary_is_a_failure():
         assert_exports(lambda x: X.T @ x, X, **DYNAMIC)
 
 
+def test_dynamic_shapes_with_rules():
+    n, auto = torch.export.Dim("n", max=4), torch.export.Dim.AUTO
+    shapes = {0: n, 1: auto}, {0: 2 * n}
+    args = X, torch.cat([X, X])
+    (report,) = assert_exports(lambda x, y: x.repeat(2, 1) * y, args, dynamic_shapes=shapes)
+    assert "2*n=8, n=4, x_dim_1=4" in dict(report.verified)
+
+
 def test_an_unknown_axis_is_a_mistake():
     with pytest.raises(ValueError, match="'batch' is not among"):
         assert_exports(stages, X, sizes=[{"batch": 2}], **DYNAMIC)
@@ -83,7 +91,12 @@ def test_custom_nodes_state_numbers_and_random_outputs():
 
         def forward(self, x, *, gain):
             self.calls += 1
-            return symport.opaque(torch.sin)(x) * self.calls * gain, torch.rand_like(x), x.size(0)
+            return (
+                symport.opaque(torch.sin)(x) * self.calls * gain,
+                torch.rand_like(x),
+                x.size(0),
+                7,
+            )
 
     with pytest.warns(symport.ExportWarning):
         (report,) = assert_exports(Counting(), X, kwargs={"gain": X[0]}, state="io", **DYNAMIC)

@@ -3,7 +3,7 @@ import dataclasses
 import pytest
 import symport
 import torch
-from support import Fn, declared_shape, op_types
+from support import Fn, declared_shape
 from torch import nn
 from torch.export import Dim
 
@@ -86,16 +86,24 @@ def test_a_multiple_of_a_size_that_no_input_has():
     assert result(ones(35))[0].tolist() == [5] * 7
 
 
-def test_a_branch_outside_the_range_becomes_a_check():
+def test_only_sizes_in_the_range_are_run():
+    seen = set()
+
+    def model(x):
+        seen.add(4 if torch.jit.is_tracing() else len(x))
+        return x.sin()
+
+    result = symport.export(model, ones(4), dynamic_shapes=((Dim("n", min=2, max=4),),))
+    assert seen == {3, 4} and not result.unverified_axes
+
+
+def test_a_branch_outside_the_range_is_kept():
     def model(x):
         return x.sin() if x.size(0) > 1 else x.cos()
 
-    with pytest.warns(symport.ExportWarning, match="n > 1"):
-        result = symport.export(model, ones(4), dynamic_shapes=((Dim("n", min=2, max=4),),))
-    assert "If" not in op_types(result.model_proto) and not result.unverified_axes
-    torch.testing.assert_close(result(ones(2))[0], ones(2).sin())
-    with pytest.raises(Exception, match="n > 1"):
-        result(ones(1))
+    result = symport.export(model, ones(4), dynamic_shapes=((Dim("n", min=2, max=4),),))
+    for x in (ones(1), ones(2)):
+        torch.testing.assert_close(result(x)[0], model(x))
 
 
 def test_auto_is_static_where_the_model_fixes_it():
