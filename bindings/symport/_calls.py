@@ -54,6 +54,10 @@ def remembered_function(name: str) -> Function | None:
     return _memory.functions.get(name)
 
 
+def remembered_functions() -> list[Function]:
+    return list(_memory.functions.values())
+
+
 def flat_tensors(result: object) -> list[torch.Tensor]:
     """The tensors in nested tuples, lists, mappings and dataclasses, in order."""
     if isinstance(result, torch.Tensor):

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import torch
 
 from . import _C
+from ._calls import Function
 from ._dynamic_shapes import DynamicAxes, InputAxes, axes_by_name
 from ._errors import UsageError
 from ._example import Example
@@ -60,6 +61,7 @@ def check_file(
     tolerance: "_C.Tolerance | None" = None,
     training: bool | None = False,
     in_onnx_export: bool = False,
+    functions: Sequence[Function] = (),
 ) -> Conformance:
     """Runs the example, the `given` arguments, and `sizes` or else sizes of its own choice.
 
@@ -68,7 +70,7 @@ def check_file(
     """
     summary = summarize(path)
     with example.exclusive(training, in_onnx_export):
-        runner = FileRunner(summary, example)
+        runner = FileRunner(summary, example, functions)
         axes = axes_by_name(dynamic_axes or {}, example.names, example.program.inputs)
         for port, index in runner.inputs:
             axes[index] = port.dynamic_axes() | axes[index]

@@ -8,6 +8,7 @@ import onnxruntime as ort
 import torch
 
 from . import _C, _naming
+from ._calls import Function
 from ._errors import UsageError
 from ._example import Example
 from ._file_summary import FileSummary, Port
@@ -26,8 +27,10 @@ class FileRunner:
     It is used while the example's program is ready.
     """
 
-    def __init__(self, summary: FileSummary, example: Example) -> None:
-        self.summary, self.example = summary, example
+    def __init__(
+        self, summary: FileSummary, example: Example, functions: Sequence[Function] = ()
+    ) -> None:
+        self.summary, self.example, self._functions = summary, example, functions
         weights = example.program.weights
         # State, and weights that the file was written without.
         self._weights = {
@@ -75,7 +78,7 @@ class FileRunner:
         return [results[index] for _, index in self.outputs]
 
     def run(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        self._session = self._session or _open(self.summary.path)
+        self._session = self._session or self._open(self.summary.path, ort.SessionOptions())
         outputs = self._run(self._session, [port.name for port, _ in self.outputs], inputs)
         return [torch.as_tensor(output) for output in outputs]
 
@@ -98,7 +101,9 @@ class FileRunner:
         options = ort.SessionOptions()
         set_data_folder(options, model, self.summary.path)
         arrays = (
-            self._run(_open(model.SerializeToString(), options), names, inputs) if names else []
+            self._run(self._open(model.SerializeToString(), options), names, inputs)
+            if names
+            else []
         )
         return {
             name: torch.as_tensor(array)
@@ -116,11 +121,9 @@ class FileRunner:
         except Exception as error:
             raise RuntimeFailure(f"ONNX Runtime raises: {str(error).strip()}") from error
 
-
-def _open(source: str | bytes, options: ort.SessionOptions | None = None) -> ort.InferenceSession:
-    options = options or ort.SessionOptions()
-    options.log_severity_level = 4  # its errors are raised as well
-    try:
-        return session(source, options=options)
-    except Exception as error:
-        raise RuntimeFailure(f"ONNX Runtime does not load it: {str(error).strip()}") from error
+    def _open(self, source: str | bytes, options: ort.SessionOptions) -> ort.InferenceSession:
+        options.log_severity_level = 4  # its errors are raised as well
+        try:
+            return session(source, self._functions, options=options)
+        except Exception as error:
+            raise RuntimeFailure(f"ONNX Runtime does not load it: {str(error).strip()}") from error

@@ -3,6 +3,7 @@
 #include "exporter/proto/writer.h"
 
 #include <array>
+#include <optional>
 
 #include "exporter/proto/encode.h"
 #include "exporter/proto/staged_file.h"
@@ -160,12 +161,13 @@ void write_model(const Model& model, const std::filesystem::path& path,
   StagedFile graph(path);
   layout.write_graph(sink_of(graph));
   graph.close();
+  std::optional<StagedFile> data;
   if (layout.has_data_file()) {
-    StagedFile data(path.parent_path() / data_name);
-    layout.write_data(sink_of(data));
-    data.close();
-    data.commit();
+    layout.write_data(sink_of(data.emplace(path.parent_path() / data_name)));
+    data->close();
   }
+  if (options.checkpoint) options.checkpoint();
+  if (data) data->commit();
   graph.commit();
 }
 

@@ -1,18 +1,22 @@
 """symport verify."""
 
 import argparse
+import contextlib
 import dataclasses
 
 import torch
 
+from .._calls import Function, remembered_functions
 from .._conformance import Conformance, check_file
-from .._errors import UsageError
+from .._errors import ExportError, UsageError
+from .._export import export
 from .._file_summary import FileSummary, summarize
 from .._options import tolerance
 from .input_specs import InputSpec
 from .inputs import apply_inputs
 from .outcome import Exit, Outcome
 from .sources import load_subject
+from .subject import Subject
 
 
 def run(arguments: argparse.Namespace) -> Outcome:
@@ -27,10 +31,18 @@ def run(arguments: argparse.Namespace) -> Outcome:
         # A hub model's axes are symport's own choice, which another exporter need not share.
         dynamic_axes=subject.dynamic_axes if arguments.input or arguments.dynamic else {},
         tolerance=tolerance(arguments.rtol, arguments.atol),
+        functions=_functions_of(subject) if summary.custom_nodes else (),
     )
     result.notes += [f"Note: {note}" for note in subject.notes]
     data = {"path": arguments.file, "agrees": result.agrees, **dataclasses.asdict(result)}
     return Outcome(data, _text(arguments, result), Exit.DONE if result.agrees else Exit.REFUSED)
+
+
+def _functions_of(subject: Subject) -> list[Function]:
+    """The Python functions that custom nodes may call: those that an export of the model meets."""
+    with contextlib.suppress(ExportError):
+        export(subject.model, subject.args, kwargs=subject.keywords, verify=False, state="io")
+    return remembered_functions()
 
 
 def _text(arguments: argparse.Namespace, result: Conformance) -> str:

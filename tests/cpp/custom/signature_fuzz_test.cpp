@@ -29,7 +29,8 @@ void collect_inputs(const Form& form, std::vector<size_t>& inputs) {
 }
 
 TEST(Signatures, AreReadOrRefusedWhenMutated) {
-  const Strings pieces{"", " ", ":", "[", "]", {'\0'}, "tensor ", "floats", "x:", "\xff", "[[[[[["};
+  const std::vector<std::string> pieces{"",        " ",      ":",  "[",    "]",     {'\0'},
+                                        "tensor ", "floats", "x:", "\xff", "[[[[[["};
   std::mt19937 random(0);
   int read = 0;
   for (int round = 0; round < 5000; ++round) {

@@ -222,6 +222,18 @@ TEST_F(Files, SurviveAFailedWrite) {
   EXPECT_EQ(listing(), (std::set<std::string>{"model.onnx", "model.onnx.data"}));
 }
 
+TEST_F(Files, AreAbandonedAtAnyCheckpoint) {
+  add_two_weights();
+  for (int stop = 1; stop <= 3; ++stop) {
+    WriteOptions options = external();
+    options.checkpoint = [left = stop]() mutable {
+      if (--left == 0) fail("interrupted");
+    };
+    EXPECT_THROW(write_model(model, path, options), ExportError);
+    EXPECT_TRUE(listing().empty());
+  }
+}
+
 TEST_F(Files, AreNotWrittenIfInvalidOrTooLarge) {
   const auto unread = std::make_shared<Loader>([]() -> Bytes { throw std::logic_error("read"); });
   graph.add_output(model.constant({DType::Float32, {1 << 30}, unread}, "huge"));

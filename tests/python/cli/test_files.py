@@ -75,6 +75,28 @@ def test_verify_refuses_a_file_of_another_model(symport_command):
     )
 
 
+CUSTOM = """
+import symport, torch
+
+@symport.opaque
+def ranks(x):
+    return torch.from_numpy(x.numpy().argsort())
+
+def model(x):
+    return ranks(x) + 1
+
+if __name__ == "__main__":
+    torch.onnx.export(model, torch.randn(2, 5), "custom.onnx", dynamic_axes={"x": [0]})
+"""
+
+
+def test_verify_runs_custom_nodes_with_the_models_functions(symport_command, monkeypatch):
+    Path("custom.py").write_text(CUSTOM)
+    symport_command("run custom.py")
+    monkeypatch.setattr(symport._calls._memory, "functions", {})  # as in another process
+    assert "agrees" in symport_command("verify custom.onnx custom.py:model").out
+
+
 def test_inspect(symport_command):
     symport_command(f"{EXPORT} --init width=300 --external-data")
     found = symport_command("inspect nets.onnx --json").json

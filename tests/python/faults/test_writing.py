@@ -1,12 +1,14 @@
 """A failed export leaves the old files as they were, and nothing else."""
 
+import _thread
+import collections
+import contextlib
 import errno
+import functools
 import os
 import resource
-import signal
 import subprocess
 import sys
-import threading
 import time
 
 import pytest
@@ -54,24 +56,19 @@ def test_missing_folder_is_refused_before_the_model_runs(path, option):
         symport.export(pytest.fail, X, **{"f": path, option: path.parent / "nowhere" / "a"})
 
 
-@pytest.mark.parametrize("step", ["tracing", "translating", "running the graph", "writing"])
-def test_interrupt(path, monkeypatch, step):
-    """The signal arrives just after the step begins, while C++ is at work."""
-    steps = []
+@pytest.mark.parametrize("step", ["translating", "optimizing", "running the graph"])
+def test_interrupt_stops_native_work(path, monkeypatch, step):
+    def export(report, f):
+        watching = functools.partial(contextlib.nullcontext, report)
+        monkeypatch.setattr(sys.modules["symport._export"], "progress", watching)
+        symport.export(nn.Sequential(nn.Linear(64, 64), nn.Tanh()), X, f)
 
-    def report(name):
-        steps.append(name)
-        if name.startswith(step):
-            threading.Thread(target=signal.raise_signal, args=[signal.SIGINT]).start()
-
-    class Watching:
-        __enter__ = staticmethod(lambda: report)
-        __exit__ = staticmethod(lambda *_: None)
-
-    monkeypatch.setattr(sys.modules["symport._export"], "progress", Watching)
-    with pytest.raises(KeyboardInterrupt):
-        symport.export(nn.Sequential(*(nn.Linear(64, 64) for _ in range(50))), X, path)
-    assert step in "".join(steps[-2:])
+    export((steps := []).append, None)
+    # No Python code runs in this callback, so only C++ can notice the signal.
+    others = collections.defaultdict(_thread.interrupt_main, dict.fromkeys(set(steps) - {step}))
+    with pytest.raises(KeyboardInterrupt) as caught:
+        export(others.__getitem__, path)
+    assert caught.traceback[-1].name == "_export_program"
 
 
 def test_progress_shows_on_a_terminal_and_is_erased(monkeypatch, capfd):
