@@ -1,3 +1,4 @@
+#include <chrono>
 #include <filesystem>
 
 #include "bindings/bindings.h"
@@ -35,8 +36,12 @@ void translate(std::exception_ptr error) {
 }  // namespace
 
 void check_signals() {
-  {
+  // Getting the GIL back from a busy thread takes milliseconds, so it is not given up each time.
+  using Clock = std::chrono::steady_clock;
+  thread_local Clock::time_point last_turn;
+  if (Clock::now() - last_turn > std::chrono::milliseconds(100)) {
     const py::gil_scoped_release turn;
+    last_turn = Clock::now();
   }
   if (PyErr_CheckSignals() != 0) throw py::error_already_set();
 }

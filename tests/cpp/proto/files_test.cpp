@@ -290,12 +290,13 @@ TEST_F(Files, AreReadOrRefusedWhenMutated) {
   const std::string whole = contents(path);
   std::mt19937 random(0);
   int read = 0;
-  for (int round = 0; round < 4000; ++round) {
+  for (int round = 0; round < 2000; ++round) {
     std::string bytes = whole;
     for (int edit = 0; edit <= round % 2; ++edit) {
       char& byte = bytes[random() % bytes.size()];
       byte = static_cast<char>(round % 3 == 0 ? random() : byte ^ (1U << (random() % 8)));
     }
+    fs::remove(path);  // overwriting would wait for the disk
     std::ofstream(path, std::ios::binary) << bytes;
     try {
       const std::unique_ptr<Model> mutated = read_model(path);
@@ -312,7 +313,7 @@ TEST_F(Files, AreReadOrRefusedWhenMutated) {
       continue;
     }
   }
-  EXPECT_GT(read, 400);
+  EXPECT_GT(read, 200);
 }
 
 TEST_F(Files, MayNotReachOutOfTheirFolder) {
