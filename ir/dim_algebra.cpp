@@ -47,6 +47,16 @@ bool holds_with_bound(const Dim& rest, int64_t coefficient, const Atom& atom, in
                        : std::ranges::all_of(atom.operands, holds);
 }
 
+int nesting(const Atom& atom) {
+  int deepest = 0;
+  for (const Dim& operand : atom.operands) {
+    for (const Term& term : operand.terms()) {
+      for (const Atom& inner : term.factors) deepest = std::max(deepest, nesting(inner));
+    }
+  }
+  return atom.kind == Kind::Symbol ? 0 : deepest + 1;
+}
+
 bool is_moderate(const Dim& dim) {
   const auto fits = [](int64_t n) { return -kLargestInProofs < n && n < kLargestInProofs; };
   return fits(dim.constant_term()) && std::ranges::all_of(dim.terms(), fits, &Term::coefficient);
@@ -60,11 +70,14 @@ bool is_nonnegative(const Dim& dim, int depth) {
   };
   if (dim.constant_term() >= 0 && std::ranges::all_of(dim.terms(), term_holds)) return true;
   if (depth == 0 || !is_moderate(dim)) return false;
-  for (const Term& term : dim.terms()) {
-    if (term.factors.size() != 1 || term.factors.front().kind == Kind::Symbol) continue;
-    return holds_with_bound(dim - from_term(term), term.coefficient, term.factors.front(), depth);
-  }
-  return false;
+  // The outermost atom goes first, since its bound may cancel the atoms that it holds.
+  const auto rank = [](const Term& term) {
+    return term.factors.size() == 1 ? nesting(term.factors.front()) : 0;
+  };
+  const auto outer = std::ranges::max_element(dim.terms(), {}, rank);
+  if (outer == dim.terms().end() || rank(*outer) == 0) return false;
+  return holds_with_bound(dim - from_term(*outer), outer->coefficient, outer->factors.front(),
+                          depth);
 }
 
 std::optional<Term> divide_terms(Term a, const Term& b) {
@@ -148,6 +161,8 @@ bool absorbs_in_broadcast(const Dim& a, const Dim& b) {
       return true;
     }
   }
+  // A size is not negative, even where that has no proof.
+  if (const Atom* atom = b.atom(); atom && atom->kind == Kind::Max && b == max(a, 0)) return true;
   const Symbol* only = a.symbol();
   if (!only) return provably_less(1, a) && !provably_less(1, b);
   const auto is_other = [&](const Symbol& symbol) { return symbol.id != only->id; };

@@ -33,6 +33,15 @@ TEST_F(DimTest, NestedDivisionsMerge) {
   EXPECT_EQ(to_string(ceil_div(n, 4)), "floor((n + 3)/4)");
 }
 
+TEST_F(DimTest, PaddingToWholeWindowsAndCroppingRestoresTheSize) {
+  const Dim cells = floor_div(n, 4);
+  EXPECT_EQ(min(cells, cells + mod(-cells, 7)), cells);
+}
+
+TEST_F(DimTest, ARangeOverAnAxisBroadcastsToThatAxis) {
+  EXPECT_EQ(broadcast(max(n - 2, 0), n - 2), n - 2);
+}
+
 TEST_F(DimTest, MinimaUseWhatIsProvable) {
   EXPECT_EQ(min(n, n + t), n);
   EXPECT_EQ(min(floor_div(n, 2), n), floor_div(n, 2));
