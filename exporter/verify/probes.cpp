@@ -7,6 +7,7 @@
 #include <algorithm>
 #include <set>
 
+#include "exporter/verify/packed_probes.h"
 #include "ir/error.h"
 
 namespace symport {
@@ -75,6 +76,7 @@ ProbeMaker::ProbeMaker(std::vector<InputSpec> specs, AtenTensors example,
     : specs_(std::move(specs)),
       example_(std::move(example)),
       given_(std::move(given)),
+      users_count_(given_.size()),
       rules_(std::move(rules)),
       sizes_(sizes_of(example_)) {
   std::set<std::string> tied;
@@ -88,6 +90,14 @@ ProbeMaker::ProbeMaker(std::vector<InputSpec> specs, AtenTensors example,
   }
   std::erase_if(free_, [&](const std::string& name) { return tied.contains(name); });
   for (const AtenTensors& inputs : given_) sizes_of(inputs);
+  for (AtenTensors& inputs : other_packings(specs_, example_)) {
+    try {
+      sizes_of(inputs);
+      given_.push_back(std::move(inputs));
+    } catch (const ExportError&) {
+      continue;  // outside the bounds of dynamic_shapes
+    }
+  }
 }
 
 AxisSizes ProbeMaker::sizes_of(const AtenTensors& inputs) const {
@@ -139,7 +149,9 @@ bool ProbeMaker::is_allowed(const AxisSizes& sizes) const {
 std::vector<Probe> ProbeMaker::given() const {
   std::vector<Probe> probes;
   for (size_t i = 0; i < given_.size(); ++i) {
-    probes.push_back({sizes_of(given_[i]), Probe::Values::Same, 0, i});
+    // The model must take what the user gave, and may reject the rest.
+    const Probe::Values values = i < users_count_ ? Probe::Values::Same : Probe::Values::Scaled;
+    probes.push_back({sizes_of(given_[i]), values, 0, i});
   }
   return probes;
 }
@@ -260,8 +272,9 @@ std::string ProbeMaker::describe(const Probe& probe) const {
   Strings parts;
   for (const auto& [name, size] : probe.sizes) parts.push_back(fmt::format("{}={}", name, size));
   const std::string sizes = fmt::to_string(fmt::join(parts, ", "));
-  if (probe.sizes != sizes_ && !probe.given) return sizes;
-  const std::string kind = probe.given ? fmt::format("verify_inputs[{}]", *probe.given)
+  const bool is_users = probe.given && *probe.given < users_count_;
+  if (probe.sizes != sizes_ && !is_users) return sizes;
+  const std::string kind = is_users ? fmt::format("verify_inputs[{}]", *probe.given)
                            : probe.values == Probe::Values::Same ? "the example"
                                                                  : "other values";
   return sizes.empty() ? kind : fmt::format("{} ({})", kind, sizes);

@@ -56,7 +56,8 @@ class ProbeMaker {
 
   std::vector<InputSpec> specs_;
   AtenTensors example_;
-  std::vector<AtenTensors> given_;
+  std::vector<AtenTensors> given_;  // the user's, then other packings of a PackedSequence
+  size_t users_count_;
   AxisRules rules_;
   AxisSizes sizes_;
   Strings free_;
