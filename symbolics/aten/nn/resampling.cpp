@@ -20,10 +20,23 @@ Expr unless_unchanged(const Expr& step, const ResizedAxis& axis) {
   return number(step.builder(), axis.input, DType::Int64).equals(axis.output).where(1, step);
 }
 
+// Most of PyTorch's kernels round the pixel's centre in a fused multiply-add, which decides ties.
+Expr nearest_centres(const Expr& step, const ResizedAxis& axis) {
+  Builder& g = step.builder();
+  const Expr exact = (counting(g, axis.output, DType::Float64) + 0.5) * step;
+  const Expr fused = (exact - 0.5).to(DType::Float32).to(DType::Float64) + 0.5;
+  if (!axis.plane_outputs) return fused.to(DType::Float32);
+  constexpr int64_t kLargestUnfused = 128;
+  const Expr is_large = number(g, *axis.plane_outputs, DType::Int64) > kLargestUnfused;
+  return is_large.where(fused, exact).to(DType::Float32);
+}
+
 Taps nearest_taps(Builder& g, const Resampling& how, const ResizedAxis& axis) {
-  Expr place = counting(g, axis.output, DType::Float32);
-  if (how.filter == Filter::NearestExact) place = place + 0.5;
-  return {(place * step_of(g, how, axis, DType::Float32)).to(DType::Int64).at_most(axis.input - 1)};
+  const Expr step = step_of(g, how, axis, DType::Float32);
+  const Expr source = how.filter == Filter::NearestExact
+                          ? nearest_centres(step, axis)
+                          : counting(g, axis.output, DType::Float32) * step;
+  return {source.to(DType::Int64).at_most(axis.input - 1)};
 }
 
 Taps interpolating_taps(Builder& g, const Resampling& how, const ResizedAxis& axis, DType dtype) {

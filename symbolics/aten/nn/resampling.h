@@ -19,6 +19,8 @@ struct ResizedAxis {
   Dim input, output;
   // The user's scale factor, which then places the samples instead of the ratio of the sizes.
   std::optional<double> factor;
+  // In two dimensions, the output's height plus its width, by which PyTorch chooses a kernel.
+  std::optional<Dim> plane_outputs = {};
 };
 
 // The weights have the given floating type.

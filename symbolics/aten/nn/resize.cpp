@@ -42,6 +42,7 @@ Axes read_axes(Builder& g, const Call& call, const Shape& input) {
                                                : scaled_size(g, size, factor.value());
     axes.push_back({size, output, call.flag("align_corners") ? std::nullopt : factor});
   }
+  if (spatial == 2) axes[0].plane_outputs = axes[1].plane_outputs = axes[0].output + axes[1].output;
   return axes;
 }
 

@@ -63,5 +63,11 @@ def test_nearest_picks_the_same_pixel_at_every_size(mode):
     check(fit, floats(1, 1, "h"), floats("w"), sizes=sizes, tolerance=0)
 
 
+def test_nearest_exact_breaks_ties_as_in_small_and_large_images():
+    sizes = [{"h": h, "w": w} for h in (2, 4) for w in (41, 47, 55, 83, 165, 167, 171, 189, 197)]
+    fit = lambda x, y: F.interpolate(x, y.shape, mode="nearest-exact")  # noqa: E731
+    check(fit, floats(1, 1, 1, "h"), floats(1, "w"), sizes=sizes, tolerance=0)
+
+
 def test_doubling_is_one_node():
     assert op_types(check(torch.nn.Upsample(scale_factor=2), IMAGE)) == ["Resize"]
