@@ -188,6 +188,13 @@ Resolver::Outcome Resolver::explain(const Probe& probe, const AtenTensors& wante
   if (!other) return Outcome::Elsewhere;
   const Difference difference = compare(*other);
   if (!difference.empty() && explain_by_branch(probe, *other)) return Outcome::Elsewhere;
+  // A short axis gives fewer chunks than were asked for. All longer ones give the same number.
+  for (const Guard& guard : guards()) {
+    if (guard.escape || !guard.node->is("aten::chunk") || !guards_->flips(guard, probe.sizes))
+      continue;
+    decide(guard, Verdict::Check);
+    return Outcome::Elsewhere;
+  }
   if (difference.structure) refuse_structure(probe, *other, difference);
   if (!difference.empty()) {
     std::vector<Trace> others = observe(Probe::Values::Stirred);

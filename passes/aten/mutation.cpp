@@ -24,7 +24,13 @@ std::string functional_name(std::string op) {
 
 bool is_list_edit(const Node& node) {
   return node.is("aten::append") || node.is("aten::extend") || node.is("aten::insert") ||
-         node.is("aten::_set_item");
+         node.is("aten::_set_item") || node.is("aten::reverse");
+}
+
+// Editing a list of pieces does not change the tensor that they were cut from.
+bool is_edited_list(Value value) {
+  return std::ranges::any_of(
+      value.uses(), [](const Use& use) { return use.index == 0 && is_list_edit(*use.node); });
 }
 
 // What is known before any node changes: which value is a view of which.
@@ -85,7 +91,7 @@ class Aliases {
         note_piece(node.output(i), node.input(0));
       } else if (index >= 0 && std::ranges::count(writes, index)) {
         same_[node.output(i)] = canonical(node.input(index));
-      } else if (index >= 0) {
+      } else if (index >= 0 && !is_edited_list(node.output(i))) {
         note_view(node.output(i), node.input(index));
       }
     }

@@ -39,7 +39,8 @@ test_attention = table(
     row(
         "grouped", partial(attend, enable_gqa=True), QUERY, SHARED_KEY, SHARED_KEY, bools("t", "h")
     ),
-    row("flash", torch._scaled_dot_product_flash_attention_for_cpu, QUERY, KEY, KEY),
+    # This kernel divides by an empty length, which only its callers check for.
+    row("flash", torch._scaled_dot_product_flash_attention_for_cpu, *[floats("n", 4, 5, 8)] * 3),
     row("math", torch._scaled_dot_product_attention_math, QUERY, KEY, KEY),
     row("fused_heads", fused_heads, TOKENS, PADDING),
     row("fused_layer", partial(fused_layer, norm_first=False), TOKENS),

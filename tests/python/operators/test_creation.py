@@ -54,7 +54,7 @@ test_ranges = table(
     row("hamming", lambda x: torch.hamming_window(x.size(1), False, 0.6, 0.4), X),
     row("blackman", lambda x: torch.blackman_window(x.size(1)), X),
     row("bartlett", lambda x: torch.bartlett_window(x.size(0), periodic=False), X),
-    row("kaiser", lambda x: x * torch.kaiser_window(6, beta=5.0), floats("n", 6)),
+    row("kaiser", lambda x: x * torch.kaiser_window(6, True, 5.0), floats("n", 6)),
 )
 
 
@@ -86,7 +86,7 @@ DISTRIBUTIONS = {
     "normal_in_place": lambda x: x.clone().normal_(-1, 2),
     "randint": lambda x: torch.randint(-2, 3, x.shape),
     "random": lambda x: x.clone().random_(1, 6),
-    "bernoulli": lambda x: torch.bernoulli(x + 0.2),
+    "bernoulli": lambda x: torch.bernoulli((x - 1).sigmoid()),
     "exponential": lambda x: x.clone().exponential_(2),
     "log_normal": lambda x: x.clone().log_normal_(0, 0.5),
     "cauchy": lambda x: x.clone().cauchy_(1, 0.5),

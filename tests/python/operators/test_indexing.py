@@ -79,10 +79,33 @@ test_advanced_reads = table(
 test_advanced_writes = table(
     row("number_under_a_mask", lambda x, m: assigned(x, m, 2), X, bools("n", "t")),
     row("row_under_a_mask", lambda x, m: assigned(x, (slice(None), m), x[0, 0]), X, bools("t")),
-    row("values_under_a_mask", lambda x, m: assigned(x, m, -x[m]), X, bools("n", "t"), sizes=SHORT),
+    row(
+        "values_under_a_mask",
+        lambda x, m: assigned(x, m, -x[m]),
+        X,
+        bools("n", "t"),
+        sizes=SHORT,
+        opsets=(14, 23),  # an empty input needs Reshape's allowzero
+    ),
     row("one_index", lambda x, i: assigned(x, (slice(None), i), -x[:, i]), X, ANY_STEP),
     row("adjacent", lambda x, i: assigned(x, (slice(None), i, i % 6), x[:, :1, 0]), X, ANY_STEP),
     row("apart", lambda x, i: assigned(x, (i, slice(None), i), x[0, :, 0]), X, ints("h", high="n")),
+    row(
+        "extra_leading_axes",
+        lambda x, i, m: [
+            assigned(x, index, -x[index][None, None])
+            for index in (0, slice(1, None), (slice(None), i), (i % 1, i), m, (..., 2), ...)
+        ],
+        X,
+        ANY_STEP,
+        bools("n", "t"),
+    ),
+    row(
+        "extra_leading_axes_broadcast",
+        lambda x, m: [assigned(x, index, x[None, :1, :1]) for index in (-1, m, slice(None))],
+        X,
+        bools("n", "t"),
+    ),
     row(
         "accumulate",
         lambda x, i, v: (x.index_put((i,), v[:, None], True), x.index_put((i, i % 3 - 3), v, True)),

@@ -1,17 +1,32 @@
 """Operators that regroup, join, cut and rearrange tensors."""
 
+import pytest
+import symport
 import torch
 import torch.nn.functional as F
-from support import SIZES, check, declared_shape, floats, ints, op_types, row, table
+from support import (
+    SIZES,
+    check,
+    declared_shape,
+    floats,
+    ints,
+    op_types,
+    row,
+    run,
+    stock_session,
+    table,
+)
 
 X = floats("n", "t", 6)
 MATRIX = floats("h", "w")
 VECTOR = floats("t")
 WITH_EMPTY = (*SIZES, {"n": 0, "t": 3, "h": 0, "w": 2}, {"n": 2, "t": 0, "h": 1, "w": 0})
+# Reshape takes a size of 0 literally from opset 14 on.
+TO_EMPTY = {"sizes": WITH_EMPTY, "opsets": (14, 23)}
 
 test_views = table(
     row("view", lambda x: (x.view(-1, 3), x.view(x.size(0), -1, 2), x.reshape(-1)), X),
-    row("view_of_nothing", lambda x: x.view(x.size(1), x.size(0), 2, 3), X, sizes=WITH_EMPTY),
+    row("view_of_nothing", lambda x: x.view(x.size(1), x.size(0), 2, 3), X, **TO_EMPTY),
     row("view_as", lambda x: x.flatten().view_as(x).reshape_as(x.mT), X),
     row("flatten", lambda x: (x.flatten(1), x.flatten(0, 1), x.ravel()), X, sizes=WITH_EMPTY),
     row("unflatten", lambda x: x.unflatten(2, (-1, 2)), X, sizes=WITH_EMPTY),
@@ -47,7 +62,7 @@ test_joins = table(
 
 test_splits = table(
     row("split", lambda x: (x.split(4, 2), x.split([1, x.size(1) - 1], 1)), X),
-    row("chunk", lambda x: (x.chunk(4, -1), x.chunk(2, 1), torch.cat([x, -x]).chunk(2)), X),
+    row("chunk", lambda x: (x.chunk(4, -1), torch.cat([x, -x]).chunk(2)), X),
     row("unbind", lambda x: x.unbind(2), X),
     row("tensor_split", lambda x: (x.tensor_split(3, 1), x.tensor_split([1, -1, 2], 1)), X),
     row("sections_from_data", lambda x: x.tensor_split(x.isnan().sum() + 3, 1), X),
@@ -56,7 +71,7 @@ test_splits = table(
 
 test_rearrangements = table(
     row("flip", lambda x: (x.flip(0, 2), x.fliplr(), x.flipud()), X, sizes=WITH_EMPTY),
-    row("roll", lambda x: (x.roll((1, -7), (0, 1)), x.roll(4)), X, sizes=WITH_EMPTY),
+    row("roll", lambda x: (x.roll((1, -7), (0, 1)), x.roll(4)), X, **TO_EMPTY),
     row("rot90", lambda x: [x.rot90(k) for k in (-1, 1, 2)], MATRIX),
     row("fftshift", lambda x: (torch.fft.fftshift(x), torch.fft.ifftshift(x, 1)), MATRIX),
     row("pixel_shuffle", lambda x: F.pixel_shuffle(x, 2), floats("n", 8, "h", "w")),
@@ -103,6 +118,13 @@ test_products = table(
     row("cross", torch.linalg.cross, floats("n", 3), floats(1, 3)),
     row("vander", lambda x, k: (torch.vander(x, 3), torch.linalg.vander(k)), VECTOR, ints("t")),
 )
+
+
+def test_too_few_elements_for_the_chunks_make_the_file_raise():
+    with pytest.warns(symport.ExportWarning, match="The file raises"):
+        proto = check(lambda x: torch.stack([part.sum() for part in x.chunk(2)]), VECTOR)
+    with pytest.raises(Exception, match="This model needs"):
+        run(stock_session(proto), torch.zeros(1))
 
 
 def test_heads_keep_the_names_of_their_axes():
