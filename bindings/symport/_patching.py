@@ -6,6 +6,8 @@ import threading
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
+from torch.jit import _script
+
 # The owner, the attribute's name, and what takes its place.
 Patch = tuple[Any, str, Any]
 
@@ -15,17 +17,39 @@ _INHERITED = object()
 turn = threading.RLock()
 
 
+def _apply(owner: Any, name: str, replacement: Any) -> Patch:
+    """Returns the patch that undoes this one."""
+    is_slot = inspect.isfunction(owner) and hasattr(type(owner), name)
+    own = getattr(owner, name) if is_slot else vars(owner).get(name, _INHERITED)
+    if replacement is _INHERITED:
+        delattr(owner, name)
+    else:
+        setattr(owner, name, replacement)
+    return owner, name, own
+
+
+@contextlib.contextmanager
+def _applied(patches: Iterable[Patch]) -> Iterator[list[Patch]]:
+    undoing: list[Patch] = []
+    try:
+        for patch in patches:
+            undoing.insert(0, _apply(*patch))
+        yield undoing
+    finally:
+        for patch in undoing:
+            _apply(*patch)
+
+
 @contextlib.contextmanager
 def patched(patches: Iterable[Patch]) -> Iterator[None]:
-    with contextlib.ExitStack() as undo:
-        for owner, name, replacement in patches:
-            is_slot = inspect.isfunction(owner) and hasattr(type(owner), name)
-            own = getattr(owner, name) if is_slot else vars(owner).get(name, _INHERITED)
-            setattr(owner, name, replacement)
-            if own is _INHERITED:
-                undo.callback(delattr, owner, name)
-            else:
-                undo.callback(setattr, owner, name, own)
+    """TorchScript knows PyTorch's functions by identity, so it compiles with the originals."""
+    original = _script._script_impl
+
+    def compile_unpatched(*args: Any, **kwargs: Any) -> Any:
+        with _applied(undoing):
+            return original(*args, **kwargs)  # type: ignore[no-untyped-call,unused-ignore]
+
+    with _applied([*patches, (_script, "_script_impl", compile_unpatched)]) as undoing:
         yield
 
 

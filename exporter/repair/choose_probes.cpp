@@ -156,7 +156,13 @@ void Resolver::probe_guard(const Guard& guard) {
       decide(guard, Verdict::Harmless);
       if (!passed.empty() && guard.is(Escape::Kind::Number)) look_for_threshold(guard);
     } else if (raised > 0) {
-      decide(guard, Verdict::Precondition);
+      // The sizes that flip a branch may be refused by another line, as too small for a window.
+      const auto changes_nothing = [&] {
+        const Trace other = force(guard, 1 - guard.expected());
+        return !other.raised && compare(other).empty();
+      };
+      const bool is_harmless = guard.is(Escape::Kind::Branch) && changes_nothing();
+      decide(guard, is_harmless ? Verdict::Harmless : Verdict::Precondition);
     } else if (guard.is(Escape::Kind::Branch)) {
       settle_by_forcing(guard);
     } else {

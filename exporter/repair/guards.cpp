@@ -41,6 +41,21 @@ std::vector<Follows> what_values_follow(const Model& model) {
   return follows;
 }
 
+// As `n == 0` does where n is an input's size plus one that depends on data.
+bool flips_only_at_empty_inputs(Value condition, const DimTable& dims) {
+  const Node* test = condition.producer();
+  if (test && test->is("Not")) return flips_only_at_empty_inputs(test->input(0), dims);
+  if (!test || !(test->is("Equal") || test->is("Greater"))) return false;
+  const std::optional<Shape>& size = test->input(0).as_dims();
+  if (!size || size->size() != 1 || test->input(1).as_dims() != Shape{0}) return false;
+  const auto at_least_one = [&](const Symbol& symbol) -> std::optional<Dim> {
+    const auto example = dims.example().find(symbol.id);
+    if (!symbol.from_input || example == dims.example().end() || example->second == 0) return {};
+    return Dim(Atom{Atom::Kind::Symbol, std::make_shared<const Symbol>(symbol), {}}) + 1;
+  };
+  return provably_less(0, size->front().substitute(at_least_one));
+}
+
 std::optional<std::string> number_text(Value value) {
   if (value.as_dims() && value.as_dims()->size() == 1 && is_from_inputs(*value.as_dims())) {
     return to_string(value.as_dims()->front());
@@ -102,7 +117,9 @@ Guards::Guards(const Trace& trace, Lowered lowered) : lowered_(std::move(lowered
   for (const Escape& escape : trace.escapes) {
     const auto found = lowered_.escapes.find(escape.node);
     const Value value = found == lowered_.escapes.end() ? Value() : found->second;
-    const Follows source = value ? follows[value.id()] : Follows::Data;
+    Follows source = value ? follows[value.id()] : Follows::Data;
+    if (value && source == Follows::Data && flips_only_at_empty_inputs(value, lowered_.model->dims))
+      source = Follows::Sizes;
     if (source == Follows::Nothing) continue;
     by_node.emplace(escape.node,
                     Guard{&escape, escape.node, value, source, text_of(escape, value)});

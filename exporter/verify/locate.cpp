@@ -20,6 +20,10 @@ bool draws_random_numbers(const Node& node) {
   return draws;
 }
 
+bool is_left_unfilled(const Node& node) {
+  return node.op().starts_with("aten::") && node.op().find("empty") != std::string::npos;
+}
+
 class Locator {
  public:
   Locator(Workbench& bench, Path& path, const Probe& probe, const Forced& forced)
@@ -95,7 +99,7 @@ class Locator {
       const bool is_drawn = drawn_.erase(value) > 0 && got.sizes() == wanted.sizes();
       if (is_drawn || node.attributes.has(aten::kRandom)) {
         note(node, "draws random numbers");
-      } else if (!comparison.agrees) {
+      } else if (!comparison.agrees && !is_left_unfilled(node)) {
         judge(node, value, comparison, got, wanted);
       }
       got = wanted;
