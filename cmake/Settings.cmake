@@ -5,6 +5,9 @@ set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 
 add_compile_options(-Wall -Wextra $<$<BOOL:${SYMPORT_WERROR}>:-Werror>)
+# After inlining, GCC gives these falsely inside the standard library.
+add_compile_options(
+  "$<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-Wno-dangling-pointer;-Wno-maybe-uninitialized>")
 # Nothing replaces our symbols at load time, so calls between them may be inlined.
 add_compile_options(-fno-semantic-interposition)
 
