@@ -57,6 +57,11 @@ def operator_graph_patches(modules: Iterable[nn.Module]) -> list[Patch]:
     ]
 
 
+def quiet_graph_patch() -> Patch:
+    """A GraphModule prints a traceback when it raises, as it may on a probe."""
+    return fx.graph_module, "print", lambda *_, **__: None
+
+
 def _recordable_forward(module: fx.GraphModule) -> Any:
     graph = copy.deepcopy(module.graph)
     for place, node in enumerate(graph.nodes):

@@ -17,7 +17,7 @@ from ._errors import ExportError
 from ._functions import function_patch
 from ._model_state import ModelState, gradients_set_aside, seed_generators
 from ._numbers import FollowedLines, number_patches, plain_size_patches
-from ._operator_graphs import operator_graph_patches
+from ._operator_graphs import operator_graph_patches, quiet_graph_patch
 from ._patching import Patch, patched, redirection
 from ._recording import module_patch, recording, tensor_patches, tracing_state
 from ._structure import Leaf, leaves, tensor_leaves, with_tensors
@@ -59,6 +59,7 @@ class Program:
             with (
                 torch.no_grad(),
                 gradients_set_aside(self.module),
+                patched([quiet_graph_patch()]),
                 patched([*control_flow_patches(), *self._export_flag_patches(in_onnx_export)]),
                 warnings.catch_warnings(),
             ):

@@ -210,6 +210,11 @@ def test_a_programs_module_may_be_part_of_a_model():
     assert_agrees(proto, model, torch.randn(5, 11))
 
 
+def test_a_probe_that_the_program_rejects_prints_nothing(capfd):
+    export(program_of(lambda x: x * x.shape[0] ** -0.5, floats("n")))
+    assert capfd.readouterr() == ("", "")
+
+
 def test_an_error_names_the_line_that_the_program_came_from():
     class Factor(nn.Module):
         def forward(self, x):
