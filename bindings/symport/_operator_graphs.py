@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 from torch import fx, nn
-from torch._ops import OperatorBase, OpOverload
+from torch._ops import HigherOrderOperator, OperatorBase, OpOverload
 from torch.utils import _pytree as pytree
 
 from . import _C, _control_flow
@@ -98,6 +98,10 @@ def _call(recorder: "_C.Recorder", target: Any, args: Any, kwargs: dict[str, Any
         return _REPLACEMENTS[target](*args, **kwargs)
     if isinstance(target, OpOverload):
         return _call_operator(recorder, target, args, kwargs)
+    if isinstance(target, HigherOrderOperator):
+        # Its own dispatch stops at the keys of the recorder and the tracer.
+        eager = target.py_kernels.get(torch._C.DispatchKey.CompositeExplicitAutograd, target)
+        return eager(*args, **kwargs)
     if target in _ON_NUMBERS and _holds_tensors(args):
         return _record_number(recorder, _ON_NUMBERS[target], target, args)
     if target in _ROUNDINGS and len(args) == 1 and _holds_tensors(args):
@@ -151,6 +155,25 @@ def _while_loop(condition: Any, body: Any, carried: Any, fixed: Any) -> Any:
     )
 
 
+def _scan(combine: Any, initial: Any, sequences: Any, fixed: Any) -> list[torch.Tensor]:
+    """As a loop, which fills in one row of each stacked result at each step."""
+    count, carries = sequences[0].size(0), len(initial)
+
+    def step(index: torch.Tensor, *state: torch.Tensor) -> list[torch.Tensor]:
+        results = combine(
+            *state[:carries], *(x.index_select(0, index)[0] for x in sequences), *fixed
+        )
+        pairs = zip(state[carries:], results[carries:], strict=True)
+        filled = [stack.index_copy(0, index, row[None]) for stack, row in pairs]
+        return [index + 1, *results[:carries], *filled]
+
+    # Only the shapes of these rows are used.
+    rows = combine(*initial, *(x[0] for x in sequences), *fixed)[carries:]
+    stacks = [row.new_zeros(count, *row.shape) for row in rows]
+    first = [torch.zeros(1, dtype=torch.int64), *initial, *stacks]
+    return list(_control_flow.while_loop(lambda index, *_: index[0] < count, step, first)[1:])
+
+
 _REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     _aten.sym_size.int: lambda tensor, dim: tensor.size(dim),
     _aten.sym_numel.default: lambda tensor: tensor.numel(),
@@ -158,4 +181,6 @@ _REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     torch.sym_ite: lambda holds, yes, no: no + (yes - no) * holds,
     torch.ops.higher_order.cond: _control_flow.cond,
     torch.ops.higher_order.while_loop: _while_loop,
+    torch.ops.higher_order.scan: _scan,
+    torch.ops.higher_order.map_impl: lambda body, rows, fixed: _scan(body, [], rows, fixed),
 }

@@ -11,6 +11,8 @@ import torch.nn.functional as F
 from support import SIZES, Fn, bools, declared_shape, floats, ints, op_types, run, stock_session
 from support import tensors as flat_tensors
 from torch import nn
+from torch._higher_order_ops import map as map_rows
+from torch._higher_order_ops import scan
 from torch.export import Dim
 
 
@@ -81,6 +83,21 @@ def repeated(x):
     return torch.while_loop(lambda i, _: i < x.shape[0], step, (torch.tensor(0), x.clone()))
 
 
+def scanned(x):
+    last, rows = scan(lambda total, row: (total * 0.5 + row, total.tanh()), x[0].clone(), x)
+    return last, map_rows(lambda row: row.softmax(0), rows)
+
+
+@torch.library.custom_op("programs_test::shift", mutates_args=["x"])
+def shift(x: torch.Tensor, by: int) -> None:
+    x.add_(by)
+
+
+def shifted(x):
+    shift(y := x.clone(), 2)
+    return y
+
+
 def without_gradients(x):
     with torch.no_grad(), torch.autocast("cpu", enabled=False):
         return x.view(x.shape[0], -1).softmax(1)
@@ -104,6 +121,7 @@ MODELS = {
     "written": lambda: (written, floats("n", "t")),
     "cond": lambda: (chosen, floats("n", 3)),
     "while_loop": lambda: (repeated, floats("t", 3)),
+    "scan": lambda: (scanned, floats("t", "n")),
     "wrapped": lambda: (without_gradients, floats("n", "t", 2)),
 }
 
@@ -117,6 +135,11 @@ def test_a_program_keeps_its_sizes_symbolic(name):
         assert (fitted(report), report.checks, report.unverified_axes) == ([], [], [])
         for other in SIZES[1], {"n": 6, "t": 12, "h": 9, "w": 7}:
             assert_agrees(proto, model, *(spec.tensor(other) for spec in inputs))
+
+
+def test_a_custom_operator_that_writes_to_its_argument():
+    proto, _ = export(program_of(shifted, floats("t", 3)).run_decompositions(), count=1)
+    assert_agrees(proto, shifted, torch.randn(11, 3))
 
 
 def test_the_graph_is_as_small_as_the_models_own():
