@@ -1,6 +1,7 @@
 """An ExportedProgram as a model with an example and dynamic shapes."""
 
 import copy
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -28,7 +29,9 @@ def as_model(
     shapes = _dynamic_shapes(program, leaves)
     program = copy.copy(program)
     program.example_inputs = example = pytree.tree_unflatten(leaves, program.call_spec.in_spec)
-    return program.module(), example[0], example[1], shapes
+    # PyTorch warns here of its own use of what it has deprecated.
+    with warnings.catch_warnings(action="ignore", category=FutureWarning):
+        return program.module(), example[0], example[1], shapes
 
 
 def _leaves(program: ExportedProgram, example: Any) -> list[Any]:

@@ -13,8 +13,8 @@ from ._decompositions import rules_of
 SYMBOLIC = "symbolic"
 DECOMPOSITION = "decomposition, or else a custom node"
 
-# Private operators, those of tests, and those of other devices and layouts.
-_UNLISTED = re.compile(r"::_|::test_|sparse|nested|mkldnn|cudnn|miopen|fbgemm|smm|sspadd|coalesce")
+# Private operators, and those of other devices and layouts.
+_UNLISTED = re.compile(r"::_|sparse|nested|mkldnn|cudnn|miopen|fbgemm|smm|sspadd|coalesce")
 
 _INTRODUCTION = """\
 # Operators

@@ -17,9 +17,9 @@ def composite(schema):
     """Defines an ATen operator that symport cannot know, by its decomposition."""
 
     def define(function):
-        _library.define(f"test_{function.__name__}{schema}")
-        _library.impl(f"test_{function.__name__}", function, "CompositeImplicitAutograd")
-        return getattr(aten, f"test_{function.__name__}")
+        _library.define(f"_test_{function.__name__}{schema}")
+        _library.impl(f"_test_{function.__name__}", function, "CompositeImplicitAutograd")
+        return getattr(aten, f"_test_{function.__name__}")
 
     return define
 
