@@ -2,6 +2,7 @@
 
 import dataclasses
 import inspect
+import numbers
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
@@ -80,9 +81,9 @@ def axes_by_name(
 
 def _index(axis: Any, name: str, tensor: torch.Tensor) -> int:
     rank = tensor.dim()
-    if not isinstance(axis, int) or not -rank <= axis < rank:
+    if not isinstance(axis, numbers.Integral) or not -rank <= int(axis) < rank:
         raise UsageError(f"{name!r} has {rank} axes, so axis {axis!r} cannot be dynamic")
-    return axis % rank
+    return int(axis) % rank
 
 
 def _read_spec(spec: Any, name: str, tensor: torch.Tensor, found: InputAxes) -> AxisNames:

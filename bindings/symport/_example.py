@@ -42,6 +42,10 @@ class Example:
         args, dynamic_shapes = as_arguments(args), None
         if isinstance(model, torch.export.ExportedProgram):
             model, args, kwargs, dynamic_shapes = as_model(model, args, kwargs)
+        if isinstance(model, type):
+            raise UsageError(f"the model is the class {model.__name__}; pass an instance of it")
+        if isinstance(model, torch.nn.Module):
+            model = dict(model.named_children()).get("_orig_mod", model)  # what torch.compile wraps
         if not callable(model):
             raise UsageError(
                 f"the model must be a module or a function, and is {type(model).__name__}"
@@ -56,7 +60,8 @@ class Example:
             raise UsageError(f"kwargs must be a dict, and is {type(kwargs).__name__}")
         # As in torch.onnx.export, whose callers list input_names in that order.
         by_signature = not dynamo or bool(dynamic_axes)
-        keywords = _in_order(model, kwargs or {}, input_names or (), by_signature)
+        listed = input_names if isinstance(input_names, list | tuple) else ()
+        keywords = _in_order(model, kwargs or {}, listed, by_signature)
         program = Program(model, args, keywords)
         if any(leaf.value.is_quantized for leaf in program.inputs):
             raise UsageError(

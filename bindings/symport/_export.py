@@ -11,7 +11,7 @@ import torch
 
 from . import _C, _html_report, _naming, _options
 from ._dynamic_shapes import DynamicAxes, InputAxes, axes_by_name, input_axes
-from ._errors import ExportWarning, UsageError
+from ._errors import ExportError, ExportWarning, UsageError
 from ._example import Example
 from ._exported_model import ExportedModel, Source, write
 from ._options import Destination, choice
@@ -88,6 +88,8 @@ def export(
         do_constant_folding and export_params and not keep_initializers_as_inputs
     )
     options.tolerance = _options.tolerance(rtol, atol)
+    if not isinstance(verify_inputs, list | tuple | None):
+        raise UsageError("verify_inputs must be a list, each of whose items is like args")
     if verify_inputs and not verify:
         raise UsageError("verify_inputs has no use with verify=False")
     extra = [example.tensors_like(given) for given in verify_inputs or ()]
@@ -148,6 +150,11 @@ def _export_program(
         try:
             return _C.export_program(program, example, extra, options)
         except RuntimeError as error:
+            if "torch.jit.trace a dynamo-optimized function" in str(error):
+                raise ExportError(
+                    "a part of the model is under torch.compile, and cannot be traced. Set "
+                    "TORCHDYNAMO_DISABLE=1 in the environment before the model is made."
+                ) from error
             if not (program.adopt_stray_parameters(error) or program.enable_gradients(error)):
                 raise
 

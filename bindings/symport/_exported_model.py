@@ -16,6 +16,7 @@ from ._example import Example
 from ._options import Destination, check_destination
 from ._report import Report
 from ._session import session
+from ._session_io import run_session
 
 
 def write(exported: "_C.Exported", f: Destination, options: "_C.WriteOptions") -> None:
@@ -93,13 +94,10 @@ class ExportedModel(Report):
 
     def __call__(self, *args: Any, **kwargs: Any) -> tuple[torch.Tensor, ...]:
         """Runs the graph in ONNX Runtime on the model's arguments, and gives its flat outputs."""
-        tensors = _C.as_stored(
-            self._source.example.tensors_like((*args, kwargs) if kwargs else args)
-        )
+        tensors = self._source.example.tensors_like((*args, kwargs) if kwargs else args)
         if len(tensors) != len(self.inputs):
             raise TypeError(f"the graph takes {self.inputs}, and got {len(tensors)} tensors")
-        feed = {name: tensor.numpy() for name, tensor in zip(self.inputs, tensors, strict=True)}
-        return tuple(map(torch.as_tensor, self._session[0].run(None, feed)))
+        return tuple(run_session(self._session[0], dict(zip(self.inputs, tensors, strict=True))))
 
     @functools.cached_property
     def _session(self) -> tuple[Any, object]:

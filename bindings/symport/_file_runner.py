@@ -14,6 +14,7 @@ from ._example import Example
 from ._file_summary import FileSummary, Port
 from ._onnx_file import read_model
 from ._session import session, set_data_folder
+from ._session_io import run_session
 from ._stand_ins import GROUP_KEY
 
 
@@ -80,7 +81,10 @@ class FileRunner:
     def run(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
         self._session = self._session or self._open(self.summary.path, ort.SessionOptions())
         outputs = self._run(self._session, [port.name for port, _ in self.outputs], inputs)
-        return [torch.as_tensor(output) for output in outputs]
+        for (port, _), output in zip(self.outputs, outputs, strict=True):
+            if output is None:
+                raise UsageError(f"only tensors of numbers can be compared, and not {port}")
+        return outputs
 
     def nodes(self) -> list[onnx.NodeProto]:
         return list(read_model(self.summary.path).graph.node)
@@ -100,24 +104,17 @@ class FileRunner:
         model.graph.output.extend(onnx.ValueInfoProto(name=x) for x in names if x not in declared)
         options = ort.SessionOptions()
         set_data_folder(options, model, self.summary.path)
-        arrays = (
-            self._run(self._open(model.SerializeToString(), options), names, inputs)
-            if names
-            else []
-        )
-        return {
-            name: torch.as_tensor(array)
-            for name, array in zip(names, arrays, strict=True)
-            if hasattr(array, "dtype") and array.dtype.kind in "biuf"
-        }
+        if not names:
+            return {}
+        values = self._run(self._open(model.SerializeToString(), options), names, inputs)
+        return {name: x for name, x in zip(names, values, strict=True) if x is not None}
 
     def _run(
         self, runtime: ort.InferenceSession, names: list[str], inputs: Sequence[torch.Tensor]
-    ) -> Any:
+    ) -> list[Any]:
         tensors = {port.name: inputs[index] for port, index in self.inputs} | self._weights
-        stored = _C.as_stored(list(tensors.values()))
         try:
-            return runtime.run(names, {k: x.numpy() for k, x in zip(tensors, stored, strict=True)})
+            return run_session(runtime, tensors, names)
         except Exception as error:
             raise RuntimeFailure(f"ONNX Runtime raises: {str(error).strip()}") from error
 

@@ -2,7 +2,7 @@
 
 import collections
 import inspect
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import torch
@@ -63,7 +63,8 @@ def choose_names(
     option: str, given: Sequence[str] | None, defaults: Sequence[str], taken: Sequence[str]
 ) -> list[str]:
     """The user's names, then defaults that clash with nothing."""
-    if isinstance(given, str) or not all(isinstance(name, str) and name for name in given or ()):
+    is_list = isinstance(given, Collection | None) and not isinstance(given, str)
+    if not is_list or not all(isinstance(name, str) and name for name in given or ()):
         raise UsageError(f"{option} must be a list of names, and is {given!r}")
     names = list(given or ())
     if len(names) > len(defaults):

@@ -86,6 +86,8 @@ def report_path(report: Any, folder: str | os.PathLike[str], path: str | None) -
         report = os.path.join(folder, f"{os.path.basename(path or 'model.onnx')}.html")
     if report and not isinstance(report, str | os.PathLike):
         raise UsageError(f"report must be a bool or a path, and is {report!r}")
+    if report and path and os.path.realpath(report) == os.path.realpath(path):
+        raise UsageError(f"report and f are the same file, {path}")
     return check_destination(report) if report else None
 
 

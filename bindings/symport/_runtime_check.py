@@ -10,6 +10,7 @@ from . import _C
 from ._errors import ExportError, MismatchError
 from ._program import Program
 from ._session import session
+from ._session_io import run_session
 
 
 def verify_in_onnxruntime(
@@ -44,10 +45,9 @@ def _compare(
         wanted = program.run([tensor.clone() for tensor in inputs], 0)
     except Exception:
         return None
-    stored = _C.as_stored([*inputs, *exported.initial_state])
-    feed = {name: tensor.numpy() for name, tensor in zip(exported.input_names, stored, strict=True)}
+    feed = dict(zip(exported.input_names, [*inputs, *exported.initial_state], strict=True))
     try:
-        got = [torch.as_tensor(output) for output in runtime.run(None, feed)[: len(wanted)]]
+        got = run_session(runtime, feed)[: len(wanted)]
     except Exception as error:
         if exported.report["checks"] or any(0 in tensor.shape for tensor in inputs):
             return None

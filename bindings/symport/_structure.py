@@ -3,6 +3,7 @@
 import copy
 import dataclasses
 import enum
+import itertools
 import types
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from typing import Any
@@ -18,6 +19,7 @@ Path = tuple[str | int, ...]
 _Parts = tuple[list[tuple[str | int, Any]], Callable[[list[Any]], Any]]
 
 _DEEPEST = 100
+_MOST_CONTAINERS = 200_000
 _NOT_CONTAINERS = (torch.nn.Module, type, types.ModuleType, enum.Enum, torch.Tensor)
 
 
@@ -31,7 +33,7 @@ class Leaf:
 
 def leaves(tree: Any) -> list[Leaf]:
     """The tensors and Python numbers, in order."""
-    return list(_leaves(tree, (), frozenset(), False))
+    return list(_leaves(tree, (), frozenset(), False, itertools.count(1)))
 
 
 def tensor_leaves(tree: Any) -> list[Leaf]:
@@ -43,15 +45,19 @@ def with_tensors(tree: Any, tensors: Iterable[torch.Tensor]) -> Any:
     return _rebuild(tree, iter(tensors), frozenset())
 
 
-def _leaves(tree: Any, path: Path, above: frozenset[int], is_packed: bool) -> Iterator[Leaf]:
+def _leaves(
+    tree: Any, path: Path, above: frozenset[int], is_packed: bool, containers: Iterator[int]
+) -> Iterator[Leaf]:
     if len(path) > _DEEPEST:
         raise ExportError(f"an argument or a result is nested more than {_DEEPEST} levels deep")
     if isinstance(tree, torch.Tensor | int | float):
         yield Leaf(path, tree, is_packed)
     elif id(tree) not in above and (parts := _parts(tree)):
+        if next(containers) > _MOST_CONTAINERS:
+            raise ExportError(f"the arguments or results hold over {_MOST_CONTAINERS:,} containers")
         is_packed = is_packed or isinstance(tree, PackedSequence)
         for key, child in parts[0]:
-            yield from _leaves(child, (*path, key), above | {id(tree)}, is_packed)
+            yield from _leaves(child, (*path, key), above | {id(tree)}, is_packed, containers)
 
 
 def _rebuild(tree: Any, tensors: Iterator[torch.Tensor], above: frozenset[int]) -> Any:

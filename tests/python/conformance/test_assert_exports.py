@@ -78,6 +78,18 @@ def test_dynamic_shapes_with_rules():
     assert "2*n=8, n=4, x_dim_1=4" in dict(report.verified)
 
 
+@pytest.mark.parametrize("dtype", [torch.bfloat16, torch.half, torch.cfloat, torch.bool])
+def test_element_types_reach_the_runtime(dtype):
+    def model(x, scalar):
+        return x * scalar, scalar
+
+    args = X.to(dtype).T, torch.tensor(3).to(dtype)
+    assert_exports(model, args, verify="onnxruntime", **DYNAMIC)
+    torch.testing.assert_close(
+        symport.export(model, args)(*args), tuple(symport._C.as_stored(model(*args)))
+    )
+
+
 def test_an_unknown_axis_is_a_mistake():
     with pytest.raises(ValueError, match="'batch' is not among"):
         assert_exports(stages, X, sizes=[{"batch": 2}], **DYNAMIC)

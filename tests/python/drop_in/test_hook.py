@@ -196,6 +196,21 @@ def test_script_modules(convert):
     torch.testing.assert_close(answer(X[:1]), model(X[:1]))
 
 
+def test_compiled_module():
+    model = nn.Linear(4, 3)
+    proto = written(torch.compile(model, backend="eager"), X)
+    assert names(proto.graph.initializer) == ["weight", "bias"]
+    torch.testing.assert_close(answer(X), model(X))
+
+
+def test_a_compiled_part_is_refused_with_a_way_out(monkeypatch):
+    with pytest.raises(symport.ExportError, match="TORCHDYNAMO_DISABLE=1"):
+        written(nn.Sequential(torch.compile(nn.Tanh(), backend="eager")), X)
+    monkeypatch.setenv("TORCHDYNAMO_DISABLE", "1")
+    proto = written(nn.Sequential(torch.compile(nn.Tanh(), backend="eager")), X)
+    assert op_types(proto) == ["Tanh"]
+
+
 def test_exportable_module():
     class Described(torch.onnx.ExportableModule):
         forward = staticmethod(lambda x: x.tanh())
@@ -221,6 +236,9 @@ def test_exportable_module():
         {"training": "yes"},
         {"custom_opsets": {"vendor": "one"}},
         {"dynamic_axes": ["input"]},
+        {"input_names": 3},
+        {"verify_inputs": X},
+        {"report": "a.onnx"},
         {"misspelt": 1},
     ],
     ids=lambda option: next(iter(option)),

@@ -33,6 +33,14 @@ def test_arguments_that_are_nested_too_deeply():
         symport.export(lambda _: X, (deep,))
 
 
+def test_arguments_that_unfold_without_end():
+    shared = []
+    for _ in range(60):
+        shared = [shared, shared]
+    with pytest.raises(symport.ExportError, match="200,000 containers"):
+        symport.export(lambda _: X, (shared,))
+
+
 def branches(depth, x):
     if depth == 0:
         return x + 1
