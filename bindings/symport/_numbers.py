@@ -241,7 +241,9 @@ def _integer_keys_near(frame: FrameType) -> list[int]:
     code, names = frame.f_code, frame.f_locals
     owner = getattr(names.get("self"), "__dict__", {})
     named = [scope.get(name) for scope in (owner, frame.f_globals) for name in code.co_names]
-    tables = [x for x in (*named, *names.values()) if isinstance(x, dict | set | frozenset)]
+    tables: list[Any] = [
+        x for x in (*named, *names.values()) if isinstance(x, dict | set | frozenset)
+    ]
     tables = [x for x in tables if not (isinstance(x, dict) and _holds_a_tensor((*x.values(),)))]
     tables += [x for x in code.co_consts if isinstance(x, tuple | frozenset)]
     return sorted({key for table in tables for key in table if type(key) is int})[:_MOST_KEYS]
