@@ -15,17 +15,19 @@ symport_layer(kernels FOLDERS kernels USES symport_ir PRIVATE_USES symport_aten 
 symport_layer(symbolics FOLDERS symbolics USES symport_ir)
 symport_layer(passes FOLDERS passes/aten passes/onnx USES symport_kernels)
 symport_layer(proto FOLDERS exporter/proto USES symport_ir PRIVATE_USES symport_onnx)
-set_source_files_properties(exporter/proto/encode.cpp PROPERTIES
-                            COMPILE_DEFINITIONS SYMPORT_VERSION="${PROJECT_VERSION}")
 symport_layer(jit FOLDERS passes/jit exporter/jit USES symport_kernels PRIVATE_USES symport_aten)
 symport_layer(exporter FOLDERS exporter EXCEPT "exporter/(jit|proto)/"
               USES symport_symbolics symport_passes symport_proto symport_jit
               PRIVATE_USES symport_aten PRECOMPILE_ATEN)
+symport_layer(api FOLDERS api USES symport_exporter PRIVATE_USES symport_aten)
+set_source_files_properties(exporter/proto/encode.cpp api/plugin.cpp PROPERTIES
+                            COMPILE_DEFINITIONS SYMPORT_VERSION="${PROJECT_VERSION}")
 
 add_library(symport SHARED)
-target_link_libraries(symport PRIVATE ${SYMPORT_LAYERS} PUBLIC fmt::fmt)
+target_link_libraries(symport PRIVATE ${SYMPORT_LAYERS} ${CMAKE_DL_LIBS} PUBLIC fmt::fmt)
 target_include_directories(symport PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
 symport_ship(symport)
+include(cmake/Package.cmake)
 
 add_subdirectory(runtime)
 if(SYMPORT_PYTHON)

@@ -14,6 +14,7 @@ namespace py = pybind11;
 void bind_comparison(py::module_& module);
 void bind_recorder(py::module_& module);
 void bind_decompositions(py::module_& module);
+void bind_script(py::module_& module);
 void bind_export(py::module_& module);
 
 // A Python object that C++ may copy and drop without holding the GIL.

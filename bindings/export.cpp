@@ -1,6 +1,7 @@
 #include <pybind11/stl/filesystem.h>
 
 #include "bindings/decompositions.h"
+#include "bindings/plugins.h"
 #include "bindings/python_program.h"
 #include "exporter/exporter.h"
 #include "exporter/proto/writer.h"
@@ -15,6 +16,7 @@ Exported export_python_program(const py::object& python_program, const AtenTenso
   options.default_float = to_dtype(c10::get_default_dtype_as_scalartype());
   PythonProgram program(python_program);
   Extensions extensions;
+  extensions.registry = &process_registry();
   extensions.hooks.decompose = PythonDecomposer();
   return export_program(program, example, verify_inputs, options, extensions);
 }

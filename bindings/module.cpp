@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include "bindings/bindings.h"
+#include "bindings/plugins.h"
 #include "kernels/vision/operators.h"
 
 namespace symport {
@@ -68,5 +69,7 @@ PYBIND11_MODULE(_C, module) {
   symport::bind_comparison(module);
   symport::bind_recorder(module);
   symport::bind_decompositions(module);
+  symport::bind_script(module);
+  symport::bind_plugins(module);
   symport::bind_export(module);
 }

@@ -1,7 +1,6 @@
 #include "exporter/capture/recorder.h"
 
 #include "bindings/bindings.h"
-#include "exporter/jit/script_objects.h"
 #include "ir/custom_format.h"
 
 namespace symport {
@@ -69,13 +68,6 @@ py::object number_in(Recorder& recorder, const at::Tensor& tensor) {
   return number.isFloatingPoint() ? py::cast(number.toDouble()) : py::cast(number.toLong());
 }
 
-// The object that PyTorch's own extension has bound for a scripted module.
-void add_script_module(Recorder& recorder, py::handle module) {
-  py::detail::type_caster_generic caster(script_module_type());
-  if (!caster.load(module, false)) throw py::type_error("not a scripted module");
-  recorder.add_script_object(script_module_object(caster.value));
-}
-
 }  // namespace
 
 void bind_recorder(py::module_& module) {
@@ -83,7 +75,6 @@ void bind_recorder(py::module_& module) {
       .def("finish", finish)
       .def("enter_module", &Recorder::enter_module)
       .def("leave_module", &Recorder::leave_module)
-      .def("add_script_module", add_script_module)
       .def("add_constant", &Recorder::add_constant)
       .def("is_number", &Recorder::is_number)
       .def("number_in", number_in)

@@ -1,16 +1,14 @@
-find_package(fmt CONFIG REQUIRED)
-
-find_package(Protobuf CONFIG REQUIRED)
-find_package(ONNX CONFIG REQUIRED)
+foreach(package fmt Protobuf ONNX)
+  find_package(${package} CONFIG)
+  if(NOT ${package}_FOUND)
+    message(FATAL_ERROR "symport needs the C++ library ${package}. Create the environment of "
+                        "environment.yml, and build in it or name it in CMAKE_PREFIX_PATH.")
+  endif()
+endforeach()
 add_library(symport_onnx INTERFACE)
 target_link_libraries(symport_onnx INTERFACE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
 
 if(SYMPORT_PYTHON)
   find_package(Python REQUIRED COMPONENTS Interpreter Development.Module)
-  find_package(pybind11 CONFIG REQUIRED)
 endif()
-
-find_package(Torch REQUIRED)
-add_library(symport_aten INTERFACE)
-target_link_libraries(symport_aten INTERFACE torch_cpu c10)
-target_include_directories(symport_aten SYSTEM INTERFACE ${TORCH_INCLUDE_DIRS})
+include(${CMAKE_CURRENT_LIST_DIR}/Torch.cmake)

@@ -1,7 +1,8 @@
 """Records autograd.Functions by their bodies or whole, and functions marked as opaque."""
 
+import contextlib
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ParamSpec, TypeVar
 
 import torch
@@ -13,6 +14,8 @@ from ._recording import active_recorder, tracing_state
 
 P = ParamSpec("P")
 R = TypeVar("R")
+
+_opaque_handlers: list[Callable[..., Any]] = []
 
 
 def opaque(function: Callable[P, R]) -> Callable[P, R]:
@@ -26,10 +29,23 @@ def opaque(function: Callable[P, R]) -> Callable[P, R]:
     def marked(*args: P.args, **kwargs: P.kwargs) -> R:
         if recorder := active_recorder():
             result: R = _record_whole(recorder, function, function, args, kwargs)
-            return result
-        return function(*args, **kwargs)
+        elif _opaque_handlers:
+            result = _opaque_handlers[-1](function, args, kwargs)
+        else:
+            result = function(*args, **kwargs)
+        return result
 
     return marked
+
+
+@contextlib.contextmanager
+def opaque_calls_go_to(handler: Callable[..., Any]) -> Iterator[None]:
+    """Outside an export, `handler` gets the function, the arguments and the keyword arguments."""
+    _opaque_handlers.append(handler)
+    try:
+        yield
+    finally:
+        _opaque_handlers.pop()
 
 
 def _record_whole(
@@ -53,41 +69,45 @@ def _record_whole(
     return results[0]
 
 
-def _native_apply(function: Any) -> Any:
+def native_apply(function: Any) -> Any:
     return super(_SingleLevelFunction, function).apply
 
 
+def apply_around_traced_forward(function: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    """Autograd does its own work untraced. Gives its result, and what forward returned to it."""
+    returned = []
+    with tracing_state(None) as state:
+
+        def forward(*args: Any, **kwargs: Any) -> Any:
+            with tracing_state(state):
+                returned.append(function.forward(*args, **kwargs))
+            return returned[0]
+
+        resumed = type(function)(function.__name__, (function,), {"forward": staticmethod(forward)})
+        return native_apply(resumed)(*args, **kwargs), returned[0]
+
+
 def _record_body(recorder: Any, function: Any, key: str, args: Any, kwargs: Any) -> Any:
-    """Autograd does its own work unrecorded, around a forward that is recorded."""
     recorder.enter_function(key, flat_tensors([args, kwargs]))
-    results = []
+    result = None
     try:
-        with tracing_state(None) as state:
-
-            def forward(*args: Any, **kwargs: Any) -> Any:
-                with tracing_state(state):
-                    return function.forward(*args, **kwargs)
-
-            resumed = type(function)(
-                function.__name__, (function,), {"forward": staticmethod(forward)}
-            )
-            results.append(_native_apply(resumed)(*args, **kwargs))
+        result, _ = apply_around_traced_forward(function, args, kwargs)
     finally:
-        recorder.leave_function(flat_tensors(results))
-    return results[0]
+        recorder.leave_function(flat_tensors(result))
+    return result
 
 
 def _apply(function: Any, /, *args: Any, **kwargs: Any) -> Any:
     recorder = active_recorder()
     if not recorder:
-        return _native_apply(function)(*args, **kwargs)
+        return native_apply(function)(*args, **kwargs)
     key = (
         f"{qualified_name(function)} (line {function.forward.__code__.co_firstlineno})"
         if hasattr(function.forward, "__code__")
         else qualified_name(function)
     )
     if hasattr(function, "symbolic") or recorder.keeps_whole(key):
-        return _record_whole(recorder, function, _native_apply(function), args, kwargs)
+        return _record_whole(recorder, function, native_apply(function), args, kwargs)
     return _record_body(recorder, function, key, args, kwargs)
 
 

@@ -13,6 +13,7 @@ from ._export import export
 from ._naming import signature_of
 from ._patching import Patch, patched, redirection
 from ._report import Report
+from ._trace import trace_patches
 
 # The order in which the TorchScript-based exporter took its options by position.
 _POSITIONAL = (
@@ -75,6 +76,7 @@ def _patches() -> list[Patch]:
     return [
         *redirection(torch.onnx, "export", _export),
         *redirection(torch.onnx.utils, "export", _legacy_export),
+        *trace_patches(),
     ]
 
 

@@ -96,7 +96,8 @@ def _is_small(tensor: torch.Tensor) -> bool:
 @contextlib.contextmanager
 def training_mode(model: nn.Module, training: bool | None) -> Iterator[None]:
     """None leaves each module's own flag."""
-    flags = [(module, module.training) for module in model.modules()]
+    # A frozen ScriptModule has no flag.
+    flags = [(part, part.training) for part in model.modules() if hasattr(part, "training")]
     changes = training is not None and any(flag != training for _, flag in flags)
     try:
         if changes:
@@ -132,6 +133,17 @@ def preserved_generators() -> Iterator[None]:
     finally:
         random.setstate(python_state)
         np.random.set_state(numpy_state)
+
+
+@contextlib.contextmanager
+def leaving_no_mark(model: nn.Module) -> Iterator[None]:
+    """Afterwards the model and the generators are as they were."""
+    state = ModelState(model)
+    try:
+        with preserved_generators():
+            yield
+    finally:
+        state.restore()
 
 
 def seed_generators(seed: int) -> None:

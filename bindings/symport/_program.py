@@ -60,6 +60,7 @@ class Program:
                 torch.no_grad(),
                 gradients_set_aside(self.module),
                 patched([quiet_graph_patch()]),
+                torch.jit.optimized_execution(False),
                 patched([*control_flow_patches(), *self._export_flag_patches(in_onnx_export)]),
                 warnings.catch_warnings(),
             ):

@@ -81,9 +81,8 @@ def _untraced(_: Any, original: Any, *args: Any, **kwargs: Any) -> Any:
         return original(*args, **kwargs)
 
 
-def _call_script(recorder: Any, original: Any, method: Any, *args: Any, **kwargs: Any) -> Any:
-    recorder.add_script_module(method.owner)
-    return original(method, *args, **kwargs)
+def _call_script(recorder: Any, _: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    return _C.record_script(recorder, function, *args, **kwargs)
 
 
 def _data_patch() -> Patch:
@@ -105,6 +104,7 @@ def tensor_patches() -> list[Patch]:
         while_recording(torch.Tensor, "__setitem__", _assign),
         while_recording(torch.Tensor, "__repr__", _untraced),
         while_recording(torch._C.ScriptMethod, "__call__", _call_script),
+        while_recording(torch.jit.ScriptFunction, "__call__", _call_script),
     ]
 
 

@@ -42,14 +42,17 @@ def session(
     options = options or ort.SessionOptions()
     options.register_custom_ops_library(runtime_library())
     source = model if isinstance(model, bytes) else os.fspath(model)
-    opener = _Opener(_Functions(functions), options, providers or ["CPUExecutionProvider"])
+    opener = _Opener(KnownFunctions(functions), options, providers or ["CPUExecutionProvider"])
     return opener.open_swapped(source) if _has_stand_ins(source) else opener.open(source)
 
 
-class _Functions:
+class KnownFunctions:
     """Finds the function for a name in a file. The caller's come before this process's exports."""
 
-    def __init__(self, given: Iterable[Function] | Mapping[str, Function]) -> None:
+    def __init__(
+        self, given: Iterable[Function] | Mapping[str, Function], caller: str = "symport.session"
+    ) -> None:
+        self._caller = caller
         self._named = dict(given) if isinstance(given, Mapping) else {}
         self._listed = [] if isinstance(given, Mapping) else list(dict.fromkeys(given))
         self._claims: dict[Function, str] = {}
@@ -59,7 +62,7 @@ class _Functions:
         if function is None:
             raise MissingFunction(
                 f"the model calls the Python function {name}, which this process has not "
-                "exported. Import it, and pass it in symport.session(path, functions=[...])."
+                f"exported. Import it, and pass it in {self._caller}(path, functions=[...])."
             )
         return FunctionCall.restore(function, arguments)
 
@@ -73,7 +76,7 @@ class _Functions:
         if len(found) > 1 or self._claims.setdefault(found[0], name) != name:
             raise MissingFunction(
                 f"more than one function is called {stem}. Say which is which, with "
-                f"symport.session(path, functions={{{name!r}: ...}})."
+                f"{self._caller}(path, functions={{{name!r}: ...}})."
             )
         return found[0]
 
@@ -99,7 +102,7 @@ class _Session(ort.InferenceSession):
 
 class _Opener:
     def __init__(
-        self, functions: _Functions, options: ort.SessionOptions, providers: Sequence[Any]
+        self, functions: KnownFunctions, options: ort.SessionOptions, providers: Sequence[Any]
     ) -> None:
         self._functions, self._options, self._providers = functions, options, providers
 

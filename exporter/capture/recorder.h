@@ -28,7 +28,9 @@ class Recorder {
 
   void enter_module(std::string path) { modules_.push_back(std::move(path)); }
   void leave_module() { modules_.pop_back(); }
-  void add_script_object(const c10::IValue& object) { tensors_.link().bind_object(object); }
+  // Runs scripted code, and records it with its branches and loops.
+  c10::IValue record_script(torch::jit::Function& function,
+                            const std::vector<c10::IValue>& arguments);
 
   // PyTorch's tracer will not give the size of an unknown tensor that requires a gradient.
   void add_constant(const at::Tensor& tensor);

@@ -1,8 +1,10 @@
 #include "exporter/jit/tracer_link.h"
 
 #include <torch/csrc/jit/frontend/tracer.h>
+#include <torch/csrc/jit/ir/constants.h>
+#include <torch/csrc/jit/ir/ir.h>
 
-#include "exporter/jit/importer.h"
+#include <unordered_map>
 
 namespace symport {
 namespace {
@@ -30,10 +32,43 @@ void record_source_line(jit::Node* node) {
   if (!stack.empty()) node->setSourceRange(stack.front().range);
 }
 
+// Turns what the tracer records, which is sizes and constants, into ATen-level nodes.
+class SizeImporter {
+ public:
+  explicit SizeImporter(TensorResolver resolve) : resolve_(std::move(resolve)) {}
+
+  void bind(const jit::Value* traced, Value value) { values_[traced] = value; }
+  Value find(const jit::Value* traced) const {
+    const auto found = values_.find(traced);
+    return found == values_.end() ? Value() : found->second;
+  }
+
+  void import_node(jit::Node& node, Graph& graph, const Origin& caller) {
+    const std::string op = node.kind().toQualString();
+    const aten::Writer out(graph.end(),
+                           std::make_shared<const Origin>(caller.location, caller.module, op));
+    if (node.kind() == c10::prim::Constant) {
+      return bind(
+          node.output(),
+          import_value(out, jit::toIValue(node.output()).value_or(c10::IValue()), resolve_));
+    }
+    Node& imported = out.node(op, {});
+    for (const jit::Value* input : node.inputs()) imported.add_input(values_.at(input));
+    if (const c10::FunctionSchema* schema = node.maybeSchema()) {
+      imported.signature = signature_of(*schema);
+    }
+    for (const jit::Value* output : node.outputs()) bind(output, imported.add_output());
+  }
+
+ private:
+  TensorResolver resolve_;
+  std::unordered_map<const jit::Value*, Value> values_;
+};
+
 }  // namespace
 
 struct TracerLink::State {
-  JitImporter importer;
+  SizeImporter importer;
   std::shared_ptr<tracer::TracingState> tracing = std::make_shared<tracer::TracingState>();
   jit::Node* last_imported = tracing->graph->param_node();
 
@@ -60,7 +95,7 @@ struct TracerLink::State {
 };
 
 TracerLink::TracerLink(TensorResolver resolve)
-    : state_(std::make_unique<State>(JitImporter(std::move(resolve)))) {
+    : state_(std::make_unique<State>(SizeImporter(std::move(resolve)))) {
   if (tracer::isTracing()) fail("an export cannot start while another trace is running");
   tracer::setRecordSourceLocation(record_source_line);
   state_->tracing->warn = false;
@@ -84,13 +119,6 @@ void TracerLink::bind(const at::Tensor& tensor, Value value) {
   jit::Value* stand_in = state_->tracing->graph->addInput();
   state_->tracing->setValue(tensor, stand_in);
   state_->importer.bind(stand_in, value);
-}
-
-void TracerLink::bind_object(const c10::IValue& object) {
-  if (state_->tracing->hasValue(object)) return;
-  jit::Value* stand_in = state_->tracing->graph->addInput()->setType(object.type());
-  state_->tracing->setValue(object, stand_in);
-  state_->importer.bind_object(stand_in, object);
 }
 
 Value TracerLink::find(const at::Tensor& tensor) const {

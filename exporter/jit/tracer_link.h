@@ -10,8 +10,8 @@ struct TracingState;
 
 namespace symport {
 
-// Turns PyTorch's JIT tracer on, for the three things that only it can do: make is_tracing() true,
-// give Python traced sizes, and record calls of scripted code. Operators are the Recorder's.
+// Turns PyTorch's JIT tracer on, for the two things that only it can do: make is_tracing() true,
+// and give Python traced sizes. Operators and scripted code are the Recorder's.
 class TracerLink {
  public:
   // `resolve` is asked about tensors that the tracer met and nobody has bound.
@@ -34,8 +34,6 @@ class TracerLink {
   };
 
   void bind(const at::Tensor& tensor, Value value);
-  // Lets the tracer record calls of this scripted module's methods.
-  void bind_object(const c10::IValue& object);
   // Absent if the tensor is not known. Pending nodes must have been imported.
   Value find(const at::Tensor& tensor) const;
 

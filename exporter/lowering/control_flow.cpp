@@ -1,10 +1,9 @@
-// prim::If and prim::Loop, whose results may be numbers and lists where ONNX has only tensors.
+// prim::If and prim::Loop.
 #include <algorithm>
 
+#include "exporter/lowering/layout.h"
 #include "exporter/lowering/lowerer.h"
 #include "passes/aten/vocabulary.h"
-#include "symbolics/aten/tensor/sequences.h"
-#include "symbolics/promotion.h"
 
 namespace symport {
 namespace {
@@ -14,93 +13,14 @@ using Kind = Operand::Kind;
 // A loop over a few known items is smaller and simpler written out.
 constexpr int64_t kLongestUnrolled = 16;
 
-// How an operand crosses the edge of a body.
-struct Layout {
-  Kind kind;
-  std::vector<Layout> items = {};
-  DType element = DType::Undefined;   // of a Sequence
-  std::optional<Operand> fixed = {};  // it is the same on both sides, so it need not cross
-};
-
-bool is_same(const Operand& a, const Operand& b) {
-  if (a.kind() != b.kind() || a.value() != b.value()) return false;
-  if (a.is(Kind::List)) return std::ranges::equal(a.items(), b.items(), is_same);
-  if (a.is(Kind::Int)) return a.dim() == b.dim();
-  if (a.is(Kind::Text)) return a.text() == b.text();
-  return a.value() || a.constant() == b.constant();
-}
-
-DType element_type(const Operand& list) {
-  if (list.is(Kind::Sequence)) return list.value().dtype();
-  if (list.items().empty()) return DType::Undefined;
-  if (!list.items().front().is(Kind::Tensor))
-    unsupported("a list of numbers whose length changes at run time");
-  return list.items().front().value().dtype();
-}
-
-Layout layout_of(const Operand& a, const Operand& b) {
-  if (is_same(a, b)) return {a.kind(), {}, DType::Undefined, a};
-  if (a.is(Kind::List) && b.is(Kind::List) && a.items().size() == b.items().size()) {
-    Layout layout{Kind::List};
-    for (size_t i = 0; i < a.items().size(); ++i)
-      layout.items.push_back(layout_of(a.items()[i], b.items()[i]));
-    return layout;
-  }
-  const auto is_list = [](const Operand& x) { return x.is(Kind::List) || x.is(Kind::Sequence); };
-  if (is_list(a) && is_list(b))
-    return {Kind::Sequence, {}, std::max(element_type(a), element_type(b))};
-  if ((a.is(Kind::Tensor) && b.is_number()) || (b.is(Kind::Tensor) && a.is_number()))
-    return {Kind::Tensor};
-  if (a.kind() != b.kind() || a.is(Kind::Text)) {
-    unsupported("a value is {} on one path and {} on another", describe(a.kind()),
-                describe(b.kind()));
-  }
-  return {a.kind()};
-}
-
-// In a loop, what one iteration leaves as it was may still change in a later one.
-void release_values(Layout& layout, const Operand& initial) {
-  if (layout.fixed && (initial.is_number() || initial.value())) {
-    layout = {
-        initial.kind(), {}, initial.is(Kind::Sequence) ? element_type(initial) : DType::Undefined};
-  }
-  for (size_t i = 0; i < layout.items.size(); ++i)
-    release_values(layout.items[i], initial.items()[i]);
-}
-
-void flatten(Builder& g, const Layout& layout, const Operand& operand, DType default_float,
-             Values& flat) {
-  if (layout.fixed) return;
-  if (layout.kind == Kind::List) {
-    for (size_t i = 0; i < layout.items.size(); ++i) {
-      flatten(g, layout.items[i], operand.items().at(i), default_float, flat);
-    }
-  } else if (layout.kind == Kind::Sequence) {
-    flat.push_back(to_sequence(g, operand, layout.element));
-  } else if (operand.is_number()) {
-    const DType real = layout.kind == Kind::Tensor ? default_float : DType::Float64;
-    flat.push_back(to_tensor(g, operand, result_type({operand}, real)));
-  } else {
-    flat.push_back(operand.value());
-  }
-}
-
-Operand rebuild(Builder& g, const Layout& layout, Values::const_iterator& next) {
-  if (layout.fixed) return *layout.fixed;
-  if (layout.kind == Kind::List) {
-    Operands items;
-    for (const Layout& item : layout.items) items.push_back(rebuild(g, item, next));
-    return items;
-  }
-  const Value value = *next++;
-  if (layout.kind == Kind::Int) return g.read_dims(value).front();
-  if (layout.kind == Kind::Bool || layout.kind == Kind::Float) return Operand::number(value);
-  return layout.kind == Kind::Complex ? Operand::complex(value) : Operand(value);
-}
-
 bool always_raises(const Graph& body) {
   return std::ranges::any_of(body.nodes(),
                              [](const Node* node) { return node->is("prim::RaiseException"); });
+}
+
+// None, or the torch.empty(0) that torch.cat ignores: what a loop is given until it has a value.
+bool is_placeholder(const Operand& x) {
+  return x.is_none() || (x.is(Kind::Tensor) && x.value().type().shape == Shape{0});
 }
 
 void discard(Graph& graph) {
@@ -163,22 +83,20 @@ Operands Lowerer::lower_if(const Node& node, const Operand& condition) {
   exchange_example(example);
   const Operands both{Operand::list(yes.results), Operand::list(no.results)};
   if (Failures::is_blocked(both)) return Failures::pass_on(g_, node, both);
-  const Layout layout = layout_of(both[0], both[1]);
+  const Layout layout = Layout::shared_by(both[0], both[1]);
   const bool has_checks = !yes.checks.empty() || !no.checks.empty();
   const auto finish = [&](const Draft& drafted) {
     for (Node* inner : drafted.graph->nodes()) {
       inner->move_before(g_.graph().end());
       g_.adopt(*inner);
     }
-    Values flat;
-    flatten(g_, layout, Operand::list(drafted.results), options_.default_float, flat);
+    Values flat = layout.flatten(g_, Operand::list(drafted.results), options_.default_float);
     if (has_checks) flat.push_back(sum_of(drafted.checks));
     return flat;
   };
   const Values outputs = g_.branch(test, [&] { return finish(yes); }, [&] { return finish(no); });
   if (has_checks) checks_.push_back(outputs.back());
-  auto next = outputs.begin();
-  return rebuild(g_, layout, next).items();
+  return layout.rebuild(g_, outputs).items();
 }
 
 std::optional<Operands> Lowerer::unroll_loop(const Graph& body, const Operands& arguments) {
@@ -195,54 +113,68 @@ std::optional<Operands> Lowerer::unroll_loop(const Graph& body, const Operands& 
   return Operands(carried.begin() + 1, carried.end());
 }
 
-Operands Lowerer::lower_loop(const Node& node, const Operands& arguments) {
+Operands Lowerer::lower_loop(Node& node, const Operands& arguments) {
   const Graph& body = node.attributes.graph("body");
   if (std::optional<Operands> unrolled = unroll_loop(body, arguments)) return *std::move(unrolled);
-
-  // A trial of the first iteration shows what the carried lists hold.
-  const Operands initial(arguments.begin() + 2, arguments.end());
-  Operands first{Dim(0)};
-  first.insert(first.end(), initial.begin(), initial.end());
-  bind(body.inputs(), first);
-  const size_t assumptions = lowered_.assumptions.size();
-  const Draft trial = draft(body);
-  if (Failures::is_blocked(trial.results)) return Failures::pass_on(g_, node, trial.results);
-  Layout layout{Kind::List};
-  for (size_t i = 0; i < initial.size(); ++i) {
-    release_values(layout.items.emplace_back(layout_of(initial[i], trial.results[i + 1])),
-                   initial[i]);
+  if (std::none_of(arguments.begin() + 2, arguments.end(), is_placeholder)) {
+    return build_loop(body, arguments, 0);
   }
-  discard(*trial.graph);
 
+  // The first iteration is written out, since the later ones carry values of another kind.
+  const Value has_count = g_.op("Greater", {g_.dim(arguments[0].dim()), g_.integer(0)});
+  const Value runs =
+      arguments[1].constant() == 1 ? has_count : g_.op("And", {has_count, truth_of(arguments[1])});
+  context_.assumptions.push_back({runs, "at least one iteration", node.origin});
+  keep_assumptions(node);
+  Operands first(arguments.begin() + 1, arguments.end());
+  first.front() = Dim(0);
+  bind(body.inputs(), first);
+  Operands rest = lower_graph(body);
+  g_.set_origin(node.origin);
+  if (Failures::is_blocked(rest)) return Failures::pass_on(g_, node, rest);
+  rest.insert(rest.begin(), arguments[0].dim() - 1);
+  return build_loop(body, rest, 1);
+}
+
+Operands Lowerer::build_loop(const Graph& body, const Operands& arguments, int64_t first_index) {
+  // The body has shown that a value crosses in another form than was assumed.
+  struct Widened {};
+
+  const Operand initial = Operand::list({arguments.begin() + 2, arguments.end()});
+  Layout layout = Layout::carrying(initial);
   const Holding untraced(follows_trace_, false);
-  const auto flat = [&](const Operands& operands) {
-    Values values;
-    flatten(g_, layout, Operand::list(operands), options_.default_float, values);
-    return values;
-  };
+  const size_t assumptions = lowered_.assumptions.size();
   const bool never_breaks = aten::constant_integer(body.outputs().front()) == 1;
   const auto iterate = [&](Value index, const Values& carried) {
     const Holding own_checks(checks_, {});
     lowered_.assumptions.resize(assumptions);
-    auto next = carried.begin();
-    Operands inputs = rebuild(g_, layout, next).items();
-    inputs.insert(inputs.begin(), index.as_dims()->front());
+    Operands inputs = layout.rebuild(g_, carried).items();
+    inputs.insert(inputs.begin(), index.as_dims()->front() + first_index);
     bind(body.inputs(), inputs);
     const Operands results = lower_graph(body);
-    if (Failures::is_blocked(results)) {
-      Values blocked;
-      collect_values(results, blocked);
-      failures_.raise_if_needed(blocked);
-    }
-    if (!checks_.empty())
+    Values needed = checks_;
+    if (Failures::is_blocked(results)) collect_values(results, needed);
+    failures_.raise_if_needed(needed);
+    if (!checks_.empty()) {
       unsupported("a condition inside the loop would have to be checked at run time");
-    return Builder::Iteration{flat({results.begin() + 1, results.end()}),
+    }
+    const Operand next = Operand::list({results.begin() + 1, results.end()});
+    if (layout.widen(Operand::list({inputs.begin() + 1, inputs.end()}), next)) {
+      discard(g_.graph());
+      throw Widened{};
+    }
+    return Builder::Iteration{layout.flatten(g_, next, options_.default_float),
                               never_breaks ? Value() : truth_of(results.front())};
   };
   const Value count = g_.dim(arguments[0].dim());
-  const Values outputs = g_.loop(count, truth_of(arguments[1]), flat(initial), iterate);
-  auto next = outputs.begin();
-  return rebuild(g_, layout, next).items();
+  while (true) {
+    try {
+      const Values flat = layout.flatten(g_, initial, options_.default_float);
+      return layout.rebuild(g_, g_.loop(count, truth_of(arguments[1]), flat, iterate)).items();
+    } catch (const Widened&) {
+      continue;
+    }
+  }
 }
 
 }  // namespace symport

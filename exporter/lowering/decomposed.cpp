@@ -44,7 +44,7 @@ Operands Lowerer::lower_parts(const Graph& graph, const Operands& arguments) {
     return operands;
   };
   bind(graph.inputs(), arguments);
-  for (const Node* node = graph.first(); node; node = node->next()) {
+  for (Node* node = graph.first(); node; node = node->next()) {
     const Operands inputs = operands_of(node->inputs());
     try {
       std::optional<Operands> results = lower_primitive(*node, inputs);

@@ -132,6 +132,11 @@ void Lowerer::lower_node(Node& node) {
 Operands Lowerer::lower_operator(Node& node, const Operands& arguments) {
   if (!node.signature) node.signature = std::make_shared<const Signature>();
   const Operand result = lower_call(Call(context_, node, arguments));
+  keep_assumptions(node);
+  return split_result(result, node.outputs().size());
+}
+
+void Lowerer::keep_assumptions(Node& node) {
   const Strings enforced = node.attributes.texts(kEnforce, {});
   for (Assumption& assumption : std::exchange(context_.assumptions, {})) {
     if (std::ranges::count(enforced, assumption.text)) {
@@ -139,7 +144,6 @@ Operands Lowerer::lower_operator(Node& node, const Operands& arguments) {
     }
     lowered_.assumptions.push_back({std::move(assumption), &node});
   }
-  return split_result(result, node.outputs().size());
 }
 
 Operand Lowerer::lower_call(const Call& call) {

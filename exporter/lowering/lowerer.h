@@ -26,19 +26,21 @@ class Lowerer {
   Operands lower_graph(const Graph& graph);
   void lower_node(Node& node);
   Operands lower_operator(Node& node, const Operands& arguments);
+  void keep_assumptions(Node& node);
   Operand lower_call(const Call& call);
   Operand translate(const Call& call);
   static Operands split_result(const Operand& result, size_t count);
   Operand apply(const Entry& entry, const Call& call);
   void compare_with_trace(const Node& node, const Operands& arguments, const Operands& results);
 
-  std::optional<Operands> lower_primitive(const Node& node, const Operands& arguments);
+  std::optional<Operands> lower_primitive(Node& node, const Operands& arguments);
   void lower_escape(const Node& node, const Operand& value);
   void add_check(Value condition, const std::string& text);
   Value sum_of(const Values& checks);
 
   Operands lower_if(const Node& node, const Operand& condition);
-  Operands lower_loop(const Node& node, const Operands& arguments);
+  Operands lower_loop(Node& node, const Operands& arguments);
+  Operands build_loop(const Graph& body, const Operands& arguments, int64_t first_index);
   std::optional<Operands> unroll_loop(const Graph& body, const Operands& arguments);
   Draft draft(const Graph& body);
   Value truth_of(const Operand& condition);

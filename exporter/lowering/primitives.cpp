@@ -1,6 +1,8 @@
 // The nodes that give a graph its structure: constants, lists, numbers, escapes and checks.
 #include <type_traits>
 
+#include "exporter/jit/refusal.h"
+#include "exporter/lowering/layout.h"
 #include "exporter/lowering/lowerer.h"
 #include "passes/aten/vocabulary.h"
 #include "symbolics/aten/math/numbers.h"
@@ -43,14 +45,21 @@ Operand number_of(Builder& g, const Call& call, const Operand& operand) {
 
 }  // namespace
 
-std::optional<Operands> Lowerer::lower_primitive(const Node& node, const Operands& arguments) {
+std::optional<Operands> Lowerer::lower_primitive(Node& node, const Operands& arguments) {
   if (node.is(aten::kConstant)) return Operands{constant_of(node)};
   if (node.is(aten::kList)) return Operands{Operand::list(arguments)};
   if (node.is(aten::kUnpack)) return unpack(g_, arguments[0], node.outputs().size());
   if (node.is(aten::kNumber) || node.is("prim::unchecked_cast")) return arguments;
   if (node.is(aten::kIf)) return lower_if(node, arguments[0]);
   if (node.is(aten::kLoop)) return lower_loop(node, arguments);
-  if (node.is("prim::Uninitialized")) return Operands(1);
+  if (node.is("prim::Uninitialized")) return Operands{unset()};
+  if (node.is("prim::RaiseException")) return Operands{};
+  if (node.is(aten::kRefusal)) {
+    // No result needs it, but every check is needed.
+    const Operands failed = failures_.add(g_, node, {}, node.attributes.text("reason"));
+    checks_.push_back(failed.front().value());
+    return failed;
+  }
   if (node.is(aten::kEscape)) {
     lower_escape(node, arguments[0]);
     return Operands{};
@@ -71,7 +80,7 @@ std::optional<Operands> Lowerer::lower_primitive(const Node& node, const Operand
     return Operands{items[normalize_axis(call().fix(arguments[1].dim()), std::ssize(items))]};
   }
   if (node.is(aten::kStoredAs)) {
-    if (arguments[0].is(Kind::Complex)) return Operands{arguments[0]};
+    if (!arguments[0].is(Kind::Tensor) && !arguments[0].is_number()) return Operands{arguments[0]};
     return Operands{to_tensor(g_, arguments[0], call().to_tensor(arguments[1]).dtype())};
   }
   return std::nullopt;

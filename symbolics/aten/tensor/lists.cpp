@@ -173,6 +173,19 @@ Operand reverse(Builder& g, const Call& call) {
   return take_run(g, call, length - 1, length, -1);
 }
 
+// The element, and the list without it.
+Operand pop(Builder& g, const Call& call) {
+  const Operand element = get_item(g, call);
+  const Dim index = call.to_dim(call.at(1));
+  if (!call.at(0).is(Kind::List) || !index.is_constant()) {
+    const Value sequence = to_sequence(g, call.at(0), call.default_float());
+    return Operands{element, g.op("SequenceErase", {sequence, g.dim(index)})};
+  }
+  Operands items = call.at(0).items();
+  items.erase(items.begin() + static_cast<ptrdiff_t>(place_in(items, index.constant_term())));
+  return Operands{element, Operand::list(items)};
+}
+
 Operand repeat_list(Builder& /*g*/, const Call& call) {
   const Operands& once = call["l"].items();
   Operands items;
@@ -245,7 +258,8 @@ void register_lists(Registry& registry) {
   add_aten(registry, {"_set_item"}, set_item);
   add_aten(registry, {"extend"}, extend);
   add_aten(registry, {"slice.t"}, slice_list);
-  add_aten(registry, {"reverse"}, reverse);
+  add_aten(registry, {"reverse", "reverse_functional"}, reverse);
+  add_aten(registry, {"pop_functional.t"}, pop);
   add_aten(registry, {"__contains__"}, contains);
   add_aten(registry, {"__range_length"}, python_range_length);
   add_aten(registry, {"__derive_index"}, derive_index);

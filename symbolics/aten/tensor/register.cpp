@@ -1,3 +1,4 @@
+#include "symbolics/aten/tensor/dicts.h"
 #include "symbolics/aten/tensor/families.h"
 #include "symbolics/families.h"
 
@@ -26,6 +27,7 @@ void register_tensor(Registry& registry) {
   register_embeddings(registry);
   register_products(registry);
   register_lists(registry);
+  register_dicts(registry);
 }
 
 }  // namespace symport

@@ -1,0 +1,236 @@
+// The nodes of scripted code that compute something.
+#include <torch/csrc/jit/runtime/interpreter.h>
+#include <torch/csrc/jit/runtime/operator.h>
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "exporter/jit/refusal.h"
+#include "exporter/jit/script_importer.h"
+
+namespace symport {
+namespace {
+
+namespace jit = torch::jit;
+namespace prim = c10::prim;
+using Kind = c10::TypeKind;
+
+bool is_immutable(const c10::TypePtr& type) {
+  static const std::unordered_set plain{
+      Kind::NoneType,   Kind::BoolType, Kind::IntType,       Kind::FloatType, Kind::NumberType,
+      Kind::StringType, Kind::EnumType, Kind::DeviceObjType, Kind::TupleType, Kind::OptionalType};
+  return plain.contains(type->kind()) && std::ranges::all_of(type->containedTypes(), is_immutable);
+}
+
+bool is_one_type(const c10::Type& type) {
+  return !type.isUnionType() && type.kind() != Kind::AnyType;
+}
+
+bool only_talks(const jit::Node& node) {
+  return node.kind() == prim::Print || node.kind() == c10::aten::warn ||
+         node.kind() == c10::Symbol::aten("set_grad_enabled");
+}
+
+bool asks_for_type(const jit::Node& node) {
+  const auto is_none = [](const jit::Value* x) { return x->type()->kind() == Kind::NoneType; };
+  return node.kind() == prim::isinstance ||
+         ((node.kind() == c10::aten::__is__ || node.kind() == c10::aten::__isnot__) &&
+          std::ranges::any_of(node.inputs(), is_none));
+}
+
+std::optional<c10::OperatorHandle> dispatched(const jit::Node& node) {
+  const c10::FunctionSchema* schema = node.maybeSchema();
+  return schema ? c10::Dispatcher::singleton().findSchema(schema->operator_name()) : std::nullopt;
+}
+
+// Without a run to show it, the schema is believed, except that a conversion usually copies.
+bool may_alias(const c10::FunctionSchema& schema) {
+  if (schema.arguments().empty() || schema.returns().size() != 1) return false;
+  const c10::Argument& self = schema.arguments().front();
+  const c10::AliasInfo* result = schema.returns().front().alias_info();
+  return schema.name() != "aten::to" && result && self.alias_info() &&
+         (self.type()->kind() == Kind::TensorType || result->isWrite());
+}
+
+Node& add_node(const jit::Node& node, const Values& inputs, const aten::Writer& out) {
+  switch (node.kind()) {
+    case prim::TupleUnpack:
+      return out.node(aten::kUnpack, inputs);
+    case prim::NumToTensor:  // a true tensor, unlike a size that Python's code was given
+      return out.node("symport::to_tensor", inputs);
+    case prim::TupleSlice:
+      return *out.call("aten::slice",
+                       {{"l", inputs[0]},
+                        {"start", out.integer(node.i(c10::attr::beg))},
+                        {"end", out.integer(node.i(c10::attr::end))},
+                        {"step", out.integer(1)}},
+                       "t")
+                  .producer();
+    case prim::DictConstruct: {
+      Values pairs;
+      for (size_t i = 0; i < inputs.size(); i += 2) {
+        pairs.push_back(out.list({inputs[i], inputs[i + 1]}));
+      }
+      return out.node(aten::kList, pairs);
+    }
+    default:
+      return out.node(node.kind().toQualString(), inputs);
+  }
+}
+
+}  // namespace
+
+std::vector<c10::IValue> examples_of(const Slots& slots) {
+  std::vector<c10::IValue> examples;
+  for (const Slot& slot : slots) examples.push_back(slot->example.value());
+  return examples;
+}
+
+std::vector<c10::IValue> run_node(jit::Node& node, std::vector<c10::IValue> stack) {
+  if (dispatched(node)) {
+    node.getOperation()(stack);
+    return stack;
+  }
+  // Many nodes are instructions of the interpreter rather than operators.
+  const auto graph = std::make_shared<jit::Graph>();
+  jit::Node* copy = graph->appendNode(graph->createClone(
+      &node, [&](const jit::Value* input) { return graph->addInput()->setType(input->type()); }));
+  for (jit::Value* output : copy->outputs()) graph->registerOutput(output);
+  jit::InterpreterState(jit::Code(graph, "node")).run(stack);
+  return stack;
+}
+
+Slots ScriptImporter::import_operator(const Step& step) {
+  const auto& [node, frame, inputs, origin] = step;
+  if (only_talks(node)) return {};
+  if (std::optional<Slots> folded = fold(step)) return *std::move(folded);
+  const bool is_pytorchs = node.kind().is_aten() || node.kind().is_prim();
+  const auto is_computed_number = [](const Slot& x) { return x->value && x->example->isScalar(); };
+  if (runs_ && (!is_pytorchs || node.kind() == prim::PythonOp) &&
+      !(host_.keeps_whole(origin.op) && std::ranges::any_of(inputs, is_computed_number))) {
+    return record_operator(step);
+  }
+
+  const aten::Writer out = writer(step);
+  Node& imported = add_node(node, values_of(inputs, out), out);
+  const Slots results = add_outputs(step, imported);
+  const c10::FunctionSchema* schema = node.maybeSchema();
+  if (schema && !imported.signature) {
+    imported.signature = signature_of(*schema);
+    if (may_alias(*schema)) imported.attributes.set({aten::kAliases, Ints{0}});
+    mark_effects(step, imported, results);
+  }
+  if (!runs_) return results;
+
+  set_examples(results, run_node(node, examples_of(inputs)));
+  const auto is_tensor = [](const Slots& slots) {
+    return !slots.empty() && slots[0]->example->isTensor() && slots[0]->memory.defined();
+  };
+  if (results.size() == 1 && is_tensor(results) && is_tensor(inputs)) {
+    imported.attributes.erase(aten::kAliases);
+    if (results[0]->example->isAliasOf(*inputs[0]->example)) {
+      imported.attributes.set({aten::kAliases, Ints{0}});
+    }
+    // A change of shape in place, which the code outside sees too.
+    if (depth_ == 0 && inputs[0]->value == results[0]->value) {
+      host_.bind(inputs[0]->example->toTensor(), results[0]->value);
+    }
+  }
+  return results;
+}
+
+std::optional<Slots> ScriptImporter::fold(const Step& step) {
+  const auto& [node, frame, inputs, origin] = step;
+  const auto is_known = [&](const Slot& slot) {
+    return slot->is_static() || (asks_for_type(step.node) && slot->has_one_type && slot->example);
+  };
+  const auto is_plain = [](const jit::Value* output) { return is_immutable(output->type()); };
+  if (node.outputs().empty() || !std::ranges::all_of(inputs, is_known) ||
+      !std::ranges::all_of(node.outputs(), is_plain) || node.kind() == prim::Uninitialized ||
+      node.kind() == prim::PythonOp) {
+    return std::nullopt;
+  }
+  try {
+    return described(step, run_node(node, examples_of(inputs)));
+  } catch (const std::exception&) {
+    return std::nullopt;  // such as a division by zero in code that is never reached
+  }
+}
+
+Slots ScriptImporter::record_operator(const Step& step) {
+  Stack stack;
+  for (const Slot& input : step.inputs) stack.push_back(expose(*input, writer(step), host_));
+  host_.record([&] { stack = run_node(step.node, std::move(stack)); });
+  return described(step, stack);
+}
+
+void ScriptImporter::mark_effects(const Step& step, Node& node, const Slots& results) {
+  const Slots& inputs = step.inputs;
+  if (node.attributes.has(aten::kAliases)) results[0]->memory = inputs[0]->memory;
+  const std::optional<c10::OperatorHandle> handle = dispatched(step.node);
+  if (handle && handle->hasTag(at::Tag::inplace_view)) {
+    // Only the tensor's own shape changes, so this is a view that takes the tensor's place.
+    node.set_op(node.op().substr(0, node.op().size() - 1));
+    if (inputs[0]->depth == depth_) {
+      inputs[0]->value = results[0]->value;
+    } else {
+      refuse(step, "it changes the shape of a tensor from outside its branch or loop");
+    }
+    return;
+  }
+  const Ints writes = written_arguments(step.node.schema());
+  if (!writes.empty()) node.attributes.set({aten::kWrites, writes});
+  for (const int64_t index : writes) {
+    const ScriptValue& target = *inputs[index];
+    if (target.memory.defined()) {
+      host_.before_write(target.memory);
+    } else if (!target.attribute.empty()) {
+      refuse(step, fmt::format("the module edits its attribute '{}', but a file keeps nothing "
+                               "between calls",
+                               target.attribute));
+    }
+  }
+}
+
+void ScriptImporter::refuse(const Step& step, const std::string& reason) {
+  writer(step).node(aten::kRefusal, {}, {{"reason", reason}}).add_output({DType::Int64, {}});
+}
+
+aten::Writer ScriptImporter::writer(const Step& step) const {
+  return {host_.graph->end(), host_.share(step.origin)};
+}
+
+Values ScriptImporter::values_of(const Slots& slots, const aten::Writer& out) const {
+  Values values;
+  for (const Slot& slot : slots) values.push_back(materialize(*slot, out, host_));
+  return values;
+}
+
+Slots ScriptImporter::add_outputs(const Step& step, Node& node) const {
+  Slots slots;
+  for (const jit::Value* output : step.node.outputs()) {
+    const size_t index = slots.size();
+    slots.push_back(std::make_shared<ScriptValue>(
+        ScriptValue{.value = index < node.outputs().size() ? node.output(index) : node.add_output(),
+                    .has_one_type = is_one_type(*output->type()),
+                    .depth = depth_}));
+  }
+  return slots;
+}
+
+Slots ScriptImporter::described(const Step& step, const Stack& examples) const {
+  Slots slots;
+  for (const c10::IValue& example : examples) {
+    slots.push_back(describe(example, writer(step), host_));
+    slots.back()->depth = depth_;
+  }
+  return slots;
+}
+
+void ScriptImporter::set_examples(const Slots& slots, Stack examples) const {
+  for (size_t i = 0; i < slots.size(); ++i) {
+    set_example(*slots[i], std::move(examples.at(i)), host_);
+  }
+}
+
+}  // namespace symport
