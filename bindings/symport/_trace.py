@@ -13,7 +13,8 @@ import torch
 from torch import nn
 
 from ._calls import Function
-from ._errors import ExportError, ExportWarning, MismatchError
+from ._errors import ExportWarning, MismatchError, UsageError
+from ._example import as_arguments
 from ._model_state import leaving_no_mark, seed_generators
 from ._patching import Patch, turn
 from ._replay import agree, stirred
@@ -38,12 +39,12 @@ def trace(
     model disagree, on the example or on other values. docs/torchscript.md has the details.
     """
     if not callable(model):
-        raise ExportError(
+        raise UsageError(
             f"the model must be a module or a function, and is {type(model).__name__}"
         )
     if isinstance(model, torch.jit.ScriptModule):
         return model
-    args = args if type(args) is tuple else (args,)
+    args = as_arguments(args)
     module = model if isinstance(model, nn.Module) else _as_module(model)
     if kwargs:
         names = inspect.signature(module.forward).parameters
