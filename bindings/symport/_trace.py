@@ -39,9 +39,7 @@ def trace(
     model disagree, on the example or on other values. docs/torchscript.md has the details.
     """
     if not callable(model):
-        raise UsageError(
-            f"the model must be a module or a function, and is {type(model).__name__}"
-        )
+        raise UsageError(f"the model must be a module or a function, and is {type(model).__name__}")
     if isinstance(model, torch.jit.ScriptModule):
         return model
     args = as_arguments(args)

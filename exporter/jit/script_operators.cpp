@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "exporter/capture/quantized.h"
 #include "exporter/jit/refusal.h"
 #include "exporter/jit/script_importer.h"
 
@@ -50,6 +51,19 @@ bool may_alias(const c10::FunctionSchema& schema) {
   const c10::AliasInfo* result = schema.returns().front().alias_info();
   return schema.name() != "aten::to" && result && self.alias_info() &&
          (self.type()->kind() == Kind::TensorType || result->isWrite());
+}
+
+// The recorder may look inside a custom operator or a Function. It also makes a constant of a
+// number that is read from a weight, such as a quantizer's scale.
+bool is_for_recorder(const jit::Node& node, const Slots& inputs, const ScriptHost& host) {
+  if (node.kind() == c10::aten::Float || node.kind() == c10::aten::Int) {
+    return !inputs[0]->attribute.empty();
+  }
+  if (node.kind().is_aten() || node.kind().is_prim()) return node.kind() == prim::PythonOp;
+  // A whole operator's node can take a computed number as it is.
+  const auto is_computed_number = [](const Slot& x) { return x->value && x->example->isScalar(); };
+  return !host.keeps_whole(node.kind().toQualString()) ||
+         std::ranges::none_of(inputs, is_computed_number);
 }
 
 Node& add_node(const jit::Node& node, const Values& inputs, const aten::Writer& out) {
@@ -104,12 +118,7 @@ Slots ScriptImporter::import_operator(const Step& step) {
   const auto& [node, frame, inputs, origin] = step;
   if (only_talks(node)) return {};
   if (std::optional<Slots> folded = fold(step)) return *std::move(folded);
-  const bool is_pytorchs = node.kind().is_aten() || node.kind().is_prim();
-  const auto is_computed_number = [](const Slot& x) { return x->value && x->example->isScalar(); };
-  if (runs_ && (!is_pytorchs || node.kind() == prim::PythonOp) &&
-      !(host_.keeps_whole(origin.op) && std::ranges::any_of(inputs, is_computed_number))) {
-    return record_operator(step);
-  }
+  if (runs_ && is_for_recorder(node, inputs, host_)) return record_operator(step);
 
   const aten::Writer out = writer(step);
   Node& imported = add_node(node, values_of(inputs, out), out);
@@ -123,6 +132,7 @@ Slots ScriptImporter::import_operator(const Step& step) {
   if (!runs_) return results;
 
   set_examples(results, run_node(node, examples_of(inputs)));
+  mark_quantized(imported, examples_of(results));
   const auto is_tensor = [](const Slots& slots) {
     return !slots.empty() && slots[0]->example->isTensor() && slots[0]->memory.defined();
   };
