@@ -43,7 +43,7 @@ def _applied(patches: Iterable[Patch]) -> Iterator[list[Patch]]:
 @contextlib.contextmanager
 def patched(patches: Iterable[Patch]) -> Iterator[None]:
     """TorchScript knows PyTorch's functions by identity, so it compiles with the originals."""
-    original = _script._script_impl
+    original = _script._script_impl  # type: ignore[attr-defined]
 
     def compile_unpatched(*args: Any, **kwargs: Any) -> Any:
         with _applied(undoing):
