@@ -3,6 +3,7 @@
 #include "bindings/decompositions.h"
 #include "bindings/plugins.h"
 #include "bindings/python_program.h"
+#include "bindings/symbolics.h"
 #include "exporter/exporter.h"
 #include "exporter/proto/writer.h"
 #include "ir/text.h"
@@ -18,6 +19,7 @@ Exported export_python_program(const py::object& python_program, const AtenTenso
   Extensions extensions;
   extensions.registry = &process_registry();
   extensions.hooks.decompose = PythonDecomposer();
+  add_python_symbolics(extensions, options.opset);
   return export_program(program, example, verify_inputs, options, extensions);
 }
 

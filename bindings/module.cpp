@@ -3,6 +3,7 @@
 
 #include "bindings/bindings.h"
 #include "bindings/plugins.h"
+#include "bindings/symbolics.h"
 #include "kernels/vision/operators.h"
 
 namespace symport {
@@ -72,4 +73,5 @@ PYBIND11_MODULE(_C, module) {
   symport::bind_script(module);
   symport::bind_plugins(module);
   symport::bind_export(module);
+  symport::bind_symbolics(module);
 }

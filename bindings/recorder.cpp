@@ -1,35 +1,28 @@
 #include "exporter/capture/recorder.h"
 
+#include <ATen/ScalarOps.h>
+
 #include "bindings/bindings.h"
+#include "bindings/python_kernel.h"
 #include "ir/custom_format.h"
 
 namespace symport {
 namespace {
 
-// Runs a node by the symport._calls.FunctionCall that it was recorded from.
-class FunctionKernel final : public HostKernel {
- public:
-  explicit FunctionKernel(py::object call) : call_(share(std::move(call))) {}
-
-  AtenTensors run(const Node& node, const AtenTensors& inputs) const override {
-    const py::gil_scoped_acquire gil;
-    const Ints written = node.attributes.integers(custom_format::kWritten, {});
-    AtenTensors results;
-    run_users_code([&] { results = call_->attr("run")(inputs, written).cast<AtenTensors>(); });
-    return results;
-  }
-
- private:
-  SharedObject call_;
-};
-
-void record_whole(Recorder& recorder, const py::object& call, const AtenTensors& arguments,
+void record_whole(Recorder& recorder, const py::object& call, AtenTensors arguments,
                   const std::function<AtenTensors()>& run) {
+  for (const py::handle number : call.attr("lifted")) {
+    const TracerLink::Paused paused;
+    arguments.push_back(at::native::wrapped_scalar_tensor(py::isinstance<py::int_>(number)
+                                                              ? at::Scalar(number.cast<int64_t>())
+                                                              : at::Scalar(number.cast<double>())));
+  }
   const Attributes attributes{
+      {custom_format::kLifted, py::len(call.attr("lifted"))},
       {custom_format::kFunction, call.attr("remember")().cast<std::string>()},
       {custom_format::kArguments, call.attr("arguments").cast<std::string>()}};
   recorder.record_whole(call.attr("name").cast<std::string>(), arguments, attributes,
-                        std::make_shared<FunctionKernel>(call), run);
+                        std::make_shared<PythonKernel>(call), run);
 }
 
 void finish(Recorder& recorder, const AtenTensors& results,

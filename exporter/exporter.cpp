@@ -127,22 +127,36 @@ Compiled compile_program(Workbench& bench, Exploration& exploration) {
   }
 }
 
-void report_custom_nodes(const Model& model, Report& report) {
-  walk(model.graph(), [&](const Node& node) {
-    if (node.is_standard()) return;
-    const std::string place = node.origin ? fmt::format(" for {} at {}", node.origin->op,
-                                                        to_string(node.origin->location))
-                                          : "";
+void report_custom_nodes(const Graph& graph, Report& report) {
+  for (const Node* node : graph.nodes()) {
+    if (node->is_standard()) {
+      for (const Graph* body : node->subgraphs()) report_custom_nodes(*body, report);
+      continue;
+    }
+    const std::string call =
+        node->origin ? fmt::format("{} at {}", node->origin->op, to_string(node->origin->location))
+                     : "a call";
     Strings written;
-    for (const Graph* body : node.subgraphs()) {
+    for (const Graph* body : node->subgraphs()) {
       walk(*body, [&](const Node& inner) {
         if (!inner.is_standard()) add_line(written, inner.op());
       });
     }
-    if (!node.attributes.has(custom_format::kWrittenAs)) written = {node.op()};
+    if (node->attributes.has(custom_format::kWrittenAs)) {
+      add_line(report.notes,
+               fmt::format("the symbolic of {} writes nodes that have no reference kernel, so they "
+                           "were not run; {}",
+                           call,
+                           node->metadata.contains(custom_format::kPlaceholderKey)
+                               ? "the call only returns random placeholders, so symport.session "
+                                 "cannot run them either"
+                               : "what follows them was verified on the call's own results"));
+    } else {
+      written = {node->op()};
+    }
     if (!written.empty())
-      add_line(report.custom_nodes, fmt::format("{}{}", fmt::join(written, ", "), place));
-  });
+      add_line(report.custom_nodes, fmt::format("{} for {}", fmt::join(written, ", "), call));
+  }
 }
 
 // Lines that are stored lose their source path.
@@ -178,7 +192,7 @@ Exported export_program(Program& program, const AtenTensors& example,
     for (const Probe& probe : exploration.accepted)
       exported.probes.push_back(bench.probes.inputs(probe));
   }
-  report_custom_nodes(model, report);
+  report_custom_nodes(model.graph(), report);
   if (!report.preconditions.empty())
     model.metadata["symport.preconditions"] = for_metadata(report.preconditions);
   if (!report.checks.empty()) model.metadata["symport.checks"] = for_metadata(report.checks);

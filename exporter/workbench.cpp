@@ -82,8 +82,8 @@ AtenTensors Workbench::run_eager(const Probe& probe) {
 Lowered Workbench::lower(Path& path) {
   begin_step("translating");
   LoweringHooks hooks = extensions_.hooks;
-  hooks.observed_types = [&](const Call& call, DimTable& dims) {
-    return observe_result_types(*this, path, call, dims);
+  hooks.observed_types = [&](const Call& call, const std::vector<Claim>& claims, DimTable& dims) {
+    return observe_result_types(*this, path, call, claims, dims);
   };
   return symport::lower(*path.trace.model, options, *extensions_.registry, hooks);
 }

@@ -16,9 +16,15 @@ inline constexpr char kFunctionNode[] = "ai.symport::Function";
 inline constexpr char kFunction[] = "function";
 inline constexpr char kArguments[] = "arguments";
 inline constexpr char kWritten[] = "written";
+// In a trace only: how many of the last inputs are numbers that the function got as plain Python.
+inline constexpr char kLifted[] = "lifted";
 
 // In the IR only: a subgraph that the writer puts in the place of the node that holds it.
 inline constexpr char kWrittenAs[] = "written_as";
+// In the IR only: the attributes "table[000]", "table[001]" and so on are one list of tensors.
+inline constexpr char kItemMark = '[';
+// In the IR only: metadata of a stand-in that merely gives shapes, and so is not stored.
+inline constexpr char kPlaceholderKey[] = "symport.placeholder";
 // Metadata of the nodes so written: all share a group, and the last holds the node they replace.
 inline constexpr char kGroupKey[] = "symport.group";
 inline constexpr char kStandInKey[] = "symport.stand_in";

@@ -10,6 +10,7 @@ from ._host import runtime_library
 from ._plugins import cmake_prefix_path, load_plugin
 from ._report import Report
 from ._session import session
+from ._symbolics import register_symbolic
 from ._trace import load_traced, trace
 
 __version__ = "0.1.0"
@@ -27,6 +28,7 @@ __all__ = [
     "load_plugin",
     "load_traced",
     "opaque",
+    "register_symbolic",
     "runtime_library",
     "session",
     "trace",

@@ -4,6 +4,7 @@ docs/custom-nodes-format.md defines the stored form.
 """
 
 import dataclasses
+import enum
 import inspect
 import json
 import math
@@ -19,6 +20,7 @@ import torch
 Function = Callable[..., Any]
 
 _TORCH_CONSTANTS = (torch.dtype, torch.layout, torch.memory_format)
+_MOST_LIFTED = 32
 
 
 class MissingFunction(LookupError):
@@ -72,8 +74,10 @@ def flat_tensors(result: object) -> list[torch.Tensor]:
 
 
 class _Encoder:
-    def __init__(self, is_number: Callable[[torch.Tensor], bool]) -> None:
+    def __init__(self, is_number: Callable[[torch.Tensor], bool], lifts: bool) -> None:
         self.is_number = is_number
+        self.most_lifted = _MOST_LIFTED if lifts else 0
+        self.lifted: list[float] = []
         self.tensors: list[torch.Tensor] = []
         self.positions: dict[int, int] = {}
         self.objects: dict[str, object] = {}
@@ -82,10 +86,10 @@ class _Encoder:
         kind = type(value)
         if isinstance(value, torch.Tensor):
             return self.encode_tensor(value)
-        if value is None or kind in (bool, int, str):
+        if value is None or kind in (bool, str):
             return value
-        if kind is float:
-            return value if math.isfinite(value) else {"float": str(value)}
+        if isinstance(value, int | float) and not isinstance(value, enum.Enum):
+            return self.encode_number(int(value) if isinstance(value, int) else float(value))
         if isinstance(value, np.bool_ | np.integer | np.float32 | np.float64):
             return self.encode(value.item())
         if kind is list:
@@ -104,6 +108,14 @@ class _Encoder:
             plain = dict(value) if isinstance(value, dict) else list(value)
             return {"container": [self.encode_object(kind), self.encode(plain)]}
         return self.encode_object(value)
+
+    def encode_number(self, number: float) -> Any:
+        if isinstance(number, float) and not math.isfinite(number):
+            return {"float": str(number)}
+        if len(self.lifted) == self.most_lifted or abs(number) > 2**53:
+            return number
+        self.lifted.append(number)
+        return {"lifted": len(self.lifted) - 1}
 
     def encode_tensor(self, tensor: torch.Tensor) -> dict[str, Any]:
         position = self.positions.setdefault(id(tensor), len(self.tensors))
@@ -129,6 +141,10 @@ class FunctionCall:
     function: Function
     arguments: str  # JSON
     objects: Mapping[str, object]  # the arguments that JSON cannot hold
+    kernel: Function | None = None  # what runs, and what a file names, in the function's place
+    # Numbers that a trace takes as further inputs, in case they turn out to follow the model's.
+    # `arguments` has {"lifted": i} for each until the node is written.
+    lifted: Sequence[float] = ()
 
     @classmethod
     def capture(
@@ -137,17 +153,19 @@ class FunctionCall:
         args: Sequence[Any],
         kwargs: Mapping[str, Any],
         is_number: Callable[[torch.Tensor], bool],
+        lifts: bool = False,
     ) -> tuple["FunctionCall", list[torch.Tensor]]:
         """The call and its tensors. A tensor that is passed twice is listed once.
 
         `is_number` says whether a tensor is a traced Python number.
         """
-        encoder = _Encoder(is_number)
+        encoder = _Encoder(is_number, lifts)
         structure = {
             "args": encoder.encode(list(args)),
             "kwargs": {name: encoder.encode(value) for name, value in kwargs.items()},
         }
-        return cls(function, json.dumps(structure), encoder.objects), encoder.tensors
+        call = cls(function, json.dumps(structure), encoder.objects, lifted=encoder.lifted)
+        return call, encoder.tensors
 
     @classmethod
     def restore(cls, function: Function, arguments: str) -> "FunctionCall":
@@ -174,15 +192,20 @@ class FunctionCall:
         """Lets this process's sessions find the function, by the name that is returned."""
         with _memory.lock:
             _memory.objects.update(self.objects)
-            name, count = self.name, 1
-            while _memory.functions.setdefault(name, self.function) != self.function:
+            function = self.kernel or self.function
+            name, count = qualified_name(function), 1
+            while _memory.functions.setdefault(name, function) != function:
                 count += 1
-                name = f"{self.name}#{count}"
+                name = f"{qualified_name(function)}#{count}"
             return name
 
-    def bind(self, tensors: Sequence[torch.Tensor]) -> tuple[tuple[Any, ...], dict[str, Any]]:
-        """The arguments, with these very tensors in the places of the captured ones."""
-        return self._decode_all(lambda _, position, __: tensors[position])
+    def bind(self, values: Sequence[Any]) -> tuple[tuple[Any, ...], dict[str, Any]]:
+        """The arguments, with these very values for the tensors and then the lifted numbers."""
+        first = {"lifted": len(values) - len(self.lifted)}
+        return self._decode_all(lambda tag, position, _: values[first.get(tag, 0) + position])
+
+    def stored_as(self, arguments: str) -> "FunctionCall":
+        return dataclasses.replace(self, arguments=arguments, lifted=())
 
     def run(self, tensors: Sequence[torch.Tensor], written: Sequence[int]) -> list[torch.Tensor]:
         """The results, flat, and then the new value of each input whose position is `written`.
@@ -200,7 +223,7 @@ class FunctionCall:
                 copies[position] = torch.view_as_complex(copy) if is_pairs else copy
             return copies[position].item() if tag == "number" else copies[position]
 
-        function = self.function
+        function = self.kernel or self.function
         if isinstance(function, type) and issubclass(function, torch.autograd.Function):
             function = function.apply
         with torch.no_grad():
@@ -217,6 +240,8 @@ class FunctionCall:
                     return [decode(item) for item in value]
                 case {"number": int(position)}:
                     return supply("number", position, "cpu")
+                case {"lifted": int(position)} if self.lifted:
+                    return supply("lifted", position, "cpu")
                 case {"tensor": [position, device]} | {"complex": [position, device]}:
                     return supply(next(iter(value)), position, device)
                 case {"object": [key, kind]}:
@@ -249,7 +274,7 @@ def _build(tag: str, content: Any) -> Any:
     builders: dict[str, Callable[[Any], Any]] = {
         "float": float,
         "tuple": tuple,
-        "size": torch.Size,
+        "size": lambda sizes: (torch.Size if all(type(n) is int for n in sizes) else tuple)(sizes),
         "dict": dict,
         "slice": lambda parts: slice(*parts),
         "device": torch.device,

@@ -1,16 +1,21 @@
 """Records autograd.Functions by their bodies or whole, and functions marked as opaque."""
 
 import contextlib
+import dataclasses
 import functools
+import pickle
+import random
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ParamSpec, TypeVar
 
+import numpy as np
 import torch
 from torch.autograd.function import _SingleLevelFunction
 
 from ._calls import FunctionCall, flat_tensors, qualified_name
 from ._patching import Patch
 from ._recording import active_recorder, tracing_state
+from ._symbolics import OPAQUE_MARK, translation_of_function
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -35,6 +40,7 @@ def opaque(function: Callable[P, R]) -> Callable[P, R]:
             result = function(*args, **kwargs)
         return result
 
+    setattr(marked, OPAQUE_MARK, function)
     return marked
 
 
@@ -48,6 +54,10 @@ def opaque_calls_go_to(handler: Callable[..., Any]) -> Iterator[None]:
         _opaque_handlers.pop()
 
 
+def _other_generators() -> object:
+    return random.getstate(), pickle.dumps(np.random.get_state())
+
+
 def _record_whole(
     recorder: Any,
     function: Any,
@@ -55,14 +65,18 @@ def _record_whole(
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
 ) -> Any:
-    call, tensors = FunctionCall.capture(function, args, kwargs, recorder.is_number)
-    are_numbers = [recorder.is_number(tensor) for tensor in tensors]
+    call, tensors = FunctionCall.capture(function, args, kwargs, recorder.is_number, lifts=True)
+    if translation := translation_of_function(function):
+        call = dataclasses.replace(call, kernel=translation.kernel)
+    plain = [recorder.number_in(x) if recorder.is_number(x) else x for x in tensors]
     results = []
 
     def run() -> list[torch.Tensor]:
-        plain: list[Any] = [t.item() if n else t for t, n in zip(tensors, are_numbers, strict=True)]
-        bound_args, bound_kwargs = call.bind(plain)
+        bound_args, bound_kwargs = call.bind([*plain, *call.lifted])
+        before = _other_generators()
         results.append(apply(*bound_args, **bound_kwargs))
+        if _other_generators() != before:
+            torch.rand(())  # the recorder tells a random call by PyTorch's generator alone
         return flat_tensors(results[0])
 
     recorder.record_whole(call, tensors, run)
@@ -106,7 +120,7 @@ def _apply(function: Any, /, *args: Any, **kwargs: Any) -> Any:
         if hasattr(function.forward, "__code__")
         else qualified_name(function)
     )
-    if hasattr(function, "symbolic") or recorder.keeps_whole(key):
+    if translation_of_function(function) or recorder.keeps_whole(key):
         return _record_whole(recorder, function, native_apply(function), args, kwargs)
     return _record_body(recorder, function, key, args, kwargs)
 

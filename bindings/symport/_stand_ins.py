@@ -27,9 +27,21 @@ def swap_stand_ins(
 ) -> bool:
     """Swaps each group for which `wanted(stand_in, nodes)`, and says whether there was one."""
     swapped = [_swap_in_graph(graph, wanted) for graph in all_graphs(model.graph)]
+    if any(swapped):
+        _drop_unused_constants(model.graph)
     if any(swapped) and all(opset.domain != "ai.symport" for opset in model.opset_import):
         model.opset_import.add(domain="ai.symport", version=1)
     return any(swapped)
+
+
+def _drop_unused_constants(graph: onnx.GraphProto) -> None:
+    """ONNX Runtime would print a warning for each."""
+    graphs = list(all_graphs(graph))
+    used = {name for each in graphs for node in each.node for name in node.input}
+    used |= {value.name for each in graphs for value in (*each.input, *each.output)}
+    for position in reversed(range(len(graph.initializer))):
+        if graph.initializer[position].name not in used:
+            del graph.initializer[position]
 
 
 def _swap_in_graph(

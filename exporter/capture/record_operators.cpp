@@ -1,5 +1,6 @@
 // What the recorder does with each call that reaches the dispatcher.
 #include <ATen/ATen.h>
+#include <ATen/CPUGeneratorImpl.h>
 #include <c10/util/ScopeExit.h>
 
 #include <algorithm>
@@ -204,6 +205,9 @@ void Recorder::record(const Operator& op, const AtenTensors& tensors) {
     if (!arguments[i].isTensor()) unsupported("a write to a list of tensors");
     tensors_.before_write(arguments[i].toTensor());
   }
+  const bool is_aten = schema.name().starts_with("aten::");
+  const at::Generator& generator = at::detail::getDefaultCPUGenerator();
+  const at::Tensor generator_before = is_aten ? at::Tensor() : generator.get_state();
   try {
     op.run();
   } catch (...) {
@@ -212,6 +216,9 @@ void Recorder::record(const Operator& op, const AtenTensors& tensors) {
     throw;
   }
 
+  if (!is_aten && !generator.get_state().equal(generator_before)) {
+    node.attributes.set({aten::kRandom, true});
+  }
   if (schema.name() == "aten::to" && is_number(op.stack.back().toTensor())) {
     // The number stays a number, so the tensor that it is converted to must be another one.
     op.stack.back() = op.stack.back().toTensor().clone();
@@ -240,6 +247,9 @@ void Recorder::bind_results(Node& node, c10::ArrayRef<c10::IValue> results,
         bind_result(piece, unpack.add_output());
     } else if (result.isTensor() && result.toTensor().defined()) {
       bind_result(result.toTensor(), output);
+    } else if (result.isScalar() && !node.op().starts_with("aten::")) {
+      // The operator's custom node has an output for it.
+      output.set_type({to_dtype(result.toScalar().type()), {}});
     }
   }
   if (std::ranges::any_of(aliases, [](int64_t index) { return index >= 0; })) {

@@ -6,6 +6,8 @@
 #include <c10/util/ScopeExit.h>
 #include <torch/library.h>
 
+#include "exporter/capture/schemas.h"
+
 namespace symport {
 namespace {
 
@@ -191,14 +193,16 @@ void Recorder::record_whole(const std::string& name, const AtenTensors& argument
   catch_up();
   const Quiet quiet;
   check_memory(arguments);
-  Node& node = writer(name).node(aten::kFunction, {}, std::move(attributes));
-  node.kernel = std::move(kernel);
-  trace_.has_functions = true;
+  const aten::Writer out = writer(name);
+  Values inputs;
   std::vector<size_t> before;
   for (const at::Tensor& argument : arguments) {
-    node.add_input(tensors_.value_of(argument));
+    inputs.push_back(import_value(out, argument, [this](auto& x) { return tensors_.value_of(x); }));
     before.push_back(fingerprint(argument));
   }
+  Node& node = out.node(aten::kFunction, inputs, std::move(attributes));
+  node.kernel = std::move(kernel);
+  trace_.has_functions = true;
   const at::Generator& generator = at::detail::getDefaultCPUGenerator();
   const at::Tensor generator_before = generator.get_state();
   const AtenTensors results = run();

@@ -181,14 +181,6 @@ Operand Lowerer::translate(const Call& call) {
   unsupported("{}", reason.empty() ? "symport has no translation for it" : reason);
 }
 
-Operand Lowerer::apply(const Entry& entry, const Call& call) {
-  if (entry.outputs && *entry.outputs != call.output_count()) {
-    fail("it has {} outputs, but its symbolic is registered with {}", call.output_count(),
-         *entry.outputs);
-  }
-  return entry.symbolic(g_, call);
-}
-
 // Puts in the example's sizes, so that a symbolic's fault shows at its own operator.
 void Lowerer::compare_with_trace(const Node& node, const Operands& arguments,
                                  const Operands& results) {

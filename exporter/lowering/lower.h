@@ -16,14 +16,24 @@ struct Decomposition {
   Strings conditions;
 };
 
+// What some source says that a call's tensor results are. It leaves open a type that has no shape,
+// and an axis that is Type::kVaries.
+struct Claim {
+  Types types;
+  bool is_binding = false;  // if it proves false, that is an error and no reason to look further
+};
+
 // What lowering asks of the rest of the exporter. Each of these may be empty.
 struct LoweringHooks {
   // The user's symbolic for a call, which comes before ours. Null if there is none.
   std::function<const Entry*(const Call&)> user_symbolic = {};
   // PyTorch's own decomposition of a call. Null if there is none; may raise Unsupported.
   std::function<std::shared_ptr<const Decomposition>(const Call&, const DimTable&)> decompose = {};
-  // The types of a call's tensor results, from running it at several sizes.
-  ResultRule observed_types = {};
+  // The types of a call's tensor results. Each axis is by the first claim that runs at several
+  // sizes bear out, or else fitted to those runs.
+  std::function<Types(const Call&, const std::vector<Claim>&, DimTable&)> observed_types = {};
+  // The claim of an operator's fake or meta kernel; empty if it has none.
+  ResultRule fake_types = {};
 };
 
 // On an aten::kEscape: the file is to raise, with this text, unless the value is as in "expected".

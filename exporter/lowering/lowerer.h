@@ -47,7 +47,8 @@ class Lowerer {
 
   std::optional<Operand> lower_decomposed(const Call& call);
   Operands lower_parts(const Graph& graph, const Operands& arguments);
-  Operand lower_as_custom_node(const Call& call, const std::string& reason);
+  Operand lower_as_custom_node(const Call& call, const std::string& reason,
+                               const Entry& entry = {});
 
   const Operand& operand_of(Value aten);
   void bind(const Values& aten, const Operands& operands);

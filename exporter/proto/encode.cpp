@@ -204,12 +204,14 @@ class Encoder {
   void add_nodes(const Graph& graph, const Strings& output_names, onnx::GraphProto& proto) {
     const Values& outputs = graph.outputs();
     for (size_t i = 0; i < outputs.size(); ++i) {
+      if (!outputs[i]) continue;
       const Node* producer = outputs[i].producer();
       std::string& name = names_[outputs[i].id()];
       if (producer && &producer->graph() == &graph && name.empty()) name = output_names[i];
     }
     for (const Node* node = graph.first(); node; node = node->next()) add_node(*node, proto);
     for (size_t i = 0; i < outputs.size(); ++i) {
+      if (!outputs[i]) continue;
       const std::string& source = name_of(outputs[i], output_names[i]);
       if (source == output_names[i]) continue;
       onnx::NodeProto& copy = *proto.add_node();
@@ -237,7 +239,11 @@ class Encoder {
       if (attribute.name != custom_format::kWrittenAs) add_attribute(attribute, proto);
     }
     if (node.attributes.has(custom_format::kWrittenAs)) {
-      add_in_place_of(proto, node.attributes.graph(custom_format::kWrittenAs), graph);
+      const Graph& body = node.attributes.graph(custom_format::kWrittenAs);
+      const int first = graph.node_size();
+      add_nodes(body, {proto.output().begin(), proto.output().end()}, graph);
+      if (!node.metadata.contains(custom_format::kPlaceholderKey))
+        store_stand_in(proto, first, graph);
       return;
     }
     add_metadata(node, proto);
@@ -255,7 +261,22 @@ class Encoder {
     proto.set_name(node_pool_.unique(given == node.metadata.end() ? name : given->second));
   }
 
+  // The items of a list of tensors follow one another, as a node's attributes are sorted.
+  static void add_item(const std::string& name, const Tensor& item, onnx::NodeProto& node) {
+    if (node.attribute().empty() || node.attribute().rbegin()->name() != name) {
+      node.add_attribute()->set_name(name);
+    }
+    onnx::AttributeProto& list = *node.mutable_attribute()->rbegin();
+    SetAttribute{list}(item);
+    list.mutable_tensors()->AddAllocated(list.release_t());
+    list.set_type(onnx::AttributeProto::TENSORS);
+  }
+
   void add_attribute(const Attribute& attribute, onnx::NodeProto& node) {
+    if (const size_t mark = attribute.name.find(custom_format::kItemMark);
+        mark != std::string::npos) {
+      return add_item(attribute.name.substr(0, mark), std::get<Tensor>(attribute.content), node);
+    }
     onnx::AttributeProto& proto = *node.add_attribute();
     proto.set_name(attribute.name);
     proto.set_type(std::visit(SetAttribute{proto}, attribute.content));
@@ -289,10 +310,8 @@ class Encoder {
     has_node_metadata = true;
   }
 
-  void add_in_place_of(const onnx::NodeProto& stand_in, const Graph& body,
-                       onnx::GraphProto& graph) {
-    const int first = graph.node_size();
-    add_nodes(body, {stand_in.output().begin(), stand_in.output().end()}, graph);
+  // In the nodes from `first` on, which were written in its place.
+  void store_stand_in(const onnx::NodeProto& stand_in, int first, onnx::GraphProto& graph) {
     if (graph.node_size() == first) return;
     for (int i = first; i < graph.node_size(); ++i) {
       annotate(*graph.mutable_node(i), custom_format::kGroupKey, stand_in.name());

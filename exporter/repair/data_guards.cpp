@@ -3,6 +3,7 @@
 #include <cmath>
 
 #include "exporter/repair/resolver.h"
+#include "passes/aten/vocabulary.h"
 
 namespace symport {
 namespace {
@@ -139,7 +140,19 @@ void Resolver::look_for_threshold(const Guard& guard) {
   for (const double answer : {kFar, is_size ? guard.expected() : -kFar}) {
     if (answer == guard.expected()) continue;
     const Trace other = force(guard, answer);
-    if (other.raised || compare(other).empty()) continue;
+    if (other.raised) continue;
+    const Difference difference = compare(other);
+    if (difference.empty()) continue;
+    const auto is_handed_on = [&](const Difference::Constant& use) {
+      return use.user->is(aten::kFunction) && literal_of(use.other)->reals() == Reals{answer};
+    };
+    if (!difference.structure && std::ranges::all_of(difference.constants, is_handed_on)) {
+      return add_line(bench_.report.warnings,
+                      fmt::format("In the file, {} always gets the example's number from {}. That "
+                                  "changed none of its results on other inputs.",
+                                  difference.constants.front().user->origin->op,
+                                  to_string(guard.node->origin->location)));
+    }
     Workbench::refuse(
         path_.trace, *guard.node,
         "the model does something else when the number read here is far from the example's, and a "

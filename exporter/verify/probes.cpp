@@ -37,6 +37,14 @@ bool is_symmetric(const at::Tensor& x) {
   return x.dim() >= 2 && x.size(-1) == x.size(-2) && x.size(-1) > 1 && x.equal(x.mT());
 }
 
+// Upright or rotated boxes after the number of their image, which kernels use without a check.
+bool is_table_of_regions(const at::Tensor& x) {
+  if (!x.is_floating_point() || x.dim() != 2 || x.size(1) < 5 || x.size(1) > 6) return false;
+  const at::Tensor images = x.select(1, 0);
+  return images.frac().eq(0).logical_and(images.ge(0)).all().item<bool>() &&
+         x.gt(1).any().item<bool>();
+}
+
 at::Tensor vary_floats(const at::Tensor& example, at::Tensor x, const Probe& probe,
                        at::Generator& random) {
   if (x.numel() == 0) return x;
@@ -237,8 +245,17 @@ at::Tensor ProbeMaker::resized(size_t index, const Probe& probe) const {
   for (const auto& [axis, name] : specs_[index].dynamic_axes) {
     if (probe.sizes.at(name) != x.size(axis)) x = stretched(x, axis, probe.sizes.at(name));
   }
-  if (!at::isIntegralType(x.scalar_type(), false) || x.numel() == 0 || example.numel() == 0)
-    return x;
+  if (x.numel() == 0 || example.numel() == 0) return x;
+  if (is_table_of_regions(example)) {
+    const auto last_image = example.select(1, 0).max().item<double>();
+    for (const auto& [name, old] : sizes_) {
+      const int64_t size = probe.sizes.at(name);
+      if (size >= old || last_image >= static_cast<double>(old)) continue;
+      x = x.clone();
+      x.select(1, 0).clamp_max_(std::max<int64_t>(size - 1, 0));
+    }
+  }
+  if (!at::isIntegralType(x.scalar_type(), false)) return x;
   // Integers that fit an axis may be indices or lengths along it, and must go on fitting.
   const auto largest = example.to(at::kLong).max().item<int64_t>();
   for (const auto& [name, old] : sizes_) {
@@ -257,7 +274,11 @@ AtenTensors ProbeMaker::inputs(const Probe& probe) const {
   for (size_t i = 0; i < example_.size(); ++i) {
     at::Tensor x = resized(i, probe);
     if (probe.values != Probe::Values::Same && specs_[i].may_vary) {
-      if (x.is_floating_point()) {
+      if (probe.values == Probe::Values::Thinned) {
+        const bool may_thin =
+            x.is_floating_point() || x.eq(0).logical_or(x.eq(1)).all().item<bool>();
+        if (may_thin) x = x.masked_fill(at::rand(x.sizes(), random).lt(0.5).to(x.device()), 0);
+      } else if (x.is_floating_point()) {
         x = vary_floats(example_[i].detach(), x, probe, random);
       } else if (probe.values == Probe::Values::Stirred && !x.is_complex()) {
         x = stir_integers(x, probe.seed);

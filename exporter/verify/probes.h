@@ -14,7 +14,8 @@ using AxisSizes = std::map<std::string, int64_t>;
 // Inputs other than the example, to hold the graph against.
 struct Probe {
   // How far the values move. Scaled keeps order, signs and symmetry. Stirred keeps only the range.
-  enum class Values : uint8_t { Same, Scaled, Stirred };
+  // Thinned makes about half of the floats and of each mask zero, which changes any count of them.
+  enum class Values : uint8_t { Same, Scaled, Stirred, Thinned };
 
   AxisSizes sizes;
   Values values = Values::Scaled;

@@ -5,6 +5,7 @@
 
 #include <algorithm>
 
+#include "kernels/catalog.h"
 #include "kernels/interpreter.h"
 
 namespace symport::reference {
@@ -81,6 +82,8 @@ const Kernels& standard_kernels() {
   }();
   return kernels;
 }
+
+bool has_kernel(const std::string& op) { return standard_kernels().contains(op); }
 
 Data run_kernel(const Node& node, Data inputs) {
   const at::NoGradGuard no_gradients;

@@ -62,12 +62,10 @@ bool Rewriter::sweep(Graph& graph, const RewriteRule& rule) {
 bool Rewriter::visit(Node& node, const RewriteRule& rule) {
   insert_before(node);
   bool changed = false;
-  if (node.is_standard()) {
-    for (Graph* inner : node.subgraphs()) {
-      enter(*inner);
-      changed |= sweep(*inner, rule);
-      leave();
-    }
+  for (Graph* inner : node.subgraphs()) {
+    enter(*inner);
+    changed |= sweep(*inner, rule);
+    leave();
   }
   if (is_pinned(node)) {
     for (const Value output : node.outputs()) note_sizes(output);

@@ -158,12 +158,16 @@ Operand nms(Builder& g, const Call& call) {
 }  // namespace
 
 void register_boxes(Registry& registry) {
-  registry.add("torchvision::nms", nms);
-  registry.add("symport::nms", nms);
-  registry.add("symport::batched_nms", nms);
-  registry.add("symport::nms_rotated", [](Builder& g, const Call& call) -> Operand {
+  const ResultRule kept = [](const Call&, DimTable& dims) {
+    return Types{{DType::Int64, {dims.fresh()}}};
+  };
+  for (const char* name : {"torchvision::nms", "symport::nms", "symport::batched_nms"}) {
+    registry.add(name, Entry{.symbolic = nms, .shapes = kept});
+  }
+  const Symbolic rotated = [](Builder& g, const Call& call) -> Operand {
     return Suppression(g, call).by_loop(rotated_overlaps);
-  });
+  };
+  registry.add("symport::nms_rotated", Entry{.symbolic = rotated, .shapes = kept});
   registry.add("torchvision::box_iou_rotated", [](Builder& g, const Call& call) -> Operand {
     return box_iou_rotated(g, call).to(DType::Float32);
   });

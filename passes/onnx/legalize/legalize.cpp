@@ -123,7 +123,14 @@ class Legalizer {
 
   // Empty if the node is legal.
   std::string problem(const Node& node) const {
+    // What follows a user's custom node has no types to judge by. The ONNX checker has the last
+    // word.
+    const auto is_untyped = [](Value input) {
+      return input &&
+             (!input.type().has_shape || (input.producer() && !input.producer()->is_standard()));
+    };
     if (!node.is_standard()) return {};
+    if (is_pinned(node) && std::ranges::any_of(node.inputs(), is_untyped)) return {};
     if (const auto found = failures_.find(&node); found != failures_.end()) return found->second;
     if (const int needed = first_opset(node); needed > opset_) {
       return fmt::format("needs opset {} or later", needed);

@@ -70,6 +70,10 @@ def deform(x, offset, weight, bias, mask):
     ]
 
 
+def attend(*args):
+    return bundled.ms_deform_attn(*args)
+
+
 test_deformable = table(
     row(
         "deform_conv2d",
@@ -80,5 +84,7 @@ test_deformable = table(
         floats(6),
         deformation(12),
     ),
-    row("ms_deform_attn", lambda *args: bundled.ms_deform_attn(*args), *attention_inputs()),
+    row("ms_deform_attn", attend, *attention_inputs(), opsets=(14, 20, 23)),
+    # Before opset 14, Reshape cannot be told that an axis is empty.
+    row("ms_deform_attn_old", attend, *attention_inputs(), opsets=(11,), sizes=SIZES[:-1]),
 )
