@@ -110,7 +110,7 @@ class _Context(jit_utils.GraphContext):
 def _is_size(value: _Value) -> bool:
     kind = value.type()
     is_scalar = isinstance(kind, torch._C.TensorType) and kind.dim() == 0
-    return is_scalar and kind.dtype() == torch.int64  # type: ignore[attr-defined]
+    return is_scalar and kind.dtype() == torch.int64
 
 
 def _is_number(x: Any) -> bool:

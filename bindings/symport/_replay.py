@@ -1,5 +1,6 @@
 """Decides whether TorchScript's trace of a call can stand for the call, by replaying it."""
 
+import functools
 import warnings
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import Any
@@ -105,7 +106,7 @@ class Replay:
             return "it computes outside PyTorch's operators"
         # Only now, as a kernel that works through pointers may not survive inputs of our making.
         for factor in (0.75, -30):
-            if self._differs_on(self._changed(lambda x, by=factor: stirred(x, by))):
+            if self._differs_on(self._changed(functools.partial(stirred, factor=factor))):
                 return "its trace gives another answer on other values"
         if any(map(self._differs_on, self._resized(fixed_sizes))):
             return "its trace holds the example's sizes"
@@ -126,8 +127,8 @@ class Replay:
         seed_generators(1)
         with warnings.catch_warnings(record=True) as caught:
             warnings.simplefilter("always")
-            self._function = torch._C._create_function_from_trace(
-                "replayed", traced, example, lambda _: "", False, False, ()
+            self._function: Any = torch._C._create_function_from_trace(
+                "replayed", traced, example, lambda _: "", False, False, []
             )
         return any(str(warning.message).startswith(_COPIED_OUT) for warning in caught)
 

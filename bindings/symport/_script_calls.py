@@ -199,7 +199,7 @@ def _traced(tensor: torch.Tensor) -> torch.Value:
 
 def _follow_sizes(schema: torch.FunctionSchema, args: _Arguments, kwargs: _Keywords) -> None:
     """The tracer makes constants of the sizes that a custom operator is given as numbers."""
-    graph = torch._C._get_tracing_state().graph()
+    graph: Any = torch._C._get_tracing_state().graph()
 
     def as_number(value: Any, kind: Any, node: torch.Node) -> Any:
         if isinstance(kind, torch.OptionalType):

@@ -55,10 +55,10 @@ def run_call(
 _library.impl("call_v1", run_call, "CompositeImplicitAutograd")
 
 
-def call_nodes(module: Any) -> Iterator[tuple[torch.Graph, torch.Node]]:
+def call_nodes(module: Any) -> Iterator[tuple[Any, Any]]:
     """The operator's nodes in a scripted module and its submodules, or in a scripted function."""
     if isinstance(module, torch.jit.ScriptFunction):
-        graphs = [module.graph]
+        graphs: list[Any] = [module.graph]
     else:
         scripted = [part._c for part in module.modules()]
         graphs = [c._get_method(name).graph for c in scripted for name in c._method_names()]
