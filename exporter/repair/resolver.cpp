@@ -173,7 +173,9 @@ Resolver::Outcome Resolver::try_probe(const Probe& probe) {
   if (!comparison.agrees) outcome = explain(probe, wanted, comparison);
   if (comparison.agrees) outcome = Outcome::Passed;
   if (outcome != Outcome::Passed) return outcome;
-  verified_.push_back({bench_.probes.describe(probe), comparison.error});
+  // Outputs that follow random numbers or ties differ by more than any error.
+  const bool is_comparable = comparison.agrees || exploration_.is_repeatable;
+  verified_.push_back({bench_.probes.describe(probe), is_comparable ? comparison.error : NAN});
   for (const auto& [axis, size] : probe.sizes) {
     if (size != 0 && size != bench_.probes.example_sizes().at(axis))
       exploration_.varied_axes.insert(axis);

@@ -90,6 +90,7 @@ def test_ties_are_no_fault():
 def test_random_operators_are_named_and_the_rest_is_compared():
     report = report_of(lambda x: (x + torch.randn_like(x)).relu(), torch.randn(3, 4))
     assert re.search(r"randn_like at .*test_verification\.py.* draws random", report.notes[0])
+    assert "relative error" not in str(report)
 
 
 def test_probes_keep_indices_valid_and_shared_axes_together():
