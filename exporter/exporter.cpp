@@ -3,6 +3,8 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <tuple>
+#include <utility>
 
 #include "exporter/repair/resolver.h"
 #include "ir/custom_format.h"
@@ -10,10 +12,22 @@
 namespace symport {
 namespace {
 
+// Where a branch on data was pinned, the probes had only the traced model to compare with.
+bool follows_traced_model(Workbench& bench, const Compiled& compiled, const Probe& probe) {
+  if (!bench.program.consulted_tracing()) return false;
+  const std::optional<Trace> traced = bench.try_trace(probe, {});
+  return traced && bench.comparer(compiled)
+                       .compare(bench.interpret(compiled, bench.probes.inputs(probe)),
+                                traced->results, Strictness::Gross)
+                       .agrees;
+}
+
 // Paths were verified one by one. This shows that they were put together rightly.
-void verify_whole(Workbench& bench, const Compiled& compiled, const Exploration& exploration) {
+void verify_whole(Workbench& bench, const Compiled& compiled, Exploration& exploration) {
   if (!exploration.is_repeatable) return;
+  std::set<std::tuple<AxisSizes, Probe::Values, int, std::optional<size_t>>> seen;
   for (const Probe& probe : exploration.accepted) {
+    if (!seen.emplace(probe.sizes, probe.values, probe.seed, probe.given).second) continue;
     Comparison comparison;
     try {
       const AtenTensors wanted = bench.run_eager(probe);
@@ -24,9 +38,12 @@ void verify_whole(Workbench& bench, const Compiled& compiled, const Exploration&
     } catch (const KernelError& error) {
       // Outside what it checks for, the file may as well raise a little earlier.
       if (!bench.report.checks.empty() && probe.values != Probe::Values::Same) continue;
-      comparison = {false, 0, error.what()};
+      comparison = {false, 0, error.what(), true};
     }
-    if (!comparison.agrees) {
+    if (!comparison.agrees && !comparison.raised && follows_traced_model(bench, compiled, probe)) {
+      if (std::exchange(exploration.is_repeatable, false))
+        bench.report.warnings.push_back(tracing_warning(bench.probes.describe(probe), comparison));
+    } else if (!comparison.agrees) {
       throw Mismatch(fmt::format(
           "With its branches and checks in place, the graph differs from PyTorch on {}: {}. "
           "Nothing was written.",

@@ -336,6 +336,14 @@ void Recorder::record_escape(const Operator& op, Escape::Kind kind) {
              : answer.isInt() ? c10::IValue(static_cast<int64_t>(number))
                               : c10::IValue(number);
   }
+  // `n > 1 and ...` gives the tensor itself if it is false, and the model may then ask it again.
+  if (kind == Escape::Kind::Branch && inputs.size() == 1 && !trace_.escapes.empty()) {
+    const Escape& last = trace_.escapes.back();
+    if (last.kind == kind && steering_.forced.contains(last.ordinal) &&
+        !steering_.forced.contains(ordinal) && last.node->input(0).producer()->inputs() == inputs) {
+      answer = last.number != 0;
+    }
+  }
   const Value value = add_operator(schema, inputs).add_output();
   trace_.escapes.push_back({kind, &out.node(aten::kEscape, {value}), site_, ordinal,
                             answer.toScalar().toDouble(), answer.isDouble()});

@@ -17,6 +17,13 @@ int64_t visits(const Trace& trace, const Escape& escape) {
 
 }  // namespace
 
+std::string tracing_warning(const std::string& where, const Comparison& difference) {
+  return fmt::format(
+      "The model asks whether it is traced, and then computes something else: on {}, {}. The file "
+      "follows the traced model.",
+      where, difference.detail);
+}
+
 Resolver::Verdict Resolver::verdict(const Guard& guard) const {
   const auto found = verdicts_.find(key_of(guard));
   return found == verdicts_.end() ? Verdict::Open : found->second;
@@ -344,11 +351,7 @@ void Resolver::explain_by_operators(const Probe& probe, const AtenTensors& wante
           where, traced.detail));
     }
     exploration_.is_repeatable = false;
-    return add_line(
-        report.warnings,
-        fmt::format("The model asks whether it is traced, and then computes something else: "
-                    "on {}, {}. The file follows the traced model.",
-                    where, traced.detail));
+    return add_line(report.warnings, tracing_warning(where, traced));
   }
 
   // Each operator is right, so the rest is rounding, unless a pass has changed the graph's meaning.

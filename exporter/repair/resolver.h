@@ -19,6 +19,8 @@ struct Exploration {
       true;  // no random numbers, ties or tracing branches stand between graph and eager
 };
 
+std::string tracing_warning(const std::string& where, const Comparison& difference);
+
 // Makes one path's trace right for all the inputs that take it, or refuses. It holds the graph to
 // eager on probes, and decides each guard: harmless, a precondition, arithmetic, an If or a check.
 // Running probes is in resolver.cpp, choosing them in choose_probes.cpp, and the guards that follow

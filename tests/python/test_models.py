@@ -1,10 +1,23 @@
 """Third-party models as their libraries ship them, shrunk and with random weights."""
 
 import pytest
+import symport
 import timm
 import torch
 import transformers
-from support import Fn, Input, check, declared_shape, floats, ints, op_types, uniform
+from support import (
+    Fn,
+    Input,
+    check,
+    declared_shape,
+    export,
+    floats,
+    ints,
+    op_types,
+    run,
+    stock_session,
+    uniform,
+)
 from timm.layers import pool2d_same
 from torch_geometric.nn import GATConv
 from torchvision import models
@@ -93,3 +106,21 @@ def test_wav2vec2_declares_its_number_of_frames():
     sizes = [{"n": 2, "t": 20}, {"n": 1, "t": 33}]
     proto = check(model, floats("n", "t"), mask("t"), sizes=sizes)
     assert declared_shape(proto.graph.output[0]) == ["n", "floor((t + 1)/2) - 1", 16]
+
+
+def test_a_test_of_the_length_that_changes_nothing_is_no_precondition():
+    config = transformers.Dinov2Config(image_size=16, patch_size=8, **SMALL)
+    proto = check(transformers.Dinov2Model(config), IMAGE, sizes=PICTURES)
+    assert "symport.preconditions" not in {entry.key for entry in proto.metadata_props}
+
+
+def test_a_model_that_rounds_otherwise_when_traced_may_branch_on_data():
+    """torchvision's detectors do both."""
+
+    def detect(x):
+        scale = 2 - x.size(0) % 2 if torch.jit.is_tracing() else 1
+        return (x if x.sum() > 0 else -x) * scale
+
+    with pytest.warns(symport.ExportWarning, match="asks whether it is traced"):
+        proto = export(detect, floats("n"))
+    assert run(stock_session(proto), -torch.ones(2))[0].tolist() == [2, 2]
