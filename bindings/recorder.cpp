@@ -69,6 +69,7 @@ void bind_recorder(py::module_& module) {
       .def("enter_module", &Recorder::enter_module)
       .def("leave_module", &Recorder::leave_module)
       .def("add_constant", &Recorder::add_constant)
+      .def("is_computed", &Recorder::is_computed)
       .def("is_number", &Recorder::is_number)
       .def("number_in", number_in)
       .def("add_number", add_number)

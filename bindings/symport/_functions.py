@@ -3,17 +3,17 @@
 import contextlib
 import dataclasses
 import functools
-import pickle
-import random
+import inspect
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import Any, ParamSpec, TypeVar
 
-import numpy as np
 import torch
 from torch.autograd.function import _SingleLevelFunction
 
 from ._calls import FunctionCall, flat_tensors, qualified_name
+from ._errors import ExportError
 from ._patching import Patch
+from ._placeholders import watched_for_placeholders
 from ._recording import active_recorder, tracing_state
 from ._symbolics import OPAQUE_MARK, translation_of_function
 
@@ -54,8 +54,27 @@ def opaque_calls_go_to(handler: Callable[..., Any]) -> Iterator[None]:
         _opaque_handlers.pop()
 
 
-def _other_generators() -> object:
-    return random.getstate(), pickle.dumps(np.random.get_state())
+def _refuse_captured_tensors(recorder: Any, call: FunctionCall) -> None:
+    """The node would have no input for such a tensor, and would go on using this run's."""
+    callables = [getattr(call.function, "forward", call.function), *call.objects.values()]
+    for function in filter(inspect.isfunction, callables):
+        for name, cell in zip(
+            function.__code__.co_freevars, function.__closure__ or (), strict=True
+        ):
+            with contextlib.suppress(ValueError):  # the cell is empty
+                # A list or a dict may be only a place where the function leaves things.
+                held = (
+                    cell.cell_contents
+                    if isinstance(cell.cell_contents, torch.Tensor | tuple)
+                    else ()
+                )
+                if any(map(recorder.is_computed, flat_tensors(held))):
+                    code = function.__code__
+                    raise ExportError(
+                        f"{code.co_filename}:{code.co_firstlineno}: {call.name} becomes one node, "
+                        f"but it takes the tensor '{name}' from the code around it. Pass that "
+                        "tensor as an argument."
+                    )
 
 
 def _record_whole(
@@ -68,15 +87,15 @@ def _record_whole(
     call, tensors = FunctionCall.capture(function, args, kwargs, recorder.is_number, lifts=True)
     if translation := translation_of_function(function):
         call = dataclasses.replace(call, kernel=translation.kernel)
+    _refuse_captured_tensors(recorder, call)
     plain = [recorder.number_in(x) if recorder.is_number(x) else x for x in tensors]
     results = []
 
     def run() -> list[torch.Tensor]:
         bound_args, bound_kwargs = call.bind([*plain, *call.lifted])
-        before = _other_generators()
-        results.append(apply(*bound_args, **bound_kwargs))
-        if _other_generators() != before:
-            torch.rand(())  # the recorder tells a random call by PyTorch's generator alone
+        with watched_for_placeholders(tensors, may_be_empty=translation is not None) as returned:
+            results.append(apply(*bound_args, **bound_kwargs))
+            returned += flat_tensors(results[0])
         return flat_tensors(results[0])
 
     recorder.record_whole(call, tensors, run)

@@ -37,6 +37,10 @@ class Recorder {
   // Raises what the recorder itself raised, which the model's code may have changed or swallowed.
   void rethrow_own_error() const;
 
+  // Whether this run made the tensor, or took it as an input.
+  bool is_computed(const at::Tensor& tensor) {
+    return tensors_.is_explained(tensor) && !tensors_.is_constant(tensor);
+  }
   // Whether the tensor stands for a Python number, such as a size.
   bool is_number(const at::Tensor& tensor);
   // The one element of the tensor, read without an escape.

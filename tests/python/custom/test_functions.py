@@ -153,6 +153,16 @@ def test_number_that_python_computes_from_the_inputs_follows_them():
     assert output_shapes(check_custom(model, ROWS, ints("n")))[1][0] == "2*n"
 
 
+@pytest.mark.parametrize("verify", [True, False])
+def test_whole_function_may_close_over_constants_only(verify):
+    def adding(other):
+        return symport.opaque(lambda y: y + other)
+
+    check_custom(adding(torch.ones(6)), ROWS, verify=verify)
+    with pytest.raises(symport.ExportError, match="'other' from the code around it"):
+        export(lambda x: adding(x.tanh())(x), ROWS, verify=verify)
+
+
 def test_unmarked_extension_function_is_refused_with_the_way_out(native):
     with pytest.raises(symport.ExportError, match=r"test_functions\.py:\d+.*symport\.opaque"):
         export(lambda x: native.softsign(x, 1.0) + x, ROWS)

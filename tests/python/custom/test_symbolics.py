@@ -374,6 +374,7 @@ def test_verification_goes_on_past_a_foreign_node():
 
 PLACEHOLDERS = {
     "torch": lambda x: torch.rand(len(x)),
+    "empty": lambda x: x.new_empty(len(x)),
     "numpy": lambda x: tensor(np.random.rand(len(x))).float(),
     "python": lambda x: torch.full([len(x)], random.random()),
 }
@@ -390,8 +391,9 @@ def test_random_forward_is_no_oracle(source):
     torch.testing.assert_close(run(stock_session(proto), x), [x.amax(1) + 1])
 
 
-def test_session_does_not_pass_off_placeholders_as_results():
-    made = function(PLACEHOLDERS["torch"], lambda g, x: g.op("TRT::Score", x))
+@pytest.mark.parametrize("source", ["torch", "empty"])
+def test_session_does_not_pass_off_placeholders_as_results(source):
+    made = function(PLACEHOLDERS[source], lambda g, x: g.op("TRT::Score", x))
     proto = export(lambda x: made.apply(x) + 1, ROWS)
     assert output_shapes(proto) == [["n"]]
     with pytest.raises(Exception, match="TRT:Score"):

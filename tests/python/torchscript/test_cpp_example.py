@@ -41,7 +41,8 @@ def test_example_project(tmp_path):
     execute("cmake", "--build", ".")
     assert "python" not in [line.split()[0][3:9] for line in execute("ldd", "convert").splitlines()]
 
-    execute(sys.executable, "-c", WITH_PLUGIN, "libdemo_plugin.so")
+    (tmp_path / "model.py").write_text(WITH_PLUGIN)  # TorchScript reads the source
+    execute(sys.executable, "model.py", "libdemo_plugin.so")
     assert "verified on" in execute("./convert", "custom.pt", "4", "cpp.onnx", "libdemo_plugin.so")
     for name in ("python.onnx", "cpp.onnx"):
         proto = onnx.load(tmp_path / name)
