@@ -16,6 +16,7 @@ import warnings
 
 import numpy as np
 import onnx
+import onnxruntime
 import symport
 import torch
 from support import Input, export, stock_session, tensors
@@ -26,6 +27,8 @@ SKIPPED = re.compile(
     r"rand.*|normal.*|.*_lowrank|(new_)?empty.*|resize_.*|.*sparse.*|jiterator.*"
     r"|(linalg\.)?(svd|qr|eigh?)|geqrf"
 )
+# How many tensors these return follows the sizes, so their axes stay static.
+PIECEWISE = re.compile(r"(unsafe_)?(chunk|split)|unbind(_copy)?")
 DTYPES = ("float32", "int64", "bool", "float16", "float64")
 
 
@@ -88,7 +91,8 @@ def as_input(tensor, is_dynamic):
 
 
 def check_sample(sample, options):
-    specs = [as_input(x, options.dynamic) for x in sample.inputs()]
+    is_dynamic = options.dynamic and not PIECEWISE.fullmatch(sample.op.full_name)
+    specs = [as_input(x, is_dynamic) for x in sample.inputs()]
     proto = export(
         sample,
         *specs,
@@ -122,6 +126,7 @@ def main():
     options = parser.parse_args()
 
     operators = [op for op in load_operators() if re.fullmatch(options.names, op.full_name)]
+    onnxruntime.set_default_logger_severity(4)
     warnings.simplefilter("ignore")
     torch.set_grad_enabled(False)
     tried = failed = 0
