@@ -105,13 +105,13 @@ def check_sample(sample, options):
     got = stock_session(proto).run(None, feed)
     has_halves = any(x.dtype == torch.float16 for x in sample.inputs() + sample.results)
     for array, wanted in zip(got, sample.results, strict=True):
+        # PyTorch does not take ONNX Runtime's spelling of uint64.
+        result = torch.tensor(array.view(array.dtype.name))
         rtol = atol = 0
         if wanted.is_floating_point() and wanted.numel() > 0:
             scale = wanted.double().nan_to_num(0, 0, 0).abs().max().item() or 1
             rtol, atol = (1e-2, 1e-2 * scale) if has_halves else (1e-3, 1e-4 * scale)
-        torch.testing.assert_close(
-            torch.tensor(array), wanted, rtol=rtol, atol=atol, equal_nan=True
-        )
+        torch.testing.assert_close(result, wanted, rtol=rtol, atol=atol, equal_nan=True)
 
 
 def main():

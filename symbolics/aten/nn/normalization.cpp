@@ -91,6 +91,8 @@ Values updated_running_statistics(Builder& g, const Call& call, bool training) {
 }
 
 Operand batch_norm(Builder& g, const Call& call) {
+  // PyTorch passes an empty input on, even one without channels.
+  if (product(call.tensor("input").shape()) == 0) return call["input"];
   return batch_norm_results(g, call, call.flag("training")).front();
 }
 

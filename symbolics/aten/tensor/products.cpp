@@ -70,6 +70,7 @@ Operand block_diag(Builder& g, const Call& call) {
 // Integers are multiplied out, since Pow goes through doubles and would round them.
 Operand vander(Builder& g, const Call& call) {
   Value x = call.tensor("x");
+  if (x.rank() == 0) x = unsqueeze(g, x, {0});
   if (!is_floating(x.dtype())) x = cast(g, x, DType::Int64);
   const Dim count = call.has("N") ? call.size("N") : x.dim(-1);
   const bool increasing = !call.has("increasing") || call.flag("increasing");

@@ -57,6 +57,7 @@ test_solvers = table(
 
 test_matrix_functions = table(
     case("powers", lambda a: [a.matrix_power(n) for n in (0, 5, -2)], DEFINITE),
+    case("vander_of_a_scalar", linalg.vander, doubles(), N=3),
     case("exp", linalg.matrix_exp, SQUARE),
     case("householder", linalg.householder_product, doubles("n", "h", 3), doubles("n", 2)),
     case("ormqr", torch.ormqr, doubles("t", 3), doubles(3), doubles(2, "t"), left=False),

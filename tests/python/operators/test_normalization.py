@@ -80,3 +80,7 @@ def test_equal_elements_are_not_refused_for_the_noise_that_eager_makes_of_them()
     proto = export(lambda x: F.group_norm(x, 4), level)
     (got,) = run(stock_session(proto), level.tensor({}))
     assert got.abs().max() < 1e-3
+
+
+def test_batch_norm_passes_an_empty_vector_on():
+    check(lambda x: F.batch_norm(x, x, x), floats(0))
