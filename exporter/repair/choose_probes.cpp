@@ -25,6 +25,15 @@ Ints candidate_sizes(int64_t size) {
   return sorted;
 }
 
+// A kernel of the user's may crash on one, and so do some that PyTorch keeps private.
+bool survives_empty_tensors(const Trace& trace) {
+  bool has_private = false;
+  walk(trace.model->graph(), [&](const Node& node) {
+    has_private = has_private || (node.op().starts_with("aten::_") && !node.op().ends_with("__"));
+  });
+  return !trace.has_functions && !has_private;
+}
+
 }  // namespace
 
 void Resolver::probe_everything() {
@@ -36,8 +45,7 @@ void Resolver::probe_everything() {
       probe_guard(guard);
   }
   confirm_conditions();
-  // A kernel of the user's may not survive an empty tensor.
-  if (path_.trace.has_functions) return;
+  if (!survives_empty_tensors(path_.trace)) return;
   for (const std::string& axis : bench_.probes.free_axes()) probe_empty(axis);
 }
 

@@ -67,8 +67,7 @@ Value build_formula(const aten::Writer& out, const Formula& formula,
 class Repairer {
  public:
   Repairer(Trace& trace, const std::vector<Trace>& others) : trace_(trace), others_(others) {
-    for (const Trace& other : others)
-      differences_.push_back(compare_traces(trace, other));
+    for (const Trace& other : others) differences_.push_back(compare_traces(trace, other));
     size_t next = 0;
     walk(trace.model->graph(), [&](const Node& node) { places_[&node] = next++; });
     places_[&trace.model->graph().end()] = next;

@@ -26,7 +26,8 @@ class Pairing {
   Difference run(const Trace& first, const Trace& second) && {
     pair_graphs(first.model->graph(), second.model->graph());
     for (const Escape& escape : first.escapes) {
-      const Escape* twin = escape.node->attributes.has(kDecisive) ? counterpart(first, escape, second) : nullptr;
+      const Escape* twin =
+          escape.node->attributes.has(kDecisive) ? counterpart(first, escape, second) : nullptr;
       if (twin) pending_.push_back({escape.node, 0, twin->node->input(0)});
     }
     while (!pending_.empty()) {
@@ -118,7 +119,9 @@ std::optional<Tensor> literal_of(Value value) {
                                {*integer});
 }
 
-Difference compare_traces(const Trace& first, const Trace& second) { return Pairing().run(first, second); }
+Difference compare_traces(const Trace& first, const Trace& second) {
+  return Pairing().run(first, second);
+}
 
 const Escape* counterpart(const Trace& from, const Escape& escape, const Trace& in) {
   const auto is_there = [&](const Escape& other) {

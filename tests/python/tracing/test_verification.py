@@ -106,6 +106,11 @@ def test_probes_keep_indices_valid_and_shared_axes_together():
     assert {0, 1} < {n for n, _, _ in seen} and {0, 1} < {t for _, t, _ in seen}
 
 
+def test_a_private_kernel_is_not_given_an_empty_tensor():
+    attend = torch.ops.aten._scaled_dot_product_flash_attention_for_cpu
+    check(lambda x: attend(x, x, x)[0], floats("n", 2, "t", 4))
+
+
 def test_an_axis_that_takes_no_other_size_is_reported_as_unverified():
     def model(x):
         return x.view(-1, 1000).sum(1)
