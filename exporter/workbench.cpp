@@ -51,6 +51,10 @@ Trace Workbench::trace(const Probe& probe, const Forced& forced, bool diagnose) 
     if (!access.function.empty()) throw BodyIsNotEnough{access.function};
   }
   if (!result.hidden.empty()) {
+    // What shows only in the results has no line of its own.
+    Location& place = result.hidden.front().location;
+    if (place.file.empty() && !result.escapes.empty())
+      place = result.escapes.back().node->origin->location;
     fail(
         "{}: a tensor used here was filled behind PyTorch's back, by an extension or through "
         "NumPy, "

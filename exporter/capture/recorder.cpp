@@ -19,6 +19,13 @@ thread_local Recorder* active = nullptr;
 // Large arrays are not kept for comparison with the constants that they may turn into.
 constexpr int64_t kLargestKeptArray = 1 << 16;
 
+// What forcing an answer on an array means: x becomes factor * (x + 1), and a mask is all one way.
+void move_far(const at::Tensor& array, double factor) {
+  if (std::ranges::count(array.strides(), 0) > 0) return;
+  array.copy_(array.scalar_type() == at::kBool ? at::full_like(array, factor > 0)
+                                               : (array + 1) * factor);
+}
+
 }  // namespace
 
 Recorder::Quiet::Quiet() : excluded_(kKey) {}
@@ -158,6 +165,11 @@ void Recorder::escape_array(const at::Tensor& tensor, bool exposes_memory) {
   const Quiet quiet;
   check_memory({tensor});
   const Value value = tensors_.value_of(tensor);
+  const auto forced = steering_.forced.find(next_ordinal_);
+  if (forced != steering_.forced.end() && !tensors_.is_constant(tensor)) {
+    move_far(tensor.variable_data(), forced->second);
+    if (watch_.is_watched(tensor)) watch_.accept(tensor);
+  }
   if (exposes_memory && !tensors_.is_constant(tensor)) {
     if (!functions_.empty()) note_hidden_access();
     watch_.accept(tensor);

@@ -25,6 +25,17 @@ Ints candidate_sizes(int64_t size) {
   return sorted;
 }
 
+// A tensor that is no weight, and that no operator made.
+bool has_foreign_constant(const Trace& trace) {
+  const auto is_foreign = [](Value x) {
+    return x && x.constant() && x.name().empty() && x.rank() > 0;
+  };
+  bool found = std::ranges::any_of(trace.model->graph().outputs(), is_foreign);
+  walk(trace.model->graph(),
+       [&](const Node& node) { found = found || std::ranges::any_of(node.inputs(), is_foreign); });
+  return found;
+}
+
 // A kernel of the user's may crash on one, and so do some that PyTorch keeps private.
 bool survives_empty_tensors(const Trace& trace) {
   bool has_private = false;
@@ -84,8 +95,11 @@ void Resolver::probe_other_sizes() {
     if (size != 1) probe_until_passed(probes.moving(base, axis, 1));
   }
   if (!any_moved) try_probe({base});
-  // Scaling alone would miss a kernel that reads signs or order through a pointer.
-  if (!path_.trace.enclosing.empty()) try_probe({base, Probe::Values::Stirred, 1});
+  // Scaling alone would miss a kernel that reads signs or order through a pointer. It also leaves
+  // integers alone, so that what was computed from them unseen would pass for a constant.
+  const bool is_static = !any_moved || probes.free_axes().empty();
+  if (!path_.trace.enclosing.empty() || (is_static && has_foreign_constant(path_.trace)))
+    try_probe({base, Probe::Values::Stirred, 1});
 }
 
 // Few models are meant for an empty input, so a fault that shows only there limits the file.

@@ -13,6 +13,8 @@ using Kind = Escape::Kind;
 constexpr int kVariations = 4;
 // Far enough to cross any threshold that a model compares a number with.
 constexpr double kFar = 1e6;
+// Less, as the elements of an array may be the sizes of tensors that the model makes.
+constexpr double kFarFactor = 1e3;
 
 // Each number moves its own way, so that what follows one cannot be taken to follow another.
 double varied(const Escape& escape, size_t group, int step) {
@@ -137,8 +139,10 @@ void Resolver::look_for_threshold(const Guard& guard) {
   if (repaired_.contains(guard.escape) || !searched_.insert(guard.escape->site.instruction).second)
     return;
   const bool is_size = guard.follows == Guard::Follows::Sizes;
-  for (const double answer : {kFar, is_size ? guard.expected() : -kFar}) {
-    if (answer == guard.expected()) continue;
+  Reals answers{kFar};
+  if (!is_size) answers.push_back(-kFar);
+  if (!is_size && guard.escape->is_real) answers.insert(answers.end(), {INFINITY, NAN});
+  for (const double answer : answers) {
     const Trace other = force(guard, answer);
     if (other.raised) continue;
     const Difference difference = compare(other);
@@ -171,6 +175,28 @@ void Resolver::settle_arrays(const std::vector<const Guard*>& arrays) {
           return twin && !(twin->array.defined() && twin->array.equal(array));
         });
     decide(*guard, has_varied ? Verdict::Harmless : Verdict::Check);
+  }
+  // Python may clip the values, or compare them with a threshold, which nearby ones do not show.
+  for (const Guard* guard : arrays) {
+    const at::Tensor& array = guard->escape->array;
+    // A kernel of the user's may trust its indices.
+    const bool is_safe =
+        !path_.trace.has_functions || (array.defined() && array.is_floating_point());
+    if (verdict(*guard) != Verdict::Harmless || !is_safe ||
+        !searched_.insert(guard->escape->site.instruction).second)
+      continue;
+    for (const double factor : {kFarFactor, -kFarFactor}) {
+      Trace other = force(*guard, factor);
+      if (other.raised) continue;
+      if (compare(other).structure) {
+        Workbench::refuse(path_.trace, *guard->node,
+                          "the model does something else when the values read here are far from "
+                          "the example's, and a "
+                          "trace cannot see how Python tests them. Test the tensor itself, and "
+                          "both sides are exported.");
+      }
+      others.push_back(std::move(other));
+    }
   }
   repair_if_different(std::move(others));
 }

@@ -10,9 +10,25 @@
 namespace symport {
 namespace {
 
-// How often the call of the function that holds the escape came to it.
+bool computes_a_tensor_between(const Node* first, const Node* last) {
+  for (const Node* node = first; node && node != last; node = node->next()) {
+    const auto is_tensor = [](Value x) { return x.type().has_shape && x.rank() > 0; };
+    if (std::ranges::any_of(node->outputs(), is_tensor)) return true;
+  }
+  return false;
+}
+
+// How often the call of the function that holds the escape came to it. Comparing two shapes tests
+// one size after another, which is one visit.
 int64_t visits(const Trace& trace, const Escape& escape) {
-  return std::ranges::count(trace.escapes, escape.site, &Escape::site);
+  int64_t count = 0;
+  const Node* previous = nullptr;
+  for (const Escape& each : trace.escapes) {
+    if (each.site != escape.site) continue;
+    count += !previous || computes_a_tensor_between(previous, each.node);
+    previous = each.node;
+  }
+  return count;
 }
 
 }  // namespace

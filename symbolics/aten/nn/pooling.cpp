@@ -68,7 +68,37 @@ Maxima gathered_maxima(const Expr& x, const Window& window) {
   return maxima_in_windows(with_room_for_gaps(x, window), windows, sizes);
 }
 
+// A kernel that is a dynamic axis's size, as in avg_pool2d(x, x.shape[2:]), is a reduction. Gives
+// the pooling that is left after it, if there is such a kernel.
+std::optional<Call> after_whole_axes(Builder& g, const Call& call, int64_t spatial,
+                                     const char* reduction) {
+  const auto for_each_axis = [&](const char* name, const Shape& otherwise) {
+    const Shape given = call.has(name) ? call.sizes(name) : Shape{};
+    return given.empty() ? otherwise : given.size() == 1 ? Shape(spatial, given[0]) : given;
+  };
+  const Value self = call.tensor("self");
+  Shape kernel = for_each_axis("kernel_size", {});
+  Shape stride = for_each_axis("stride", kernel);
+  const Shape padding = for_each_axis("padding", Shape(spatial, 0));
+  const Shape dilation = for_each_axis("dilation", Shape(spatial, 1));
+  Ints axes;
+  for (int64_t i = 0; i < spatial; ++i) {
+    const int64_t axis = self.rank() - spatial + i;
+    const bool is_whole = kernel[i] == self.dim(axis) && padding[i] == 0 && dilation[i] == 1;
+    if (kernel[i].is_constant() || !is_whole) continue;
+    axes.push_back(axis);
+    kernel[i] = stride[i] = 1;
+  }
+  if (axes.empty() || call.has("divisor_override") || !is_floating(self.dtype()))
+    return std::nullopt;
+  return call.with("self", reduce(g, reduction, self, axes, true))
+      .with("kernel_size", Operand::sizes(kernel))
+      .with("stride", Operand::sizes(stride));
+}
+
 Operand max_pool(Builder& g, const Call& call, int64_t spatial) {
+  if (const auto rest = after_whole_axes(g, call, spatial, "ReduceMax"))
+    return max_pool(g, *rest, spatial);
   const Expr self = argument(g, call, "self");
   const Window window = pooling_window(call, spatial);
   if (!suits_max_pool(self, window)) return gathered_maxima(self, window).values;
@@ -130,6 +160,8 @@ Expr exact_average(Expr x, const Call& call, const Window& window) {
 }
 
 Operand avg_pool(Builder& g, const Call& call, int64_t spatial) {
+  if (const auto rest = after_whole_axes(g, call, spatial, "ReduceMean"))
+    return avg_pool(g, *rest, spatial);
   const Expr self = argument(g, call, "self");
   Window window = pooling_window(call, spatial);
   if (!is_floating(self.dtype()) || self.dtype() == DType::Float64) {

@@ -60,6 +60,16 @@ def test_a_threshold_on_a_number_that_cannot_be_followed_is_refused():
         export(model, ROWS)
 
 
+def test_comparing_two_shapes_is_a_branch_and_no_loop():
+    def model(x):
+        y = functional.interpolate(functional.max_pool2d(x, 2), scale_factor=2.0)
+        if y.shape != x.shape:
+            y = functional.interpolate(y, size=x.shape[2:])
+        return x + y
+
+    check(model, floats("n", 3, "h", "w"), sizes=[*SIZES, {"n": 1, "h": 4, "w": 9}])
+
+
 def test_nested_branches():
     def model(x):
         if x.sum() > 0:

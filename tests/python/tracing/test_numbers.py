@@ -1,5 +1,6 @@
 """Sizes and values that pass through Python numbers are computed again in the graph."""
 
+import concurrent.futures
 import functools
 import math
 import warnings
@@ -9,6 +10,7 @@ import pytest
 import symport
 import torch
 from support import SIZES, check, export, floats, ints, op_types
+from torch.nn import functional
 
 TOKENS = floats("n", "t", 4)
 FAR = (*SIZES, {"n": 17, "t": 50}, {"n": 40, "t": 131})
@@ -148,6 +150,44 @@ def test_values_through_numpy_are_refused_with_the_line():
     line = model.__code__.co_firstlineno + 1
     with pytest.raises(symport.ExportError, match=rf"test_numbers\.py:{line}.*symport\.opaque"):
         export(model, TOKENS)
+
+
+def clipped_in_place(x):
+    y = x.relu()
+    y.numpy()[y.numpy() > 9] = 9
+    return y
+
+
+ONLY_FAR_AWAY = {
+    "numpy_clip": lambda x: torch.from_numpy(np.clip(x.numpy(), -20, 20)),
+    "numpy_write": clipped_in_place,
+    "numpy_branch": lambda x: x * 2 if x.numpy().max() > 50 else x + 1,
+    "list_branch": lambda x: x * 2 if min(x[:, 0, 0].tolist()) < -50 else x + 1,
+    "not_finite": lambda x: x.tanh() if math.isfinite(x.sum().item()) else x * 0,
+}
+
+
+@pytest.mark.parametrize("model", ONLY_FAR_AWAY.values(), ids=ONLY_FAR_AWAY)
+def test_python_that_acts_only_on_values_unlike_the_examples_is_refused(model):
+    with pytest.raises(symport.ExportError, match=r"test_numbers\.py:\d"):
+        export(model, TOKENS)
+
+
+def test_integers_that_were_computed_on_another_thread_are_no_constant():
+    def model(ids):
+        with concurrent.futures.ThreadPoolExecutor(1) as pool:
+            return pool.submit(lambda: ids * 2).result() + 1
+
+    with pytest.raises(symport.ExportError, match="outside PyTorch"):
+        export(model, ints(6))
+
+
+def test_a_pooling_kernel_as_large_as_a_dynamic_axis():
+    def model(x):
+        whole, rows = x.shape[2:], (x.size(2), 2)
+        return functional.avg_pool2d(x, whole), functional.max_pool2d(x, rows)
+
+    check(model, floats("n", 3, "h", "w"))
 
 
 def test_without_verification_one_warning_names_the_line():

@@ -152,7 +152,7 @@ def test_the_report_is_a_few_lines_and_nothing_else_is_printed(capfd, recwarn):
 
     report = report_of(model, torch.randn(3, 5), dynamic_axes={"x": {0: "batch", 1: "time"}})
     lines = str(report).splitlines()
-    assert lines[0] == "Exported to a stream (opset 20): x -> output"
+    assert lines[0] == "Exported the model (opset 20): x -> output"
     assert re.match(
         r"Verified against PyTorch on the example \(batch=3, time=5\); .*error", lines[1]
     )
