@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "exporter/capture/heap.h"
 #include "exporter/capture/quantized.h"
 #include "exporter/capture/recorder.h"
 
@@ -224,6 +225,7 @@ void Recorder::record(const Operator& op, const AtenTensors& tensors) {
     op.stack.back() = op.stack.back().toTensor().clone();
   }
   const auto results = torch::jit::last(op.stack, schema.returns().size());
+  return_free_memory();
   if (is_uninitialised(schema.name())) MemoryWatch::poison(results.front().toTensor());
   bind_results(node, results, arguments);
   if (is_blank(schema.name())) watch_.accept(results.front().toTensor());

@@ -152,7 +152,10 @@ def judge(seed):
         return "refused", f"{source}{error}"
     settings = ort.SessionOptions()
     settings.intra_op_num_threads, settings.log_severity_level = 1, 4
-    session = ort.InferenceSession(file.getvalue(), settings)
+    try:
+        session = ort.InferenceSession(file.getvalue(), settings)
+    except Exception as error:
+        return "wrong", f"{source}{error}"
     outcome = "ok", source
     for n, t in SIZES:
         x, y = inputs(n, t, 1)

@@ -60,7 +60,7 @@ def test_no_block_escapes_by_its_language(page):
     assert {language for language, _, _ in blocks(page)} <= {"python", "sh", *NOT_CODE}
 
 
-@pytest.mark.parametrize("page", filter(runnable, PAGES), ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*filter(runnable, PAGES)], ids=lambda page: page.name)
 def test_page_runs(page, tmp_path):
     tools, folder = tmp_path / "bin", tmp_path / "page"
     tools.mkdir()

@@ -68,7 +68,8 @@ def test_interrupt_stops_native_work(path, monkeypatch, step):
     others = collections.defaultdict(_thread.interrupt_main, dict.fromkeys(set(steps) - {step}))
     with pytest.raises(KeyboardInterrupt) as caught:
         export(others.__getitem__, path)
-    assert caught.traceback[-1].name == "_export_program"
+    # Translating also asks Python for users' symbolics, which may notice it first.
+    assert caught.traceback[-1].name in ("_export_program", "translation_of_operator")
 
 
 def test_progress_shows_on_a_terminal_and_is_erased(monkeypatch, capfd):
