@@ -52,6 +52,8 @@ class SizeImporter {
           node.output(),
           import_value(out, jit::toIValue(node.output()).value_or(c10::IValue()), resolve_));
     }
+    // The tracer notes contiguous() by itself only where that gives the very same tensor.
+    if (op == "aten::contiguous") return bind(node.output(), values_.at(node.input(0)));
     Node& imported = out.node(op, {});
     for (const jit::Value* input : node.inputs()) imported.add_input(values_.at(input));
     if (const c10::FunctionSchema* schema = node.maybeSchema()) {

@@ -99,6 +99,18 @@ Values empty_results(const Site& site) {
   return results;
 }
 
+// ONNX Runtime takes arithmetic with an empty constant for a step that changes nothing.
+Values without_empty_operand(const Site& site) {
+  const Node& node = site.node;
+  if (!node.is("Add") && !node.is("Sub") && !node.is("Mul") && !node.is("Div")) return {};
+  for (size_t i = 0; i < 2; ++i) {
+    const Tensor* constant = node.input(i).constant();
+    if (constant && constant->count() == 0)
+      return {site.g.op("Expand", {node.input(1 - i), site.g.integers(constant->sizes())})};
+  }
+  return {};
+}
+
 class Legalizer {
  public:
   explicit Legalizer(int opset) : opset_(opset) {}
@@ -147,6 +159,7 @@ class Legalizer {
     if (Values empty = node.is("Identity") ? Values() : empty_results(site); !empty.empty()) {
       return empty;
     }
+    if (Values spread = without_empty_operand(site); !spread.empty()) return spread;
     const DType own = operand_type(node);
     const bool is_half = own == DType::Float16 || own == DType::BFloat16;
     const bool lacks_kernel = !has_kernel(node, own, opset_);

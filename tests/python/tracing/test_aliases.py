@@ -55,6 +55,13 @@ def through_data_beside_a_slice_that_is_whole_in_the_example(x):
     return y, part
 
 
+def through_contiguous_of_what_already_is(x):
+    y = x.sin()
+    earlier = y.view(-1)
+    y.contiguous().clamp_(min=0)
+    return earlier
+
+
 def through_a_transpose(x):
     y = x.sin()
     y.transpose(0, 2)[1].neg_()
@@ -126,6 +133,7 @@ def after_a_view_in_place(x):
         through_unbind,
         through_data,
         through_data_beside_a_slice_that_is_whole_in_the_example,
+        through_contiguous_of_what_already_is,
         through_a_transpose,
         through_out,
         through_dropout_in_eval,
