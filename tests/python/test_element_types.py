@@ -72,7 +72,3 @@ def test_no_operator_is_listed_later_than_it_exists():
         # GroupNormalization had another meaning before opset 21.
         if first > OPSETS.start and op != "GroupNormalization":
             assert not onnx.defs.has(op, first - 1), op
-
-
-def test_arithmetic_with_an_empty_constant():
-    check(lambda x: (x[:, :0] + torch.arange(0), x[:, :1] * torch.ones(0)), floats("n", 4))

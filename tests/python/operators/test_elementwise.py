@@ -141,3 +141,7 @@ test_bits = table(
 def test_ordinary_arithmetic_is_one_node_each():
     proto = check(lambda x: ((x + 1) * x).clamp(0, 6) / 2, X)
     assert op_types(proto) == ["Add", "Mul", "Clip", "Div"]
+
+
+def test_arithmetic_with_an_empty_constant():
+    check(lambda x: (x[:, :0] + torch.arange(0), x[:, :1] * torch.ones(0)), floats("n", 4))
