@@ -123,6 +123,26 @@ Difference compare_traces(const Trace& first, const Trace& second) {
   return Pairing().run(first, second);
 }
 
+const Node* view_or_copy(const Trace& first, const Trace& second) {
+  const auto may_copy = [](const Node& node) {
+    return node.is("aten::reshape") || node.is("aten::flatten") || node.is("aten::contiguous");
+  };
+  const auto unmatched = [&](const Trace& from, const Trace& in) -> const Node* {
+    const std::vector<Node*> others = in.model->graph().nodes();
+    for (const Node* node : from.model->graph().nodes()) {
+      if (!may_copy(*node) || node->attributes.has(aten::kAliases)) continue;
+      const auto copies_too = [&](const Node* other) {
+        return other->op() == node->op() && other->origin->location == node->origin->location &&
+               !other->attributes.has(aten::kAliases);
+      };
+      if (std::ranges::none_of(others, copies_too)) return node;
+    }
+    return nullptr;
+  };
+  const Node* const found = unmatched(first, second);
+  return found ? found : unmatched(second, first);
+}
+
 const Escape* counterpart(const Trace& from, const Escape& escape, const Trace& in) {
   const auto is_there = [&](const Escape& other) {
     return other.site.instruction == escape.site.instruction && other.kind == escape.kind;

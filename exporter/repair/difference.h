@@ -33,6 +33,9 @@ struct Difference {
 
 Difference compare_traces(const Trace& first, const Trace& second);
 
+// A reshape or the like that copies in one of the runs only; null if there is none.
+const Node* view_or_copy(const Trace& first, const Trace& second);
+
 // The escape of another run that is the same visit to the same instruction; null if it has none.
 const Escape* counterpart(const Trace& from, const Escape& escape, const Trace& in);
 

@@ -310,6 +310,13 @@ void Resolver::refuse_structure(const Probe& probe, const Trace& other,
     refuse_loop(*guard.node, fmt::format("the dynamic axis '{}'",
                                          fmt::join(named.empty() ? axes : named, "' or '")));
   }
+  if (const Node* node = view_or_copy(path_.trace, other)) {
+    Workbench::refuse(
+        path_.trace, *node,
+        fmt::format("whether {} gives a view or a copy changes on {}, and with it what a write in "
+                    "place reaches. Use view() or clone(), which always do the one or the other.",
+                    node->op(), bench_.probes.describe(probe)));
+  }
   Workbench::refuse(path_.trace, *difference.structure,
                     fmt::format("the model runs other operators here on {}, and nothing that a "
                                 "trace can see says why. Branch "

@@ -18,6 +18,7 @@ from support import (
     stock_session,
     uniform,
 )
+from symport.testing import assert_exports
 from timm.layers import pool2d_same
 from torch_geometric.nn import GATConv
 from torchvision import models
@@ -58,6 +59,12 @@ def test_resnet_is_little_more_than_its_convolutions():
 def test_same_padding_follows_the_size():
     layers = timm.layers.Conv2dSame(3, 4, 3, 2), pool2d_same.MaxPool2dSame(3, 2)
     check(torch.nn.Sequential(*layers, timm.layers.AvgPool2dSame(2, 2)), IMAGE, sizes=PICTURES)
+
+
+@pytest.mark.parametrize("name", ["test_efficientnet", "test_convnext"])
+def test_at_several_opsets(name):
+    options = {"dynamic_axes": {"x": {0: "n", 2: "h", 3: "w"}}, "sizes": PICTURES}
+    assert_exports(timm.create_model(name), torch.rand(2, 3, 40, 32), opsets=(13, 23), **options)
 
 
 def test_shifted_windows():

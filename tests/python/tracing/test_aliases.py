@@ -150,6 +150,17 @@ def test_write(write):
     check(write, TOKENS)
 
 
+def test_a_write_to_what_is_a_view_at_some_sizes_only_is_refused():
+    def model(x):
+        y = x + 1
+        y[:, :2].contiguous().zero_()
+        return y
+
+    line = model.__code__.co_firstlineno + 2
+    with pytest.raises(symport.ExportError, match=rf"aliases\.py:{line}: .*view or a copy.* n=1"):
+        export(model, ROWS)
+
+
 def test_indexed_writes():
     def write(x, rows):
         y = x.clone()
