@@ -37,7 +37,7 @@ def _item(recorder: _Recorder, x: Any) -> Any:
         return x if isinstance(x, int | float) else None
     if recorder.is_number(x):
         return x
-    if x.dtype == torch.bool or x.is_complex() or torch.Size.numel(_plain_shape(x)) != 1:
+    if x.dtype == torch.bool or x.is_complex() or _plain_shape(x).numel() != 1:
         return None
     return recorder.add_number("aten::item", [x], recorder.number_in(x))
 
@@ -82,8 +82,7 @@ def _extreme(op: str, function: Callable[..., Any]) -> _Follower:
 
 
 def _log(recorder: _Recorder, x: Any, *base: Any) -> Any:
-    op, function = "aten::log", math.log
-    return _operation(op, function, 1 + len(base))(recorder, x, *base)
+    return _operation("aten::log", math.log, 1 + len(base))(recorder, x, *base)
 
 
 def _pow(recorder: _Recorder, x: Any, y: Any) -> Any:

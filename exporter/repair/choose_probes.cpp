@@ -25,24 +25,30 @@ Ints candidate_sizes(int64_t size) {
   return sorted;
 }
 
+bool any_node(const Trace& trace, const std::function<bool(const Node&)>& test) {
+  bool found = false;
+  walk(trace.model->graph(), [&](const Node& node) { found = found || test(node); });
+  return found;
+}
+
 // A tensor that is no weight, and that no operator made.
 bool has_foreign_constant(const Trace& trace) {
   const auto is_foreign = [](Value x) {
     return x && x.constant() && x.name().empty() && x.rank() > 0;
   };
-  bool found = std::ranges::any_of(trace.model->graph().outputs(), is_foreign);
-  walk(trace.model->graph(),
-       [&](const Node& node) { found = found || std::ranges::any_of(node.inputs(), is_foreign); });
-  return found;
+  const auto reads_one = [&](const Node& node) {
+    return std::ranges::any_of(node.inputs(), is_foreign);
+  };
+  return std::ranges::any_of(trace.model->graph().outputs(), is_foreign) ||
+         any_node(trace, reads_one);
 }
 
 // A kernel of the user's may crash on one, and so do some that PyTorch keeps private.
 bool survives_empty_tensors(const Trace& trace) {
-  bool has_private = false;
-  walk(trace.model->graph(), [&](const Node& node) {
-    has_private = has_private || (node.op().starts_with("aten::_") && !node.op().ends_with("__"));
-  });
-  return !trace.has_functions && !has_private;
+  const auto is_private = [](const Node& node) {
+    return node.op().starts_with("aten::_") && !node.op().ends_with("__");
+  };
+  return !trace.has_functions && !any_node(trace, is_private);
 }
 
 }  // namespace
