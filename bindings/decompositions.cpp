@@ -77,7 +77,7 @@ class DecompositionWriter {
   Values values_;
 };
 
-// An argument without its data, in the classes of symport._decompositions.
+// An argument without its data, in the classes of symport._fallback.decompositions.
 class Describer {
  public:
   Describer(py::module_ classes, const DimTable& dims)
@@ -125,7 +125,7 @@ Strings registered_operators() {
 std::shared_ptr<const Decomposition> PythonDecomposer::operator()(const Call& call,
                                                                   const DimTable& dims) const {
   const py::gil_scoped_acquire gil;
-  const py::module_ module = py::module_::import("symport._decompositions");
+  const py::module_ module = py::module_::import("symport._fallback.decompositions");
   const Describer describe(module, dims);
   const Strings& names = call.node().signature->arguments;
   if (names.size() != call.arguments().size()) return nullptr;

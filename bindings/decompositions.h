@@ -7,7 +7,7 @@
 
 namespace symport {
 
-// Asks symport._decompositions, once for each operator and kind of arguments.
+// Asks symport._fallback.decompositions, once for each operator and kind of arguments.
 class PythonDecomposer {
  public:
   std::shared_ptr<const Decomposition> operator()(const Call& call, const DimTable& dims) const;

@@ -7,7 +7,7 @@
 
 namespace symport {
 
-// A symport._program.Program, as the exporter sees it.
+// A symport._capture.program.Program, as the exporter sees it.
 class PythonProgram final : public Program {
  public:
   explicit PythonProgram(py::object program);

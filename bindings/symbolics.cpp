@@ -32,8 +32,8 @@ Type to_type(py::handle dtype, py::handle shape) {
   return type;
 }
 
-// A call's arguments as Python sees them, with a symport._operands.Operand for each that is a value
-// of the graph. Those are numbered as the inputs of the call's custom node are.
+// A call's arguments as Python sees them, with a symport._custom.operands.Operand for each that is
+// a value of the graph. Those are numbered as the inputs of the call's custom node are.
 class Arguments {
  public:
   explicit Arguments(const Call& call) : is_function_(call.node().is(aten::kFunction)) {
@@ -68,7 +68,7 @@ class Arguments {
     for (const Dim& dim : value ? value.shape() : Shape()) shape.append(to_python(dim));
     const bool is_literal = value && value.constant() && value.name().empty();
     operands.push_back(operand);
-    return python("symport._operands")
+    return python("symport._custom.operands")
         .attr("Operand")(operands.size() - 1, to_scalar_type(dtype), py::tuple(shape),
                          operand.is_number(), number,
                          is_literal ? py::cast(to_aten(*value.constant())) : py::none());
@@ -84,7 +84,7 @@ class Arguments {
   bool is_function_;
 };
 
-// Reads a symport._bridge.Block.
+// Reads a symport._custom.sketch.Block.
 class SketchReader {
  public:
   explicit SketchReader(Model& sketch) : sketch_(sketch) {}
@@ -140,7 +140,7 @@ py::object function_call(const Call& call) {
   return kernel ? kernel->call() : py::none();
 }
 
-// `translation` is a symport._symbolics.Translation.
+// `translation` is a symport._custom.symbolics.Translation.
 Operand run_symbolic(const py::object& translation, int opset, Builder& g, const Call& call) {
   const Arguments arguments(call);
   const bool is_traced = !aten::traced_results(call.node()).empty();
@@ -150,7 +150,7 @@ Operand run_symbolic(const py::object& translation, int opset, Builder& g, const
   sketch.opset = opset;
   run_users_code([&] {
     const py::object drawn =
-        python("symport._bridge")
+        python("symport._custom.bridge")
             .attr("draw")(translation, function_call(call), arguments.described, count, opset);
     SketchReader(sketch).read(drawn, sketch.graph());
   });
@@ -184,7 +184,7 @@ Types run_shape_rule(const py::object& translation, const Call& call, DimTable& 
   run_users_code([&] {
     const Arguments arguments(call);
     types = to_types(
-        python("symport._shape_rules")
+        python("symport._custom.shape_rules")
             .attr("by_rule")(translation.attr("shapes"), function_call(call), arguments.described),
         call);
   });
@@ -217,7 +217,7 @@ class PythonSymbolics {
     entry_.kernel = call.node().kernel;
     if (!entry_.kernel) {
       entry_.kernel = std::make_shared<PythonKernel>(
-          python("symport._operands")
+          python("symport._custom.operands")
               .attr("KernelCall")(translation.attr("kernel"), Arguments(call).described));
     }
     return &entry_;
@@ -239,7 +239,7 @@ class PythonSymbolics {
   }
 
   int opset_;
-  py::module_ module_ = python("symport._symbolics");
+  py::module_ module_ = python("symport._custom.symbolics");
   std::map<std::pair<std::string, std::string>, py::object> operators_;
   Entry entry_;
 };
@@ -258,7 +258,7 @@ void add_python_symbolics(Extensions& extensions, int opset) {
     try {
       const py::cpp_function example([&](const Dim& dim) { return dim.evaluate(dims.example()); });
       const py::cpp_function fresh([&] { return dims.fresh(); });
-      return to_types(python("symport._shape_rules")
+      return to_types(python("symport._custom.shape_rules")
                           .attr("by_fake_kernel")(call.name(), call.overload(),
                                                   Arguments(call).described, example, fresh),
                       call);

@@ -6,7 +6,8 @@ namespace symport {
 
 struct Extensions;
 
-// Makes an export use the Python symbolics, shape rules and kernels that symport._symbolics finds.
+// Makes an export use the Python symbolics, shape rules and kernels that symport._custom.symbolics
+// finds.
 void add_python_symbolics(Extensions& extensions, int opset);
 
 void bind_symbolics(py::module_& module);

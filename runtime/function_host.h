@@ -1,4 +1,4 @@
-// How Function nodes reach Python. bindings/symport/_host.py is the other side, through ctypes.
+// How Function nodes reach Python. symport._runtime.host is the other side, through ctypes.
 #pragma once
 
 #include <cstddef>

@@ -8,7 +8,7 @@ import torch
 from torch._ops import OpOverload
 
 from . import _C
-from ._decompositions import rules_of
+from ._fallback.decompositions import rules_of
 
 SYMBOLIC = "symbolic"
 DECOMPOSITION = "decomposition, or else a custom node"

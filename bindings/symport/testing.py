@@ -7,12 +7,12 @@ from typing import Any
 
 import onnx
 
-from . import _options
-from ._conformance import check_file
 from ._errors import ExportError, UsageError
-from ._export import export
-from ._exported_model import Source
-from ._report import Report, report_fields
+from ._exporting import option_checks
+from ._exporting.export import export
+from ._exporting.exported_model import Source
+from ._exporting.report import Report, report_fields
+from ._files.conformance import check_file
 
 __all__ = ["assert_exports"]
 
@@ -78,7 +78,7 @@ def _difference(path: str, source: Source, options: dict[str, Any], **sizes: Any
         given=options.get("verify_inputs") or (),
         rules=source.options.axis_rules,
         tolerance=source.options.tolerance,
-        training=_options.wants_training(options.get("training")),
+        training=option_checks.wants_training(options.get("training")),
         in_onnx_export=options.get("in_onnx_export", False),
         **sizes,
     )

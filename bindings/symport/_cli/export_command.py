@@ -5,9 +5,9 @@ import os
 from typing import Any
 
 from .._errors import UsageError
-from .._export import export
-from .._options import check_destination
-from .._report import Report, report_fields
+from .._exporting.export import export
+from .._exporting.option_checks import check_destination
+from .._exporting.report import Report, report_fields
 from .inputs import apply_inputs
 from .outcome import Outcome
 from .sources import default_stem, load_subject

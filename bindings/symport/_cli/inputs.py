@@ -10,8 +10,8 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from .. import _naming
 from .._errors import UsageError
+from .._inputs import naming
 from .input_specs import LARGEST_INPUT, InputSpec, parse_dynamic, parse_input, refuse_oversized
 from .subject import Subject
 
@@ -72,7 +72,7 @@ def with_example(subject: Subject, sources: Sequence[str | InputSpec]) -> Subjec
         else:
             tensors.append((source.name, source.draw(generator)))
             axes.append(dict(source.axes))
-    leading = _naming.parameter_names(subject.model, len(tensors))
+    leading = naming.parameter_names(subject.model, len(tensors))
     names = [name or default for (name, _), default in zip(tensors, leading, strict=True)]
     if repeated := [name for name, count in collections.Counter(names).items() if count > 1]:
         raise UsageError(f"more than one input is named {repeated[0]!r}")
@@ -80,7 +80,7 @@ def with_example(subject: Subject, sources: Sequence[str | InputSpec]) -> Subjec
     bare = Subject(subject.model, constants=subject.constants, notes=subject.notes)
     bare.dynamic_axes = {name: named for name, named in zip(names, axes, strict=True) if named}
 
-    signature = _naming.signature_of(subject.model)
+    signature = naming.signature_of(subject.model)
     parameters = signature.parameters if signature else {}
     known = [name for name in names if name in parameters]
     takes_any = any(p.kind == inspect.Parameter.VAR_KEYWORD for p in parameters.values())

@@ -3,7 +3,7 @@
 import argparse
 import dataclasses
 
-from .._file_summary import FileSummary, format_size, summarize
+from .._files.file_summary import FileSummary, format_size, summarize
 from .outcome import Outcome
 
 

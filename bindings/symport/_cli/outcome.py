@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
+from .._capture.program import Program
 from .._errors import ExportError, MismatchError, UnsupportedError, UsageError
-from .._program import Program
 
 _OURS = os.path.dirname(os.path.dirname(__file__)) + os.sep
 _TORCH = os.path.dirname(torch.__file__) + os.sep

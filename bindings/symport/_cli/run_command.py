@@ -7,8 +7,8 @@ import runpy
 import sys
 
 from .._errors import UsageError
-from .._hook import hook, watching
-from .._report import Report
+from .._exporting.hook import hook, watching
+from .._exporting.report import Report
 from .export_command import given_options, report_data
 from .outcome import Outcome
 

@@ -3,7 +3,7 @@
 import dataclasses
 from typing import Any
 
-from .._example import Example
+from .._inputs.example import Example
 
 
 @dataclasses.dataclass

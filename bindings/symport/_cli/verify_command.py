@@ -7,11 +7,11 @@ import dataclasses
 import torch
 
 from .._calls import Function, remembered_functions
-from .._conformance import Conformance, check_file
 from .._errors import ExportError, UsageError
-from .._export import export
-from .._file_summary import FileSummary, summarize
-from .._options import tolerance
+from .._exporting.export import export
+from .._exporting.option_checks import tolerance
+from .._files.conformance import Conformance, check_file
+from .._files.file_summary import FileSummary, summarize
 from .input_specs import InputSpec
 from .inputs import apply_inputs
 from .outcome import Exit, Outcome

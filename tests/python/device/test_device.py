@@ -22,6 +22,6 @@ def test_a_model_without_values_is_refused():
 def test_gpus_compute_in_full_float32_meanwhile(monkeypatch):
     backends = torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn
     monkeypatch.setattr(backends[0], "fp32_precision", "tf32")
-    with symport._devices.full_precision([torch.device("cuda")]):
+    with symport._inputs.devices.full_precision([torch.device("cuda")]):
         assert {backend.fp32_precision for backend in backends} == {"ieee"}
     assert {backend.fp32_precision for backend in backends} == {"tf32"}

@@ -14,7 +14,7 @@ import time
 import pytest
 import symport
 import torch
-from symport import _progress
+from symport._exporting import progress
 from torch import nn
 
 X = torch.linspace(-1, 1, 128).reshape(2, 64)
@@ -60,7 +60,7 @@ def test_missing_folder_is_refused_before_the_model_runs(path, option):
 def test_interrupt_stops_native_work(path, monkeypatch, step):
     def export(report, f):
         watching = functools.partial(contextlib.nullcontext, report)
-        monkeypatch.setattr(sys.modules["symport._export"], "progress", watching)
+        monkeypatch.setattr(sys.modules["symport._exporting.export"], "progress", watching)
         symport.export(nn.Sequential(nn.Linear(64, 64), nn.Tanh()), X, f)
 
     export((steps := []).append, None)
@@ -77,7 +77,7 @@ def test_progress_shows_on_a_terminal_and_is_erased(monkeypatch, capfd):
         time.sleep(0.3)
         return x + 1
 
-    monkeypatch.setattr(_progress, "_QUIET_SECONDS", 0.05)
+    monkeypatch.setattr(progress, "_QUIET_SECONDS", 0.05)
     symport.export(slow, X, verify=False)
     assert capfd.readouterr().err == ""
     reader, writer = os.openpty()

@@ -105,10 +105,10 @@ def test_a_decomposition_that_fixes_a_dynamic_size_is_rejected():
 
 
 def test_equal_calls_are_decomposed_once(monkeypatch):
-    from symport import _decompositions
+    from symport._fallback import decompositions
 
-    calls, original = [], _decompositions.decompose
-    monkeypatch.setattr(_decompositions, "decompose", lambda *a: calls.append(a) or original(*a))
+    calls, original = [], decompositions.decompose
+    monkeypatch.setattr(decompositions, "decompose", lambda *a: calls.append(a) or original(*a))
     check(lambda x: written(written(x)), floats("n", "t"))
     assert len(calls) == 1
 
@@ -117,7 +117,7 @@ def test_an_ordinary_export_imports_no_compiler():
     script = (
         "import io, sys, torch, symport\n"
         "symport.export(torch.nn.Linear(2, 2), torch.ones(1, 2), io.BytesIO())\n"
-        "print([m for m in ('symport._decompositions', 'torch._dynamo') if m in sys.modules])"
+        "print([m for m in ('symport._fallback', 'torch._dynamo') if m in sys.modules])"
     )
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "[]\n"
 

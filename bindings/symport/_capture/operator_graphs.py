@@ -1,0 +1,187 @@
+"""Records the graphs of ATen operators that torch.export and make_fx make, with symbolic sizes.
+
+Such a graph is run like any other model. Only its numbers need care: `torch.ops` takes and gives
+plain ints, where the recorder needs the tensors that stand for traced ones.
+"""
+
+import contextlib
+import copy
+import math
+import operator
+import re
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import torch
+from torch import fx, nn
+from torch._ops import HigherOrderOperator, OperatorBase, OpOverload
+from torch.utils import _pytree as pytree
+
+from .. import _C
+from .._patching import Patch
+from . import control_flow
+from .recording import active_recorder
+
+_aten = torch.ops.aten
+_FRAME = re.compile(r'File "(.+)", line (\d+)')
+_TORCH_FOLDER = torch.__file__.removesuffix("__init__.py")
+# The program raises where these fail, so they say nothing about its results.
+_ASSERTIONS = ("aten::_assert", "aten::sym_constrain_range")
+
+# What Python's operators on tensors do not cover, with the operators of the exporter that do.
+_ON_NUMBERS: dict[Any, str] = {
+    torch.sym_max: "aten::maximum",
+    torch.sym_min: "aten::minimum",
+    torch.sym_not: "aten::__not__",
+    operator.not_: "aten::__not__",
+    torch.sym_float: "aten::Float",
+    torch.sym_int: "aten::Int",
+    torch.sym_sqrt: "aten::sqrt",
+    math.trunc: "aten::Int",
+    math.pow: "aten::pow",
+}
+# These give an int in Python, and a whole float in the exporter.
+_ROUNDINGS: dict[Any, str] = {
+    math.floor: "aten::floor",
+    math.ceil: "aten::ceil",
+    round: "aten::round",
+}
+
+
+def operator_graph_patches(modules: Iterable[nn.Module]) -> list[Patch]:
+    """Each GraphModule has a class of its own."""
+    return [
+        (type(module), "forward", _recordable_forward(module))
+        for module in modules
+        if isinstance(module, fx.GraphModule)
+        and any(isinstance(node.target, OperatorBase) for node in module.graph.nodes)
+    ]
+
+
+def quiet_graph_patch() -> Patch:
+    """A GraphModule prints a traceback when it raises, as it may on a probe."""
+    return fx.graph_module, "print", lambda *_, **__: None
+
+
+def _recordable_forward(module: fx.GraphModule) -> Any:
+    graph = copy.deepcopy(module.graph)
+    for place, node in enumerate(graph.nodes):
+        if node.op == "call_function":
+            node.target = _step(node, place)
+    return type(fx.GraphModule(module, graph)).forward
+
+
+def _step(node: fx.Node, place: int) -> Callable[..., Any]:
+    """Calls the node's target from the line and the module that the node was traced in."""
+    target: Any = node.target
+    frames = _FRAME.findall(node.meta.get("stack_trace") or "")
+    users = [frame for frame in frames if not frame[0].startswith(_TORCH_FOLDER)]
+    file, line = (users or frames or [("<graph>", place + 1)])[-1]
+    call = lambda *given: _call(*given)  # noqa: E731  (its one line is to be the user's)
+    call.__code__ = call.__code__.replace(co_filename=file, co_firstlineno=int(line))
+    paths = [path for path, _ in (node.meta.get("nn_module_stack") or {}).values()]
+
+    def step(*args: Any, **kwargs: Any) -> Any:
+        recorder = active_recorder()
+        if not recorder:
+            return target(*args, **kwargs)
+        with contextlib.ExitStack() as leave:
+            if paths and paths[-1]:
+                recorder.enter_module(paths[-1])
+                leave.callback(recorder.leave_module)
+            return call(recorder, target, args, kwargs)
+
+    return step
+
+
+def _call(recorder: "_C.Recorder", target: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    if target in _REPLACEMENTS:
+        return _REPLACEMENTS[target](*args, **kwargs)
+    if isinstance(target, OpOverload):
+        return _call_operator(recorder, target, args, kwargs)
+    if isinstance(target, HigherOrderOperator):
+        # Its own dispatch stops at the keys of the recorder and the tracer.
+        eager = target.py_kernels.get(torch._C.DispatchKey.CompositeExplicitAutograd, target)
+        return eager(*args, **kwargs)
+    if target in _ON_NUMBERS and _holds_tensors(args):
+        return _record_number(recorder, _ON_NUMBERS[target], target, args)
+    if target in _ROUNDINGS and len(args) == 1 and _holds_tensors(args):
+        whole = _record_number(recorder, _ROUNDINGS[target], lambda x: float(target(x)), args)
+        return _record_number(recorder, "aten::Int", int, [whole])
+    return target(*args, **kwargs)
+
+
+def _call_operator(
+    recorder: "_C.Recorder", op: OpOverload, args: Any, kwargs: dict[str, Any]
+) -> Any:
+    schema = op._schema
+    if schema.name.startswith(_ASSERTIONS):
+        return None
+    if schema.name in ("aten::item", "aten::_local_scalar_dense"):
+        return _record_number(recorder, "aten::item", lambda number: number, args)
+    given = dict(zip((formal.name for formal in schema.arguments), args, strict=False)) | kwargs
+    numbers = {
+        formal.name: given[formal.name]
+        for formal in schema.arguments
+        if "Tensor" not in str(formal.type) and _holds_tensors(given.get(formal.name))
+    }
+    # Another library's operator may be recorded by its body, into which a number escapes.
+    is_aten = op.namespace == "aten"
+    given |= pytree.tree_map_only(
+        torch.Tensor, recorder.number_in if is_aten else torch._C.TensorBase.item, numbers
+    )
+    values = list(given.values())
+    recorder.announce_numbers(schema.name, numbers if is_aten else {})
+    try:
+        return op(*values[: len(args)], **{name: given[name] for name in kwargs})
+    finally:
+        recorder.announce_numbers(schema.name, {})
+
+
+def _holds_tensors(value: Any) -> bool:
+    items = value if isinstance(value, list | tuple) else [value]
+    return any(isinstance(item, torch.Tensor) for item in items)
+
+
+def _record_number(
+    recorder: "_C.Recorder", op: str, function: Callable[..., Any], operands: Any
+) -> torch.Tensor:
+    result = function(*pytree.tree_map_only(torch.Tensor, recorder.number_in, operands))
+    return recorder.add_number(op, operands, result)
+
+
+def _while_loop(condition: Any, body: Any, carried: Any, fixed: Any) -> Any:
+    return control_flow.while_loop(
+        lambda *now: condition(*now, *fixed), lambda *now: body(*now, *fixed), carried
+    )
+
+
+def _scan(combine: Any, initial: Any, sequences: Any, fixed: Any) -> list[torch.Tensor]:
+    """As a loop, which fills in one row of each stacked result at each step."""
+    count, carries = sequences[0].size(0), len(initial)
+
+    def step(index: torch.Tensor, *state: torch.Tensor) -> list[torch.Tensor]:
+        results = combine(
+            *state[:carries], *(x.index_select(0, index)[0] for x in sequences), *fixed
+        )
+        pairs = zip(state[carries:], results[carries:], strict=True)
+        filled = [stack.index_copy(0, index, row[None]) for stack, row in pairs]
+        return [index + 1, *results[:carries], *filled]
+
+    # Only the shapes of these rows are used.
+    rows = combine(*initial, *(x[0] for x in sequences), *fixed)[carries:]
+    stacks = [row.new_zeros(count, *row.shape) for row in rows]
+    first = [torch.zeros(1, dtype=torch.int64), *initial, *stacks]
+    return list(control_flow.while_loop(lambda index, *_: index[0] < count, step, first)[1:])
+
+
+_REPLACEMENTS: dict[Any, Callable[..., Any]] = {
+    _aten.sym_size.int: lambda tensor, dim: tensor.size(dim),
+    _aten.sym_numel.default: lambda tensor: tensor.numel(),
+    torch.sym_sum: lambda *terms: sum(pytree.tree_leaves(terms)),
+    torch.sym_ite: lambda holds, yes, no: no + (yes - no) * holds,
+    torch.ops.higher_order.cond: control_flow.cond,
+    torch.ops.higher_order.while_loop: _while_loop,
+    torch.ops.higher_order.scan: _scan,
+    torch.ops.higher_order.map_impl: lambda body, rows, fixed: _scan(body, [], rows, fixed),
+}

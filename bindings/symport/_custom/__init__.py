@@ -1,0 +1,1 @@
+"""Users' own symbolics, shape rules, kernels and plug-ins."""

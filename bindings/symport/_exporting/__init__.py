@@ -1,0 +1,1 @@
+"""`export`, the hook around it, and what they return."""

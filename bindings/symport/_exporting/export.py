@@ -1,0 +1,206 @@
+"""symport.export."""
+
+import os
+import sys
+import warnings
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any, Literal
+
+import torch
+
+from .. import _C
+from .._capture.program import Program
+from .._errors import ExportError, ExportWarning, UsageError
+from .._inputs import naming
+from .._inputs.dynamic_shapes import DynamicAxes, InputAxes, axes_by_name, input_axes
+from .._inputs.example import Example
+from . import html_report, option_checks
+from .exported_model import ExportedModel, Source, write
+from .option_checks import Destination, choice
+from .progress import progress
+from .report import HOW_TO_RUN_CUSTOM_NODES, Report
+from .runtime_check import verify_in_onnxruntime
+
+
+def export(
+    model: Any,
+    args: Any = (),
+    f: Destination | None = None,
+    *,
+    kwargs: Mapping[str, Any] | None = None,
+    input_names: Sequence[str] | None = None,
+    output_names: Sequence[str] | None = None,
+    dynamic_axes: DynamicAxes | None = None,
+    dynamic_shapes: Any = None,
+    opset_version: int | None = None,
+    verify: bool | Literal["onnxruntime"] = True,
+    verify_inputs: Sequence[Any] | None = None,
+    rtol: float | None = None,
+    atol: float | None = None,
+    custom_ops: Literal["allow", "forbid"] = "allow",
+    state: Literal["refuse", "io"] = "refuse",
+    in_onnx_export: bool = False,
+    optimize: bool = True,
+    external_data: bool | None = None,
+    source_locations: bool = False,
+    export_params: bool = True,
+    keep_initializers_as_inputs: bool | None = False,
+    do_constant_folding: bool = True,
+    training: Any = None,
+    custom_opsets: Mapping[str, int] | None = None,
+    report: bool | str | os.PathLike[str] = False,
+    artifacts_dir: str | os.PathLike[str] = ".",
+    verbose: bool | None = None,
+    **others: Any,
+) -> Report:
+    """Exports `model(*args, **kwargs)` to the ONNX file `f`, and verifies it against PyTorch.
+
+    The arguments that `torch.onnx.export` also has mean the same. docs/api.md describes them all.
+    Without `f`, the result is an `ExportedModel`, which can be saved.
+    Raises `ExportError`, and writes nothing, rather than write a file that it knows to be wrong.
+    """
+    # The hook wants a result that can be saved again, as PyTorch's is.
+    keeps_graph = others.pop("_keep_graph", False) or f is None
+    option_checks.refuse_unhonoured(others)
+    path = None if f is None else option_checks.check_destination(f, external_data)
+    page_path = option_checks.report_path(report, artifacts_dir, path)
+    example = Example.of(
+        model,
+        args,
+        kwargs=kwargs,
+        input_names=input_names,
+        output_names=output_names,
+        dynamic_axes=dynamic_axes,
+        **others,
+    )
+    program = example.program
+    axes = input_axes(example, dynamic_axes, dynamic_shapes)
+
+    opsets = option_checks.custom_opsets(custom_opsets)
+    options = _C.ExportOptions()
+    if opset_version is not None:
+        options.opset = int(choice("opset_version", opset_version, _C.OPSETS))
+    options.verify = bool(choice("verify", verify, (True, False, "onnxruntime")))
+    options.keep_probes = verify == "onnxruntime"
+    options.allow_custom_nodes = choice("custom_ops", custom_ops, ("allow", "forbid")) == "allow"
+    options.state_as_io = choice("state", state, ("refuse", "io")) == "io"
+    options.optimize = bool(optimize)
+    options.fold_weights = bool(
+        do_constant_folding and export_params and not keep_initializers_as_inputs
+    )
+    options.tolerance = option_checks.tolerance(rtol, atol)
+    if not isinstance(verify_inputs, list | tuple | None):
+        raise UsageError("verify_inputs must be a list, each of whose items is like args")
+    if verify_inputs and not verify:
+        raise UsageError("verify_inputs has no use with verify=False")
+    extra = [example.tensors_like(given) for given in verify_inputs or ()]
+
+    writing = _C.WriteOptions()
+    writing.external_data = None if external_data is None else bool(external_data)
+    writing.export_params = bool(export_params)
+    writing.keep_initializers_as_inputs = bool(keep_initializers_as_inputs)
+    writing.source_locations = bool(source_locations)
+
+    with (
+        example.exclusive(option_checks.wants_training(training), in_onnx_export),
+        progress() as step,
+    ):
+        options.progress = step
+        exported = _export_with_axes(example, axes, extra, options)
+        program.refuse_python_state()
+        _name_outputs(exported, example, dynamic_axes or {})
+        exported.set_custom_opsets(opsets)
+        fields = exported.report
+        if verify == "onnxruntime":
+            step("verifying in ONNX Runtime")
+            fields["notes"] += verify_in_onnxruntime(exported, program, options)
+        fields["repairs"] += program.repairs
+        fields["notes"] += _notes(program, in_onnx_export)
+        result = Report(path, options.opset, exported.input_names, exported.output_names, **fields)
+        if page_path:
+            step("measuring the error by layer")
+            page = html_report.render(result, exported, example)
+        writing.weight_order = list(program.weights)
+        if f is not None:
+            step("writing")
+            write(exported, f, writing)
+
+    if page_path:
+        Path(page_path).write_text(page, "utf-8", "backslashreplace")
+    _warn(result)
+    if verbose:
+        print(result)
+    if not keeps_graph:
+        return result
+    return ExportedModel(**vars(result), _source=Source(exported, example, options, writing))
+
+
+def _export_with_axes(
+    example: Example, axes: InputAxes, extra: list[list[torch.Tensor]], options: "_C.ExportOptions"
+) -> "_C.Exported":
+    """Again, if some Dim.AUTO proves to be static."""
+    while True:
+        options.inputs, options.axis_rules = axes.specs(example), axes.rules
+        exported = _export_program(example.program, extra, options)
+        if not axes.settle(exported.report["unverified_axes"]):
+            return exported
+
+
+def _export_program(
+    program: Program, extra: list[list[torch.Tensor]], options: "_C.ExportOptions"
+) -> "_C.Exported":
+    example = [leaf.value for leaf in program.inputs]
+    while True:
+        try:
+            return _C.export_program(program, example, extra, options)
+        except RuntimeError as error:
+            if "torch.jit.trace a dynamo-optimized function" in str(error):
+                raise ExportError(
+                    "a part of the model is under torch.compile, and cannot be traced. Set "
+                    "TORCHDYNAMO_DISABLE=1 in the environment before the model is made."
+                ) from error
+            if not (program.adopt_stray_parameters(error) or program.enable_gradients(error)):
+                raise
+
+
+def _name_outputs(exported: "_C.Exported", example: Example, dynamic_axes: DynamicAxes) -> None:
+    results = example.program.outputs or []
+    defaults = naming.default_output_names(results)
+    names = naming.choose_names(
+        "output_names", example.output_names, defaults, exported.input_names
+    )
+    known = [*exported.input_names, *names]
+    if unknown := [name for name in dynamic_axes if name not in known]:
+        raise UsageError(
+            f"dynamic_axes names {unknown[0]!r}, but the inputs and outputs are {known}"
+        )
+    exported.name_outputs(names, axes_by_name(dynamic_axes, names, results))
+
+
+def _notes(program: Program, in_onnx_export: bool) -> list[str]:
+    notes = []
+    if program.consulted_export_flag:
+        notes.append(
+            f"the model asked torch.onnx.is_in_onnx_export(), and was told {in_onnx_export}"
+        )
+    if dropped := naming.default_output_names(program.dropped_outputs):
+        notes.append(f"results that are Python numbers are not in the file: {', '.join(dropped)}")
+    return notes
+
+
+def _warn(report: Report) -> None:
+    messages = list(report.warnings)
+    if report.checks:
+        conditions = "; ".join(report.checks)
+        messages.append(f"The file raises, where PyTorch would answer, unless: {conditions}")
+    if report.custom_nodes:
+        nodes = "; ".join(report.custom_nodes)
+        messages.append(f"The file has custom nodes: {nodes}. {HOW_TO_RUN_CUSTOM_NODES}")
+    level = 1
+    while sys._getframe(level - 1).f_code.co_filename.startswith(
+        os.path.dirname(os.path.dirname(__file__)) + os.sep
+    ):
+        level += 1
+    for message in messages:
+        warnings.warn(message, ExportWarning, stacklevel=level)

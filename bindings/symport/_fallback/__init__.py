@@ -1,0 +1,1 @@
+"""PyTorch's decompositions, for operators that have no symbolic."""

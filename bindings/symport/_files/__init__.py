@@ -1,0 +1,1 @@
+"""Reads any exporter's ONNX file, and holds it to its model."""

@@ -1,0 +1,127 @@
+"""Any ONNX file in ONNX Runtime, as a function of its model's tensors."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import onnx
+import onnxruntime as ort
+import torch
+
+from .. import _C
+from .._calls import Function
+from .._errors import UsageError
+from .._inputs import naming
+from .._inputs.example import Example
+from .._runtime.session import session, set_data_folder
+from .._runtime.session_io import run_session
+from .._runtime.stand_ins import GROUP_KEY
+from .file_summary import FileSummary, Port
+from .onnx_file import read_model
+
+
+class RuntimeFailure(Exception):
+    """ONNX Runtime does not load the file, or does not run it."""
+
+
+class FileRunner:
+    """Pairs inputs and outputs by name where the model has all the file's, and else by position.
+
+    It is used while the example's program is ready.
+    """
+
+    def __init__(
+        self, summary: FileSummary, example: Example, functions: Sequence[Function] = ()
+    ) -> None:
+        self.summary, self.example, self._functions = summary, example, functions
+        weights = example.program.weights
+        # State, and weights that the file was written without.
+        self._weights = {
+            port.name: weights[port.name]
+            for port in summary.inputs
+            if port.name in weights and port.name not in example.names
+        }
+        ports = [port for port in summary.inputs if port.name not in self._weights]
+        self.inputs = self._pair("inputs", ports, example.names)
+        self._check_types()
+        states = {f"{name}.next" for name in self._weights}
+        ports = [port for port in summary.outputs if port.name not in states]
+        results = example.program.learn_outputs(len(ports))
+        self.outputs = self._pair("outputs", ports, naming.default_output_names(results))
+        self._session: ort.InferenceSession | None = None
+
+    def _pair(self, kind: str, ports: list[Port], names: list[str]) -> list[tuple[Port, int]]:
+        if ports and all(port.name in names for port in ports):
+            return [(port, names.index(port.name)) for port in ports]
+        if len(ports) != len(names):
+            raise UsageError(
+                f"the {kind} of {self.summary.path} are {[port.name for port in ports]}, and "
+                f"cannot be paired with the model's, which are {names}"
+            )
+        return [(port, index) for index, port in enumerate(ports)]
+
+    def _check_types(self) -> None:
+        stored = _C.as_stored(self.example.tensors)
+        for port, index in self.inputs:
+            tensor = stored[index]
+            given = Port(port.name, str(tensor.dtype).removeprefix("torch."), list(tensor.shape))
+            fits = port.shape is None or (
+                len(port.shape) == tensor.dim()
+                and all(
+                    not isinstance(declared, int) or declared == size
+                    for declared, size in zip(port.shape, tensor.shape, strict=True)
+                )
+            )
+            if given.dtype != port.dtype or not fits:
+                raise UsageError(f"{self.summary.path} takes {port}, but the example is {given}")
+
+    def wanted(self, inputs: Sequence[torch.Tensor], seed: int = 0) -> list[torch.Tensor]:
+        """Eager's results, in the file's order."""
+        results = self.example.program.run([tensor.detach().clone() for tensor in inputs], seed)
+        return [results[index] for _, index in self.outputs]
+
+    def run(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        self._session = self._session or self._open(self.summary.path, ort.SessionOptions())
+        outputs = self._run(self._session, [port.name for port, _ in self.outputs], inputs)
+        for (port, _), output in zip(self.outputs, outputs, strict=True):
+            if output is None:
+                raise UsageError(f"only tensors of numbers can be compared, and not {port}")
+        return outputs
+
+    def nodes(self) -> list[onnx.NodeProto]:
+        return list(read_model(self.summary.path).graph.node)
+
+    def values(
+        self, nodes: Sequence[onnx.NodeProto], inputs: Sequence[torch.Tensor]
+    ) -> dict[str, torch.Tensor]:
+        """What these nodes give. ONNX Runtime then fuses none of them with what follows."""
+        model = read_model(self.summary.path)
+        names = [
+            name
+            for node in nodes
+            if all(entry.key != GROUP_KEY for entry in node.metadata_props)
+            for name in filter(None, node.output)
+        ]
+        declared = {output.name for output in model.graph.output}
+        model.graph.output.extend(onnx.ValueInfoProto(name=x) for x in names if x not in declared)
+        options = ort.SessionOptions()
+        set_data_folder(options, model, self.summary.path)
+        if not names:
+            return {}
+        values = self._run(self._open(model.SerializeToString(), options), names, inputs)
+        return {name: x for name, x in zip(names, values, strict=True) if x is not None}
+
+    def _run(
+        self, runtime: ort.InferenceSession, names: list[str], inputs: Sequence[torch.Tensor]
+    ) -> list[Any]:
+        tensors = {port.name: inputs[index] for port, index in self.inputs} | self._weights
+        try:
+            return run_session(runtime, tensors, names)
+        except Exception as error:
+            raise RuntimeFailure(f"ONNX Runtime raises: {str(error).strip()}") from error
+
+    def _open(self, source: str | bytes, options: ort.SessionOptions) -> ort.InferenceSession:
+        options.log_severity_level = 4  # its errors are raised as well
+        try:
+            return session(source, self._functions, options=options)
+        except Exception as error:
+            raise RuntimeFailure(f"ONNX Runtime does not load it: {str(error).strip()}") from error

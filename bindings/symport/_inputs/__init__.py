@@ -1,0 +1,1 @@
+"""Reads a model, its example and its dynamic axes from the forms that users give."""

@@ -1,0 +1,1 @@
+"""Runs a file and its custom nodes in ONNX Runtime."""

@@ -1,0 +1,1 @@
+"""`trace` and `load_traced`: TorchScript archives that call Python functions."""
