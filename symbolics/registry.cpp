@@ -2,9 +2,6 @@
 
 #include <algorithm>
 
-#include "symbolics/aten/quantized/families.h"
-#include "symbolics/families.h"
-
 namespace symport {
 namespace {
 
@@ -27,22 +24,6 @@ const Entry* Registry::find(const Call& call) const {
     if (const Entry* entry = find(name, call.overload())) return entry;
   }
   return find(call.name(), call.overload());
-}
-
-const Registry& builtin_registry() {
-  static const Registry builtins = [] {
-    Registry registry;
-    register_math(registry);
-    register_tensor(registry);
-    register_nn(registry);
-    register_vision(registry);
-    register_linalg(registry);
-    register_complex(registry);
-    quantized::register_conversions(registry);
-    quantized::register_layers(registry);
-    return registry;
-  }();
-  return builtins;
 }
 
 }  // namespace symport

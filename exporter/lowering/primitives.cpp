@@ -67,7 +67,7 @@ std::optional<Operands> Lowerer::lower_primitive(Node& node, const Operands& arg
 
   const auto call = [&] { return Call(context_, node, arguments); };
   if (node.is("aten::Int") || node.is("aten::IntImplicit")) {
-    return Operands{truncate_number(g_, call(), arguments[0])};
+    return Operands{truncate_number(call(), arguments[0])};
   }
   if (node.is("aten::ScalarImplicit")) return Operands{number_of(g_, call(), arguments[0])};
   if (node.is("aten::FloatImplicit")) {

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "symbolics/aten/math/sorting.h"
 #include "symbolics/vision/families.h"
 
 namespace symport::vision {
@@ -14,22 +15,22 @@ Expr high_corner(const Expr& boxes) { return boxes.narrow(-1, 2, 2); }
 Expr upright_overlaps(const Expr& box, const Expr& others) {
   const auto area = [](const Expr& sides) { return sides.select(-1, 0) * sides.select(-1, 1); };
   const Expr sides =
-      high_corner(others).at_most(high_corner(box)) - low_corner(others).at_least(low_corner(box));
-  const Expr shared = area(sides.at_least(0.0));
+      minimum(high_corner(others), high_corner(box)) - maximum(low_corner(others), low_corner(box));
+  const Expr shared = area(maximum(sides, 0));
   return shared / (area(high_corner(box) - low_corner(box)) +
                    area(high_corner(others) - low_corner(others)) - shared);
 }
 
 // How far `to` lies along the way from `from` to `from + length`, between 0 and 1.
 Expr progress(const Expr& to, const Expr& from, const Expr& length) {
-  return ((to - from) / length.equals(0.0).where(1.0, length)).at_least(0.0).at_most(1.0);
+  return minimum(maximum((to - from) / where(length == 0, 1, length), 0), 1);
 }
 
 // The integral of clamp(x) d clamp(y) around a quadrilateral: see kernels/vision/boxes.cpp.
 Expr area_within(const Expr& x, const Expr& y, const Expr& right, const Expr& top) {
   const Value turn = x.builder().integers({1, 2, 3, 0});
   const auto within = [](const Expr& v, const Expr& limit) {
-    return v.at_least(-limit).at_most(limit);
+    return minimum(maximum(v, -limit), limit);
   };
   const Expr dx = x.gather(-1, turn) - x;
   const Expr dy = y.gather(-1, turn) - y;
@@ -41,30 +42,25 @@ Expr area_within(const Expr& x, const Expr& y, const Expr& right, const Expr& to
   const Expr last = within(to, right);
   const Expr ramp_middle =
       (progress(first, from, to - from) + progress(last, from, to - from)) * 0.5;
-  return ((last + (first - last) * ramp_middle) * (y_to - y_from)).sum({-1}, true).abs();
+  return abs(((last + (first - last) * ramp_middle) * (y_to - y_from)).sum({-1}, true));
 }
 
 Expr rotated_overlaps(const Expr& a, const Expr& b) {
-  const auto corners = [&](const Reals& signs) {
-    return a.with(a.builder().constant(Tensor::from_reals(a.dtype(), {4}, signs)));
-  };
   const double radian = std::numbers::pi / 180;
   const Expr frame = column(a, 4) * radian;
   const Expr turn = (column(b, 4) - column(a, 4)) * radian;
-  const Expr along = corners({0.5, -0.5, -0.5, 0.5}) * column(b, 2);
-  const Expr across = corners({0.5, 0.5, -0.5, -0.5}) * column(b, 3);
+  const Expr along = a.vector_like({0.5, -0.5, -0.5, 0.5}) * column(b, 2);
+  const Expr across = a.vector_like({0.5, 0.5, -0.5, -0.5}) * column(b, 3);
   const Expr dx = column(b, 0) - column(a, 0);
   const Expr dy = column(b, 1) - column(a, 1);
-  const Expr x = dx * frame.apply("Cos") - dy * frame.apply("Sin") + along * turn.apply("Cos") +
-                 across * turn.apply("Sin");
-  const Expr y = dx * frame.apply("Sin") + dy * frame.apply("Cos") - along * turn.apply("Sin") +
-                 across * turn.apply("Cos");
+  const Expr x = dx * cos(frame) - dy * sin(frame) + along * cos(turn) + across * sin(turn);
+  const Expr y = dx * sin(frame) + dy * cos(frame) - along * sin(turn) + across * cos(turn);
   const Expr shared = area_within(x, y, column(a, 2) * 0.5, column(a, 3) * 0.5);
   const Expr area_a = column(a, 2) * column(a, 3);
   const Expr area_b = column(b, 2) * column(b, 3);
   const Expr overlap = shared / (area_a + area_b - shared);
   const double noise = 4 * std::numeric_limits<float>::epsilon();
-  return ((area_a > 0.0) & (area_b > 0.0) & (overlap > noise)).where(overlap, 0.0).squeeze({-1});
+  return where(area_a > 0 && area_b > 0 && overlap > noise, overlap, 0).squeeze({-1});
 }
 
 Expr box_iou_rotated(Builder& g, const Call& call) {
@@ -79,19 +75,18 @@ double rounded_down(double threshold) {
 }
 
 // PyTorch sorts NaN first.
-Expr sortable(const Expr& scores) { return scores.apply("IsNaN").where(nn::kInfinity, scores); }
+Expr sortable(const Expr& scores) { return where(is_nan(scores), kInfinity, scores); }
 
 // The positions of a vector's elements from the greatest down. Of equals, the earlier comes first.
 Expr descending_order(const Expr& x) {
-  Builder& g = x.builder();
-  return x.with(g.op("TopK", {x, g.dims({x.dim(0)})}, {{"axis", 0}}, Outputs{2})[1]);
+  return math::top_keys(x, 0, x.dim(0), math::Extreme::Greatest).indices;
 }
 
 struct Suppression {
   Suppression(Builder& g, const Call& call)
-      : boxes(Expr(g, call.to_tensor(call.at(0))).widened()),
+      : boxes(argument_at(g, call, 0).widened()),
         scores(sortable(argument(g, call, "scores").widened())),
-        labels(argument(g, call, "labels")),
+        labels(g, call.optional_tensor("labels")),
         threshold(call.real("iou_threshold")) {
     if (boxes.dtype() == DType::Float32) threshold = rounded_down(threshold);
   }
@@ -99,15 +94,13 @@ struct Suppression {
   // Keeps the best box that is left, and drops those that it hides, until none is left.
   Value by_loop(Expr (*overlaps)(const Expr&, const Expr&)) const {
     Builder& g = boxes.builder();
-    const auto any = [&](Value rest) {
-      return g.op("Greater", {g.dim(rest.dim(0)), g.integer(0)});
-    };
+    const auto any = [&](Value rest) { return number(g, rest.dim(0), DType::Int64) > 0; };
     const auto step = [&](Value /*index*/, const Values& carried) -> Builder::Iteration {
       const Value best = select(g, carried[0], 0, 0);
       const Value rest = slice(g, carried[0], 0, 1, kToEnd);
       Expr hidden = overlaps(boxes.gather(0, best), boxes.gather(0, rest)) > threshold;
-      if (labels) hidden = hidden & labels.gather(0, rest).equals(labels.gather(0, best));
-      const Value left = g.op("Compress", {rest, ~hidden}, {{"axis", 0}});
+      if (labels.is_present()) hidden = hidden && labels.gather(0, rest) == labels.gather(0, best);
+      const Value left = g.op("Compress", {rest, !hidden}, {{"axis", 0}});
       return {{left}, any(left), {best}};
     };
     const Value order = descending_order(scores);
@@ -119,7 +112,7 @@ struct Suppression {
     Builder& g = boxes.builder();
     // ONNX would flip a box that is inside out, where PyTorch takes it to overlap nothing.
     const Expr low = low_corner(candidates);
-    const Value upright = concat(g, {low, high_corner(candidates).at_least(low)}, 1);
+    const Value upright = concat(g, {low, maximum(high_corner(candidates), low)}, 1);
     const Value kept =
         g.op("NonMaxSuppression",
              {unsqueeze(g, upright, {0}), by_class.unsqueeze({0}), g.integers({INT32_MAX}),
@@ -135,7 +128,7 @@ struct Suppression {
     const Expr sorted_labels = labels.to(DType::Int64).gather(0, order);
     const Expr classes = boxes.with(g.op("Unique", {sorted_labels}));
     const Expr ranks = (-counting(g, order.dim(0)) + order.dim(0)).to(DType::Float32);
-    const Expr by_class = classes.unsqueeze({1}).equals(sorted_labels).where(ranks, 0.0);
+    const Expr by_class = where(classes.unsqueeze({1}) == sorted_labels, ranks, 0);
     const Expr kept = by_operator(boxes.gather(0, order), by_class,
                                   g.constant(Tensor::from_reals(DType::Float32, {1}, {0.5})));
     return order.gather(0, kept.gather(0, descending_order(-kept)));
@@ -152,7 +145,8 @@ Operand nms(Builder& g, const Call& call) {
   const bool fits_operator =
       s.boxes.dtype() == DType::Float32 && s.scores.dtype() == DType::Float32 && s.threshold >= 0;
   if (!fits_operator) return s.by_loop(upright_overlaps);
-  return s.labels ? s.by_operator_per_label() : s.by_operator(s.boxes, s.scores.unsqueeze({0}));
+  return s.labels.is_present() ? s.by_operator_per_label()
+                               : s.by_operator(s.boxes, s.scores.unsqueeze({0}));
 }
 
 }  // namespace

@@ -48,7 +48,7 @@ Operand ms_deform_attn(Builder& g, const Call& call) {
     return argument(g, call, name).to(value.widened().dtype()).move_axis(2, 1).merged(0, 1);
   };
   const Expr keys = by_head("value").transposed();
-  const Expr grid = by_head("sampling_locations") * 2.0 - 1.0;
+  const Expr grid = by_head("sampling_locations") * 2 - 1;
   const Expr weights = by_head("attention_weights");
   const int64_t levels = call.fix(weights.dim(2));
   const auto integers = [&](std::string_view name, int64_t count) {
@@ -57,14 +57,13 @@ Operand ms_deform_attn(Builder& g, const Call& call) {
   const Shape sizes = integers("spatial_shapes", 2 * levels);
   const Shape starts = integers("level_start_index", levels);
 
-  Values samples;
+  Exprs samples;
   for (int64_t level = 0; level < levels; ++level) {
     const Shape size{sizes[2 * level], sizes[2 * level + 1]};
     const Expr images = keys.narrow(2, starts[level], product(size)).split(2, size);
-    samples.push_back(g.op("GridSample", {images, grid.select(2, level)}));
+    samples.push_back(apply("GridSample", images, grid.select(2, level)));
   }
-  const Expr total =
-      (value.with(concat(g, samples, 3)) * weights.merged(2, 3).unsqueeze({1})).sum({3});
+  const Expr total = (join(samples, 3) * weights.merged(2, 3).unsqueeze({1})).sum({3});
   const Shape by_channel{value.dim(0), value.dim(2) * value.dim(3), weights.dim(1)};
   return total.reshape(by_channel).transposed().to(value.dtype());
 }

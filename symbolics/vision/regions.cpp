@@ -1,17 +1,11 @@
 // Pooling over regions of interest. torchvision's operators have a second result for their
 // gradients, which symport's own lack.
-#include <cmath>
 
+#include "ir/formulas.h"
 #include "symbolics/vision/families.h"
 
 namespace symport::vision {
 namespace {
-
-// Halves go away from zero, where ONNX's Round takes them to the even neighbour.
-Expr rounded(const Expr& x) {
-  const Expr whole = x.abs().floor();
-  return x.apply("Sign") * (whole + (x.abs() - whole >= 0.5));
-}
 
 struct Regions {
   Regions(Builder& builder, const Call& arguments)
@@ -46,15 +40,15 @@ struct Regions {
   // Which pixels of one axis belong to each bin, as [regions, bins, pixels]. RoiPool counts the
   // region's last pixel, and its position-sensitive kin counts neither that nor the image's last.
   Expr members(int64_t axis, bool counts_last) const {
-    const Expr first = rounded(start(axis)).trailing(2);
-    const Expr length = rounded(end(axis)).trailing(2) - first + (counts_last ? 1.0 : 0.0);
-    const Expr step = length.at_least(1.0) / Dim(bins[axis]);
+    const Expr first = round_away(start(axis)).trailing(2);
+    const Expr length = round_away(end(axis)).trailing(2) - first + (counts_last ? 1 : 0);
+    const Expr step = maximum(length, 1) / bins[axis];
     const Expr bin = counting(g, bins[axis], input.dtype()).trailing(1);
     const Dim& size = input.dim(2 + axis);
     const Expr pixel = counting(g, size, input.dtype());
-    const Expr stop = ((bin + 1.0) * step).apply("Ceil") + first;
-    return (pixel >= (bin * step).floor() + first) &
-           (pixel < (counts_last ? stop : stop.at_most(size - 1)));
+    const Expr stop = ceil((bin + 1) * step) + first;
+    return pixel >= floor(bin * step) + first &&
+           pixel < (counts_last ? stop : minimum(stop, size - 1));
   }
 
   // Stacks `pool(image, rows, columns)` over the regions. One at a time, since each reads a whole
@@ -62,16 +56,10 @@ struct Regions {
   template <typename Pool>
   Expr each(const Expr& rows, const Expr& columns, const Dim& channels, Pool pool) const {
     const Expr sources = images();
-    const auto step = [&](Value i, const Values&) -> Builder::Iteration {
-      return {
-          {},
-          {},
-          {pool(input.gather(0, sources.gather(0, i)), rows.gather(0, i), columns.gather(0, i))}};
+    const auto one = [&](Value i) {
+      return pool(input.gather(0, sources.gather(0, i)), rows.gather(0, i), columns.gather(0, i));
     };
-    const Value stacked = g.loop(g.dim(rois.dim(0)), {}, {}, step)[0];
-    // A loop that never runs cannot know the shape of what it would have stacked.
-    return input.with(
-        g.op("Reshape", {stacked, g.dims(pooled_shape(channels))}, {{"allowzero", 1}}));
+    return input.with(stack_loop(g, pooled_shape(channels), one));
   }
 
   Operand results(const Expr& pooled, const std::function<Expr()>& second = {}) const {
@@ -104,14 +92,14 @@ Operand ps_roi_align(Builder& g, const Call& call) {
   const Regions r(g, call);
   const int64_t count = r.bins[0] * r.bins[1];
   const Expr all = r.align(true).reshape({r.rois.dim(0), r.channels_per_bin(), count * count});
-  Expr own = all.gather(2, counting(g, count) * Dim(count + 1)).split(2, to_shape(r.bins));
+  Expr own = all.gather(2, counting(g, count) * (count + 1)).split(2, to_shape(r.bins));
   if (call.integer("sampling_ratio") <= 0) {
     // torchvision takes the mean of no samples to be NaN.
     const auto is_unsampled = [&](int64_t axis) {
       const Expr length = (r.end(axis) - 0.5) - (r.start(axis) - 0.5);
-      return (length / Dim(r.bins[axis])).apply("Ceil").equals(0.0);
+      return ceil(length / r.bins[axis]) == 0;
     };
-    own = (is_unsampled(0) | is_unsampled(1)).trailing(3).where(double{NAN}, own);
+    own = where((is_unsampled(0) || is_unsampled(1)).trailing(3), kNaN, own);
   }
   return r.position_sensitive_results(own);
 }
@@ -120,22 +108,22 @@ Operand ps_roi_pool(Builder& g, const Call& call) {
   const Regions r(g, call);
   const auto weights = [&](int64_t axis) {
     const Expr members = r.members(axis, false).to(r.input.dtype());
-    return members / members.sum({2}, true).at_least(1.0);
+    return members / maximum(members.sum({2}, true), 1);
   };
   const auto pool = [&](const Expr& image, const Expr& rows, const Expr& columns) {
     const Expr maps = image.split(0, {r.channels_per_bin(), r.bins[0], r.bins[1]});
-    return rows.unsqueeze({1, 2}).matmul(maps.matmul(columns.trailing(1))).squeeze({3, 4});
+    return matmul(rows.unsqueeze({1, 2}), matmul(maps, columns.trailing(1))).squeeze({3, 4});
   };
   return r.position_sensitive_results(r.each(weights(0), weights(1), r.channels_per_bin(), pool));
 }
 
 // For each channel and bin, the place in the image of its first greatest element, or -1.
 Expr places_of_maxima(const Expr& image, const Expr& rows, const Expr& columns) {
-  const Expr by_row = columns.trailing(1).where(image.transposed().unsqueeze({1}), -nn::kInfinity);
-  const Expr by_bin = rows.where(by_row.amax({2}, true), -nn::kInfinity);
+  const Expr by_row = where(columns.trailing(1), image.transposed().unsqueeze({1}), -kInfinity);
+  const Expr by_bin = where(rows, by_row.amax({2}, true), -kInfinity);
   const Expr row = by_bin.argmax(3);
   const Expr place = row * image.dim(2) + by_row.argmax(2).take_along(2, row);
-  return (by_bin.amax({3}) > -nn::kInfinity).where(place, -1.0).transposed();
+  return where(by_bin.amax({3}) > -kInfinity, place, -1).transposed();
 }
 
 Operand roi_pool(Builder& g, const Call& call) {
@@ -150,8 +138,8 @@ Operand roi_pool(Builder& g, const Call& call) {
   }
   const auto maxima = [&](const Expr& image, const Expr& rows, const Expr& columns) {
     const Expr place = places_of_maxima(image, rows, columns).merged(1, 2);
-    const Expr found = image.merged(1, 2).take_along(1, place.at_least(0.0));
-    return (place < 0.0).where(0.0, found).split(1, to_shape(r.bins));
+    const Expr found = image.merged(1, 2).take_along(1, maximum(place, 0));
+    return where(place < 0, 0, found).split(1, to_shape(r.bins));
   };
   return r.results(each(maxima), places);
 }

@@ -1,4 +1,3 @@
-#include "symbolics/families.h"
 #include "symbolics/vision/families.h"
 
 namespace symport {

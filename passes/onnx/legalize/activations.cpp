@@ -9,33 +9,31 @@ namespace {
 
 // In the order that runtimes recognise and fuse again.
 Values gelu(const Site& s) {
-  const Formula x = s[0];
-  const Formula gate = s.attributes.text("approximate", "none") == "tanh"
-                           ? ((x + x * x * x * 0.044715) * std::sqrt(2 / std::numbers::pi))("Tanh")
-                           : (x / std::numbers::sqrt2)("Erf");
+  const Expr x = s[0];
+  const Expr gate = s.attributes.text("approximate", "none") == "tanh"
+                        ? tanh((x + x * x * x * 0.044715) * std::sqrt(2 / std::numbers::pi))
+                        : (x / std::numbers::sqrt2).apply("Erf");
   return {x * (gate + 1) * 0.5};
 }
 
-Formula exp_minus_one(const Formula& x) { return (x * 0.5)("Tanh") * (x("Exp") + 1); }
-
 Values elu(const Site& s) {
-  return {(s[0] > 0).choose(s[0], exp_minus_one(s[0]) * s.attributes.real("alpha", 1))};
+  return {where(s[0] > 0, s[0], expm1(s[0]) * s.attributes.real("alpha", 1))};
 }
 
 Values celu(const Site& s) {
   const double alpha = s.attributes.real("alpha", 1);
-  return {(s[0] > 0).choose(s[0], exp_minus_one(s[0] / alpha) * alpha)};
+  return {where(s[0] > 0, s[0], expm1(s[0] / alpha) * alpha)};
 }
 
 Values selu(const Site& s) {
   const double alpha = s.attributes.real("alpha", 1.6732632423543772);
-  return {(s[0] > 0).choose(s[0], exp_minus_one(s[0]) * alpha) *
+  return {where(s[0] > 0, s[0], expm1(s[0]) * alpha) *
           s.attributes.real("gamma", 1.0507009873554805)};
 }
 
 Values hard_sigmoid(const Site& s) {
-  const Formula line = s[0] * s.attributes.real("alpha", 0.2) + s.attributes.real("beta", 0.5);
-  return {line("Max", 0)("Min", 1)};
+  const Expr line = s[0] * s.attributes.real("alpha", 0.2) + s.attributes.real("beta", 0.5);
+  return {minimum(maximum(line, 0), 1)};
 }
 
 Values hard_swish(const Site& s) {
@@ -43,10 +41,10 @@ Values hard_swish(const Site& s) {
 }
 
 Values leaky_relu(const Site& s) {
-  return {(s[0] < 0).choose(s[0] * s.attributes.real("alpha", 0.01), s[0])};
+  return {where(s[0] < 0, s[0] * s.attributes.real("alpha", 0.01), s[0])};
 }
 
-Values softplus(const Site& s) { return {s[0]("Relu") + log_one_plus((-s[0]("Abs"))("Exp"))}; }
+Values softplus(const Site& s) { return {log1p_exp(s[0])}; }
 
 // ONNX Runtime fuses x * Sigmoid(x) into an operator that it has no float64 kernel for.
 bool is_fused_without_kernel(const Site& s) {
@@ -54,7 +52,7 @@ bool is_fused_without_kernel(const Site& s) {
          std::ranges::any_of(s.node.output().uses(), [](Use use) { return use.node->is("Mul"); });
 }
 
-Values sigmoid(const Site& s) { return {((-s[0])("Exp") + 1)("Reciprocal")}; }
+Values logistic(const Site& s) { return {(exp(-s[0]) + 1).apply("Reciprocal")}; }
 
 Values mean(const Site& s) {
   return {s[0].with(s.g.op("Sum", s.node.inputs())) / static_cast<double>(s.node.inputs().size())};
@@ -63,30 +61,29 @@ Values mean(const Site& s) {
 Values compare_or_equal(const Site& s) {
   const bool is_greater = s.node.is("GreaterOrEqual");
   // Without NaN, one comparison is the opposite of another.
-  if (!is_floating(s[0].dtype())) return {s[0](is_greater ? "Less" : "Greater", s[1])("Not")};
-  return {s[0](is_greater ? "Greater" : "Less", s[1])("Or", s[0]("Equal", s[1]))};
+  if (!is_floating(s[0].dtype())) return {!(is_greater ? s[0] < s[1] : s[0] > s[1])};
+  return {(is_greater ? s[0] > s[1] : s[0] < s[1]) || s[0] == s[1]};
 }
 
-Formula quantization_parameter(const Site& s, size_t input) {
-  const Formula parameter = s[input].to(DType::Float32);
+Expr quantization_parameter(const Site& s, size_t input) {
+  const Expr parameter = s[input].to(DType::Float32);
   if (parameter.rank() == 0) return parameter;
-  if (parameter.shape() == Shape{1}) return parameter.reshaped({});
-  return along_axis(parameter, s.node.axis("axis", 1), s[0].rank());
+  if (parameter.shape() == Shape{1}) return parameter.reshape({});
+  return parameter.along(s.node.axis("axis", 1), s[0].rank());
 }
 
 Values quantize(const Site& s) {
   if (s.flag("block_size")) return {};
   const DType dtype = s.node.output().dtype();
-  const double count = std::exp2(8 * size_of(dtype));
-  const double least = is_unsigned(dtype) ? 0 : -count / 2;
-  Formula steps = (s[0].to(DType::Float32) / quantization_parameter(s, 1))("Round");
+  const auto [least, greatest] = limits_of(dtype);
+  Expr steps = round(s[0].to(DType::Float32) / quantization_parameter(s, 1));
   if (s.has(2)) steps = steps + quantization_parameter(s, 2);
-  return {steps("Max", least)("Min", least + count - 1).to(dtype)};
+  return {minimum(maximum(steps, least), greatest).to(dtype)};
 }
 
 Values dequantize(const Site& s) {
   if (s.flag("block_size")) return {};
-  Formula steps = s[0].to(DType::Float32);
+  Expr steps = s[0].to(DType::Float32);
   if (s.has(2)) steps = steps - quantization_parameter(s, 2);
   return {(steps * quantization_parameter(s, 1)).to(s.node.output().dtype())};
 }
@@ -101,14 +98,14 @@ void add_activations(Compositions& all) {
   all["HardSigmoid"] = {hard_sigmoid};
   all["HardSwish"] = {hard_swish};
   all["LeakyRelu"] = {leaky_relu};
-  all["Mish"] = {[](S s) -> Values { return {s[0] * s[0]("Softplus")("Tanh")}; }};
-  all["PRelu"] = {[](S s) -> Values { return {(s[0] < 0).choose(s[0] * s[1], s[0])}; }};
+  all["Mish"] = {[](S s) -> Values { return {s[0] * tanh(s[0].apply("Softplus"))}; }};
+  all["PRelu"] = {[](S s) -> Values { return {where(s[0] < 0, s[0] * s[1], s[0])}; }};
   all["Selu"] = {selu};
-  all["Sigmoid"] = {sigmoid, is_fused_without_kernel};
+  all["Sigmoid"] = {logistic, is_fused_without_kernel};
   all["Softplus"] = {softplus};
-  all["Softsign"] = {[](S s) -> Values { return {s[0] / (s[0]("Abs") + 1)}; }};
+  all["Softsign"] = {[](S s) -> Values { return {s[0] / (abs(s[0]) + 1)}; }};
   all["ThresholdedRelu"] = {
-      [](S s) -> Values { return {(s[0] > s.attributes.real("alpha", 1)).choose(s[0], 0)}; }};
+      [](S s) -> Values { return {where(s[0] > s.attributes.real("alpha", 1), s[0], 0)}; }};
 
   all["Mean"] = {mean};
   all["GreaterOrEqual"] = all["LessOrEqual"] = {compare_or_equal};

@@ -26,17 +26,14 @@ Values reshape_with_zeros(const Site& s) {
       return {plain_reshape(s, s.g.dims(target))};
     }
     // An empty input is worth no branch at each Reshape, but an empty selection is common.
-    const auto is_often_zero = [](const Dim* size) {
-      return *size == 0 ||
-             size->any_symbol([](const Symbol& symbol) { return !symbol.from_input; });
-    };
-    if (std::ranges::none_of(misread, is_often_zero)) return {plain_reshape(s, s[1])};
+    const auto may_matter = [](const Dim* size) { return is_often_zero(*size); };
+    if (std::ranges::none_of(misread, may_matter)) return {plain_reshape(s, s[1])};
   }
   const Attributes zero{{"value", Tensor::from_integers(s[0].dtype(), {1}, {0})}};
   const auto empty = [&] {
     return s.g.typed_op("ConstantOfShape", {s[1]}, zero, {s.node.output().type()}).outputs();
   };
-  return s.g.branch(s[1].reduced("ReduceProd", {0}, false)("Equal", 0), empty,
+  return s.g.branch(s[1].reduce("ReduceProd", {0}) == 0, empty,
                     [&] { return Values{plain_reshape(s, s[1])}; });
 }
 
@@ -65,14 +62,14 @@ Values pad(const Site& s) {
     pads[normalize_axis((*axes)[i], rank) + rank] = given.at(i + axes->size());
   }
   if (s.attributes.text("mode", "") != "wrap") return s.again({s[0], s.g.dims(pads), s[2]});
-  Formula x = s[0];
+  Expr x = s[0];
   for (int64_t axis = 0; axis < rank; ++axis) {
     const Dim& before = pads[axis];
     const Dim& after = pads[rank + axis];
     if (before == 0 && after == 0) continue;
     const Dim kept = x.dim(axis) + min(before, 0) + min(after, 0);
-    const Formula place = s.counting(x.dim(axis) + before + after) - max(before, 0);
-    x = x.gathered(axis, place("Mod", kept) + max(-before, 0));
+    const Expr place = s.counting(x.dim(axis) + before + after) - max(before, 0);
+    x = x.gather(axis, modulo(place, kept) + max(-before, 0));
   }
   return {x};
 }
@@ -89,11 +86,14 @@ bool is_awkward_pad(const Site& s) {
   return false;
 }
 
+// The diagonal that each element of the last two axes lies on.
+Expr diagonal_numbers(const Expr& x) { return x.positions(-1) - x.positions(-2); }
+
 Values triangle(const Site& s) {
-  Formula offset = s.counting(s[0].dim(-1)) - s.counting(s[0].dim(-2)).unsqueezed({1});
+  Expr offset = diagonal_numbers(s[0]);
   if (s.has(1)) offset = offset - s[1];
-  const Formula is_outside = s.attributes.integer("upper", 1) != 0 ? offset < 0 : offset > 0;
-  return {is_outside.choose(s.number(0), s[0])};
+  const Expr is_outside = s.attributes.integer("upper", 1) != 0 ? offset < 0 : offset > 0;
+  return {where(is_outside, 0, s[0])};
 }
 
 Values depth_to_space(const Site& s) {
@@ -101,7 +101,7 @@ Values depth_to_space(const Site& s) {
   const Shape& to = s.node.output().shape();
   const int64_t block = s.attributes.integer("blocksize");
   const auto permuted = [&](const Shape& blocks, const Ints& axes) {
-    return Values{reshape(s.g, transpose(s.g, s[0].reshaped(blocks), axes), to)};
+    return Values{s[0].reshape(blocks).permute(axes).reshape(to)};
   };
   if (s.node.is("SpaceToDepth")) {
     return permuted({from[0], from[1], to[2], block, to[3], block}, {0, 3, 5, 1, 2, 4});
@@ -113,11 +113,10 @@ Values depth_to_space(const Site& s) {
 }
 
 Values gather_tuples(const Site& s) {
-  Shape column = s[1].shape();
-  column.back() = 1;
+  const Shape column = with_size(s[1].shape(), -1, 1);
   Values parts;
   for (int64_t axis = 0; axis < s.attributes.integer("batch_dims"); ++axis) {
-    parts.push_back(expand(s.g, along_axis(s.counting(s[1].dim(axis)), axis, s[1].rank()), column));
+    parts.push_back(s[1].positions(axis).expand(column));
   }
   parts.push_back(s[1]);
   return s.again({s[0], concat(s.g, parts, -1)}, {});
@@ -128,15 +127,14 @@ Values one_hot(const Site& s) {
   const int64_t rank = s[0].rank() + 1;
   const int64_t axis = normalize_axis(s.attributes.integer("axis", -1), rank);
   const Dim depth = s.g.read_dims(s[1].to(DType::Int64)).at(0);
-  const Formula index = s[0].to(DType::Int64).unsqueezed({axis});
-  const Formula is_hot =
-      (index < 0).choose(index + depth, index)("Equal", along_axis(s.counting(depth), axis, rank));
-  return {is_hot.choose(s[2].gathered(0, s.g.integer(1)), s[2].gathered(0, s.g.integer(0)))};
+  const Expr index = s[0].to(DType::Int64).unsqueeze({axis});
+  const Expr is_hot = where(index < 0, index + depth, index) == s.counting(depth).along(axis, rank);
+  return {where(is_hot, s[2].select(0, 1), s[2].select(0, 0))};
 }
 
 Values non_zero(const Site& s) {
   if (s[0].rank() > 0) return s.again({s[0].to(DType::Bool)});
-  return {slice(s.g, s.again({s[0].unsqueezed({0})})[0], 0, 0, 0)};
+  return {slice(s.g, s.again({s[0].unsqueeze({0})})[0], 0, 0, 0)};
 }
 
 bool has_scalar_input(const Site& s) { return has_rank(s[0], 0); }
@@ -149,30 +147,10 @@ Values constant_of_shape(const Site& s) {
 
 // ONNX Runtime has EyeLike for few types.
 Values eye_like(const Site& s) {
-  const Formula offset = s.counting(s[0].dim(1)) - s.counting(s[0].dim(0)).unsqueezed({1});
-  return {offset("Equal", Dim(s.attributes.integer("k", 0))).to(s.node.output().dtype())};
+  return {(diagonal_numbers(s[0]) == s.attributes.integer("k", 0)).to(s.node.output().dtype())};
 }
 
 }  // namespace
-
-Formula flipped(const Formula& x, int64_t axis) {
-  Builder& g = x.builder();
-  return x.with(g.with_shape(slice(g, x, axis, -1, -kToEnd, -1), x.shape()));
-}
-
-Formula padded(const Formula& x, int64_t axis, const Dim& before, const Dim& after, Value fill) {
-  if (before == 0 && after == 0) return x;
-  Shape pads(2 * x.rank(), 0);
-  pads[axis] = before;
-  pads[x.rank() + axis] = after;
-  return x.with(x.builder().op("Pad", {x, x.builder().dims(pads), fill}));
-}
-
-Formula along_axis(const Formula& vector, int64_t axis, int64_t rank) {
-  Ints others = all_axes(rank);
-  others.erase(others.begin() + axis);
-  return vector.unsqueezed(others);
-}
 
 void add_layout(Compositions& all) {
   all["ConstantOfShape"] = {constant_of_shape};

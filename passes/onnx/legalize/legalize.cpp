@@ -18,9 +18,9 @@ constexpr size_t kMostProblemsShown = 20;
 const Composition* find_composition(const std::string& op) {
   static const Compositions compositions = [] {
     Compositions all;
-    for (const auto add :
-         {add_activations, add_transcendentals, add_integer_arithmetic, add_layout, add_reductions,
-          add_layers, add_products, add_recurrent, add_sampling, add_detection, add_random}) {
+    for (const auto add : {add_activations, add_transcendentals, add_integer_arithmetic, add_layout,
+                           add_reductions, add_layers, add_convolutions, add_pools, add_products,
+                           add_recurrent, add_sampling, add_detection, add_random}) {
       add(all);
     }
     return all;
@@ -29,7 +29,7 @@ const Composition* find_composition(const std::string& op) {
   return found == compositions.end() ? nullptr : &found->second;
 }
 
-// The types that hold every value of this one, best first.
+// The types that hold every value of this one, best first. Only its bits fit a uint64 into int64.
 std::vector<DType> wider_types(DType dtype) {
   using enum DType;
   switch (dtype) {

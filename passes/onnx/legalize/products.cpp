@@ -10,13 +10,11 @@ namespace {
 
 Values gemm(const Site& s) {
   const auto operand = [&](size_t input, std::string_view flag) {
-    return s.flag(flag) ? s[input].with(swap_axes(s.g, s[input], 0, 1)) : s[input];
+    return s.flag(flag) ? s[input].transposed() : s[input];
   };
-  const auto times = [&](const Formula& x, std::string_view name) {
-    return s.attributes.real(name, 1) == 1 ? x : x * s.attributes.real(name);
-  };
-  const Formula y = times(operand(0, "transA")("MatMul", operand(1, "transB")), "alpha");
-  return {s.has(2) ? y + times(s[2], "beta") : y};
+  const Expr y =
+      scaled(matmul(operand(0, "transA"), operand(1, "transB")), s.attributes.real("alpha", 1));
+  return {s.has(2) ? y + scaled(s[2], s.attributes.real("beta", 1)) : y};
 }
 
 // ONNX Runtime refuses a vector on the right when there are no rows on the left.
@@ -26,7 +24,7 @@ bool may_lack_rows(const Site& s) {
 }
 
 Values matrix_times_vector(const Site& s) {
-  return {squeeze(s.g, s[0]("MatMul", s[1].unsqueezed({1})), {s[0].rank() - 1})};
+  return {matmul(s[0], s[1].trailing(1)).squeeze({s[0].rank() - 1})};
 }
 
 // A tensor of an Einsum, with a letter for each axis.
@@ -40,31 +38,26 @@ struct Factor {
     return shape;
   }
 
-  Formula arranged(const std::string& wanted) const {
+  Expr arranged(const std::string& wanted) const {
     Ints axes;
     for (const char letter : wanted) axes.push_back(static_cast<int64_t>(letters.find(letter)));
-    return tensor.with(transpose(tensor.builder(), tensor, axes));
+    return tensor.permute(axes);
   }
 
-  Formula tensor;
+  Expr tensor;
   std::string letters;
 };
 
 // Takes the diagonal of repeated letters, and sums over those that are not needed later.
 Factor simplified(Factor factor, const std::string& needed) {
-  Builder& g = factor.tensor.builder();
   for (int64_t axis = factor.tensor.rank() - 1; axis >= 0; --axis) {
-    const Formula x = factor.tensor;
+    const Expr x = factor.tensor;
     const auto first = static_cast<int64_t>(factor.letters.find(factor.letters[axis]));
     if (first != axis) {
-      Shape shape = x.shape();
-      shape[axis] = 1;
-      const Value index =
-          expand(g, along_axis(x.with(iota(g, x.dim(first))), first, x.rank()), shape);
-      factor.tensor =
-          x.with(squeeze(g, g.op("GatherElements", {x, index}, {{"axis", axis}}), {axis}));
+      const Value index = x.positions(first).expand(with_size(x.shape(), axis, 1));
+      factor.tensor = x.take_along(axis, index).squeeze({axis});
     } else if (needed.find(factor.letters[axis]) == std::string::npos) {
-      factor.tensor = x.reduced("ReduceSum", {axis}, false);
+      factor.tensor = x.sum({axis});
     } else {
       continue;
     }
@@ -84,12 +77,12 @@ Factor contracted(Factor a, Factor b, const std::string& needed) {
   const auto matrices = [&](const Factor& f, const std::string& down, const std::string& across) {
     Shape shape = f.sizes(batch);
     shape.insert(shape.end(), {product(f.sizes(down)), product(f.sizes(across))});
-    return f.arranged(batch + down + across).reshaped(shape);
+    return f.arranged(batch + down + across).reshape(shape);
   };
-  const Formula y = matrices(a, rows, inner)("MatMul", matrices(b, inner, columns));
+  const Expr y = matmul(matrices(a, rows, inner), matrices(b, inner, columns));
   Shape shape(y.shape().begin(), y.shape().end() - 2);
   for (const char letter : rows + columns) shape.push_back((a.has(letter) ? a : b).size(letter));
-  return {y.reshaped(shape), batch + rows + columns};
+  return {y.reshape(shape), batch + rows + columns};
 }
 
 Values einsum(const Site& s) {
@@ -108,41 +101,30 @@ Values einsum(const Site& s) {
   return {simplified(result, output).arranged(output)};
 }
 
-// Crops an axis, or pads it with zeros.
-Formula with_length(const Formula& x, int64_t axis, const Dim& length) {
-  const Formula longer = padded(x, axis, 0, max(length - x.dim(axis), 0));
-  Shape shape = x.shape();
-  shape[axis] = length;
-  return x.with(x.builder().with_shape(slice(x.builder(), longer, axis, 0, length), shape));
-}
-
 // ONNX Runtime has no inverse real transform, so this restores the other half of the spectrum.
 Value inverse_real_transform(const Site& s, int64_t axis) {
   const Dim length = s.has(1) ? s.g.read_dims(s[1]).at(0) : 2 * (s[0].dim(axis) - 1);
-  const Formula bin = s.counting(length);
-  const Formula is_mirrored = bin > floor_div(length, 2);
-  const Formula half =
-      with_length(with_length(s[0], s[0].rank() - 1, 2), axis, floor_div(length, 2) + 1);
-  const Formula whole = half.gathered(axis, is_mirrored.choose(bin.like(length) - bin, bin));
-  const Value conjugate = s.g.constant(Tensor::from_reals(whole.dtype(), {2}, {1, -1}));
-  const Formula spectrum =
-      along_axis(is_mirrored, axis, whole.rank()).choose(whole * conjugate, whole);
+  const Expr bin = s.counting(length);
+  const Expr is_mirrored = bin > floor_div(length, 2);
+  const Expr half = s[0].with_length(-1, 2).with_length(axis, floor_div(length, 2) + 1);
+  const Expr whole = half.gather(axis, where(is_mirrored, bin.like(length) - bin, bin));
+  const Value conjugate = whole.vector_like({1, -1});
+  const Expr spectrum = where(is_mirrored.along(axis, whole.rank()), whole * conjugate, whole);
   return slice(s.g, s.again({spectrum, {}, s.g.integer(axis)}, {{"inverse", 1}})[0], -1, 0, 1);
 }
 
 Value transform_by_matrix(const Site& s, int64_t axis) {
   const Dim length = s.has(1) ? s.g.read_dims(s[1]).at(0) : s[0].dim(axis);
   const Dim bins = s.flag("onesided") ? floor_div(length, 2) + 1 : length;
-  const Formula turns = (s.counting(length).unsqueezed({1}) * s.counting(bins))("Mod", length);
-  const Formula angle =
-      s[0].like(turns) * ((s.flag("inverse") ? 2 : -2) * std::numbers::pi) / length;
-  const Formula x = s[0].with(move_axis(s.g, with_length(s[0], axis, length), axis, -1));
+  const Expr turns = modulo(s.counting(length).unsqueeze({1}) * s.counting(bins), length);
+  const Expr angle = s[0].like(turns) * ((s.flag("inverse") ? 2 : -2) * std::numbers::pi) / length;
+  const Expr x = s[0].with_length(axis, length).move_axis(axis, -1);
   const auto part = [&](int64_t which, const char* wave) {
-    return x.with(slice(s.g, x, -2, which, which + 1))("MatMul", angle(wave));
+    return matmul(x.slice(-2, which, which + 1), angle.apply(wave));
   };
-  Values parts{part(0, "Cos"), part(0, "Sin")};
+  Exprs parts{part(0, "Cos"), part(0, "Sin")};
   if (s[0].dim(-1) == 2) parts = {part(0, "Cos") - part(1, "Sin"), part(0, "Sin") + part(1, "Cos")};
-  const Formula y = x.with(move_axis(s.g, concat(s.g, parts, -2), -1, axis));
+  const Expr y = join(parts, -2).move_axis(-1, axis);
   return s.flag("inverse") ? y / length : y;
 }
 
@@ -157,15 +139,15 @@ Values fourier_transform(const Site& s) {
   const int64_t axis = normalize_axis(given->at(0), s[0].rank());
   if (s.flag("inverse") && s.flag("onesided")) return {inverse_real_transform(s, axis)};
   if (s.opset < first_opset("DFT")) return {transform_by_matrix(s, axis)};
-  return {squeeze(s.g, s.again({s[0].unsqueezed({0}), s[1], s.g.integer(1)})[0], {0})};
+  return {squeeze(s.g, s.again({s[0].unsqueeze({0}), s[1], s.g.integer(1)})[0], {0})};
 }
 
 Values short_time_transform(const Site& s) {
   const Dim length = s.has(3) ? s.g.read_dims(s[3]).at(0) : s[2].dim(0);
   const Dim step = s.g.read_dims(s[1]).at(0);
-  const Formula starts = s.counting(floor_div(s[0].dim(1) - length, step) + 1) * step;
-  Formula frames = s[0].gathered(1, starts.unsqueezed({1}) + s.counting(length));
-  if (s.has(2)) frames = frames * s[2].unsqueezed({1});
+  const Expr starts = s.counting(floor_div(s[0].dim(1) - length, step) + 1) * step;
+  Expr frames = s[0].gather(1, starts.unsqueeze({1}) + s.counting(length));
+  if (s.has(2)) frames = frames * s[2].unsqueeze({1});
   return {s.g.op("DFT", {frames}, {{"onesided", s.attributes.integer("onesided", 1)}})};
 }
 

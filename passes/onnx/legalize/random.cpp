@@ -16,7 +16,7 @@ Attributes seed_of(const Site& s) {
 }
 
 // Float32 in [0, 1).
-Formula uniform(const Site& s, Shape shape) {
+Expr uniform(const Site& s, Shape shape) {
   Builder& g = s.g;
   Attributes seed = seed_of(s);
   // Dropout takes an integer as its seed, and the other operators a float.
@@ -32,10 +32,8 @@ Formula uniform(const Site& s, Shape shape) {
   shape.emplace_back(kFloatDigits);
   const Values inputs{full(g, shape, 0, DType::Float32), g.scalar(0.5, DType::Float32),
                       g.scalar(1, DType::Bool)};
-  const Formula coins(g, g.op("Dropout", inputs, seed, Outputs{2})[1]);
-  return (coins.to(DType::Float32) *
-          g.constant(Tensor::from_reals(DType::Float32, {kFloatDigits}, digits)))
-      .reduced("ReduceSum", {-1}, false);
+  const Expr bits = Expr(g, g.op("Dropout", inputs, seed, Outputs{2})[1]).to(DType::Float32);
+  return (bits * bits.vector_like(digits)).sum({-1});
 }
 
 bool lacks_random_kernel(const Site& s) {
@@ -45,7 +43,7 @@ bool lacks_random_kernel(const Site& s) {
 
 Values random_uniform(const Site& s) {
   const double low = s.attributes.real("low", 0);
-  const Formula unit = uniform(s, s.node.output().shape());
+  const Expr unit = uniform(s, s.node.output().shape());
   return {(unit * (s.attributes.real("high", 1) - low) + low).to(s.node.output().dtype())};
 }
 
@@ -53,20 +51,18 @@ Values random_uniform(const Site& s) {
 Values random_normal(const Site& s) {
   Shape shape = s.node.output().shape();
   shape.insert(shape.begin(), 2);
-  const Formula pair = uniform(s, shape);
-  const Formula radius = ((-pair.gathered(0, s.g.integer(0)) + 1)("Log") * -2)("Sqrt");
-  const Formula standard =
-      radius * (pair.gathered(0, s.g.integer(1)) * (2 * std::numbers::pi))("Sin");
+  const Expr pair = uniform(s, shape);
+  const Expr radius = sqrt(log(1 - pair.select(0, 0)) * -2);
+  const Expr standard = radius * sin(pair.select(0, 1) * (2 * std::numbers::pi));
   return {(standard * s.attributes.real("scale", 1) + s.attributes.real("mean", 0))
               .to(s.node.output().dtype())};
 }
 
 // The greatest of the scores plus Gumbel noise is a sample.
 Values multinomial(const Site& s) {
-  const Formula unit = uniform(s, {s[0].dim(0), s.node.output().dim(1), s[0].dim(1)})("Max", 1e-20);
-  const Formula scores = -(-unit("Log"))("Log") + s[0].unsqueezed({1});
-  return {cast(s.g, s.g.op("ArgMax", {scores}, {{"axis", 2}, {"keepdims", 0}}),
-               s.node.output().dtype())};
+  const Expr unit = maximum(uniform(s, {s[0].dim(0), s.node.output().dim(1), s[0].dim(1)}), 1e-20);
+  const Expr scores = -log(-log(unit)) + s[0].unsqueeze({1});
+  return {scores.argmax(2).to(s.node.output().dtype())};
 }
 
 Values bernoulli(const Site& s) {
@@ -81,11 +77,10 @@ bool may_be_removed(const Site& s) {
 Values dropout(const Site& s) {
   const bool trains = s.has(2) && constant_integers(s[2]) != Ints{0};
   if (!trains) return {s[0], full(s.g, s[0].shape(), 1, DType::Bool)};
-  const Formula given =
-      s.has(1) ? s[1].to(DType::Float32) : s[0].with(s.g.scalar(0.5, DType::Float32));
-  const Formula ratio = given * s[2];
-  const Formula is_kept = (uniform(s, s[0].shape()) < ratio)("Not");
-  return {s[0] * (ratio.like(is_kept) / (-ratio + 1)), is_kept};
+  const Expr given = s.has(1) ? s[1].to(DType::Float32) : number(s.g, 0.5, DType::Float32);
+  const Expr ratio = given * s[2];
+  const Expr is_kept = !(uniform(s, s[0].shape()) < ratio);
+  return {s[0] * (ratio.like(is_kept) / (1 - ratio)), is_kept};
 }
 
 }  // namespace

@@ -22,7 +22,7 @@ class Direction {
 
   // Gives the hidden values at every step, then the last state, each with an axis for direction.
   Values run(bool is_reversed) const {
-    const Formula inputs = affine(s_[kX], kW);
+    const Expr inputs = affine(s_[kX], kW);
     const Dim& steps = s_[kX].dim(0);
     const Shape state_shape{s_[kX].dim(1), size_};
     Values initial;
@@ -30,44 +30,45 @@ class Direction {
       initial.push_back(s_.has(input) ? own(input) : full(s_.g, state_shape, 0, inputs.dtype()));
     }
     const auto step = [&](Value done, const Values& state) -> Builder::Iteration {
-      const Formula time = is_reversed ? -inputs.with(done) + (steps - 1) : inputs.with(done);
-      Values next = advance(inputs.gathered(0, time), state);
+      const Expr time =
+          is_reversed ? number(s_.g, steps - 1, DType::Int64) - done : inputs.with(done);
+      Values next = advance(inputs.gather(0, time), state);
       if (!s_.has(kLengths)) return {next, {}, {next[0]}};
-      const Formula is_running = (time < s_[kLengths]).unsqueezed({1});
-      const Value shown = is_running.choose(inputs.with(next[0]), 0);
+      const Expr is_running = (time < s_[kLengths]).unsqueeze({1});
+      const Value shown = where(is_running, next[0], 0);
       for (size_t i = 0; i < next.size(); ++i) {
-        next[i] = is_running.choose(inputs.with(next[i]), state[i]);
+        next[i] = where(is_running, next[i], state[i]);
       }
       return {next, {}, {shown}};
     };
     Values results = s_.g.loop(s_.g.dim(steps), {}, initial, step);
     const Value all_steps = results.back();
     results.pop_back();
-    results.insert(results.begin(), is_reversed ? flipped(inputs.with(all_steps), 0) : all_steps);
+    results.insert(results.begin(), is_reversed ? inputs.with(all_steps).flip(0) : all_steps);
     for (Value& result : results) result = unsqueeze(s_.g, result, {result.rank() - 2});
     return results;
   }
 
  private:
-  Formula own(size_t input) const { return s_[input].gathered(0, s_.g.integer(index_)); }
+  Expr own(size_t input) const { return s_[input].select(0, index_); }
 
-  Formula part(const Formula& x, const Dim& width, int64_t index) const {
-    return x.with(slice(s_.g, x, -1, width * index, width * (index + 1)));
+  Expr part(const Expr& x, const Dim& width, int64_t index) const {
+    return x.slice(-1, width * index, width * (index + 1));
   }
 
-  Formula affine(const Formula& x, Input weight) const {
-    const Formula y = x("MatMul", swap_axes(s_.g, own(weight), 0, 1));
+  Expr affine(const Expr& x, Input weight) const {
+    const Expr y = matmul(x, own(weight).transposed());
     return s_.has(kBias) ? y + part(own(kBias), s_[kR].dim(1), weight == kR) : y;
   }
 
-  Formula activated(const Formula& x, size_t which, const Strings& defaults) const {
-    if (!s_.attributes.has("activations")) return x(defaults[which]);
-    return x(s_.attributes.texts("activations").at(index_ * defaults.size() + which));
+  Expr activated(const Expr& x, size_t which, const Strings& defaults) const {
+    if (!s_.attributes.has("activations")) return x.apply(defaults[which]);
+    return x.apply(s_.attributes.texts("activations").at(index_ * defaults.size() + which));
   }
 
-  Values advance(const Formula& input, const Values& state) const {
-    const Formula hidden = input.with(state[0]);
-    const Formula memory = affine(hidden, kR);
+  Values advance(const Expr& input, const Values& state) const {
+    const Expr hidden = input.with(state[0]);
+    const Expr memory = affine(hidden, kR);
     if (s_.node.is("RNN")) return {activated(input + memory, 0, {"Tanh"})};
     const Strings names =
         s_.node.is("GRU") ? Strings{"Sigmoid", "Tanh"} : Strings{"Sigmoid", "Tanh", "Tanh"};
@@ -75,13 +76,13 @@ class Direction {
       return activated(part(input + memory, size_, index), activation, names);
     };
     if (s_.node.is("LSTM")) {
-      const Formula cell = gate(2) * state[1] + gate(0) * gate(3, 1);
+      const Expr cell = gate(2) * state[1] + gate(0) * gate(3, 1);
       return {gate(1) * activated(cell, 2, names), cell};
     }
-    const Formula recalled = s_.flag("linear_before_reset")
-                                 ? gate(1) * part(memory, size_, 2)
-                                 : part(affine(gate(1) * hidden, kR), size_, 2);
-    const Formula fresh = activated(part(input, size_, 2) + recalled, 1, names);
+    const Expr recalled = s_.flag("linear_before_reset")
+                              ? gate(1) * part(memory, size_, 2)
+                              : part(affine(gate(1) * hidden, kR), size_, 2);
+    const Expr fresh = activated(part(input, size_, 2) + recalled, 1, names);
     return {fresh + gate(0) * (hidden - fresh)};
   }
 

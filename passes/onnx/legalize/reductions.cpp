@@ -28,8 +28,8 @@ bool has_negative_axis(const Site& s) {
 Values reduction(const Site& s) {
   const std::optional<Ints> axes = reduced_axes(s);
   if (!axes) return {};
-  if (axes->empty()) return {s[0].unsqueezed({0}).reduced(s.node.op(), {0}, false)};
-  return {s[0].reduced(s.node.op(), *axes, keeps_dims(s))};
+  if (axes->empty()) return {s[0].unsqueeze({0}).reduce(s.node.op(), {0})};
+  return {s[0].reduce(s.node.op(), *axes, keeps_dims(s))};
 }
 
 // ONNX Runtime can order two int64 wrongly if they differ by 2^31 or more, and gives 0 for the
@@ -37,11 +37,8 @@ Values reduction(const Site& s) {
 bool misses_extreme(const Site& s) {
   const std::optional<Ints> axes = reduced_axes(s);
   if (!axes || axes->empty() || is_floating(s[0].dtype())) return false;
-  return s[0].dtype() == DType::Int64 || std::ranges::any_of(*axes, [&](int64_t axis) {
-           const Dim& size = s[0].dim(axis);
-           return size == 0 ||
-                  size.any_symbol([](const Symbol& symbol) { return !symbol.from_input; });
-         });
+  return s[0].dtype() == DType::Int64 ||
+         std::ranges::any_of(*axes, [&](int64_t axis) { return is_often_zero(s[0].dim(axis)); });
 }
 
 int64_t least_integer(DType dtype) {
@@ -55,20 +52,20 @@ Values extreme(const Site& s) {
   const int64_t greatest = dtype == DType::Bool ? 1 : ~least_integer(dtype);
   const Value neutral = s.g.integer(is_max ? least_integer(dtype) : greatest, dtype);
   const Ints axes = *reduced_axes(s);
-  Formula x = s[0];
+  Expr x = s[0];
   for (const int64_t axis : axes) {
-    if (!provably_less(0, x.dim(axis))) x = padded(x, axis, 0, 1, neutral);
+    if (!provably_less(0, x.dim(axis))) x = x.padded(axis, 0, 1, neutral);
     const Value place = s.g.op(is_max ? "ArgMax" : "ArgMin", {x}, {{"axis", axis}});
-    x = x.with(s.g.op("GatherElements", {x, place}, {{"axis", axis}}));
+    x = x.take_along(axis, place);
   }
-  return {keeps_dims(s) ? x : squeeze(s.g, x, axes)};
+  return {keeps_dims(s) ? x : x.squeeze(axes)};
 }
 
 Values arg_extreme(const Site& s) {
   const int64_t axis = s.node.axis("axis", 0);
   const Attributes plain{{"axis", axis}, {"keepdims", keeps_dims(s)}};
   if (!s.flag("select_last_index")) return s.again({s[0]}, plain);
-  const Formula from_end = s[0].with(s.again({flipped(s[0], axis)}, plain)[0]);
+  const Expr from_end = s[0].with(s.again({s[0].flip(axis)}, plain)[0]);
   return {from_end.like(s[0].dim(axis) - 1) - from_end};
 }
 
@@ -80,7 +77,7 @@ Values softmax(const Site& s) {
 }
 
 // Each round takes the first update that is left for each row, so it scatters to distinct rows.
-Value scatter_in_rounds(const Site& s, Value matrix, const Formula& rows, const Formula& updates) {
+Value scatter_in_rounds(const Site& s, Value matrix, const Expr& rows, const Expr& updates) {
   const std::string reduction = s.attributes.text("reduction");
   const std::string op = reduction == "add"   ? "Add"
                          : reduction == "mul" ? "Mul"
@@ -89,11 +86,11 @@ Value scatter_in_rounds(const Site& s, Value matrix, const Formula& rows, const 
   Builder& g = s.g;
   const auto has_any = [&](Value vector) { return rows.with(g.dim(vector.dim(0))) > 0; };
   const auto round = [&](Value, const Values& state) -> Builder::Iteration {
-    const Formula sofar = rows.with(state[0]);
-    const Formula left = rows.with(state[1]);
-    const Values distinct = g.op("Unique", {rows.gathered(0, left)}, {}, Outputs{2});
-    const Formula merged =
-        sofar.gathered(0, distinct[0])(op, updates.gathered(0, left.gathered(0, distinct[1])));
+    const Expr sofar = rows.with(state[0]);
+    const Expr left = rows.with(state[1]);
+    const Values distinct = g.op("Unique", {rows.gather(0, left)}, {}, Outputs{2});
+    const Expr merged =
+        apply(op, sofar.gather(0, distinct[0]), updates.gather(0, left.gather(0, distinct[1])));
     const Value next = g.op("ScatterND", {sofar, unsqueeze(g, distinct[0], {1}), merged});
     const Value stays =
         g.op("ScatterElements", {left > -1, distinct[1], rows.with(distinct[1]) < 0});
@@ -110,12 +107,12 @@ Values scatter(const Site& s) {
   if (!depth) return {};
   const Shape outer(shape.begin(), shape.begin() + *depth);
   const Dim width = product(Shape(shape.begin() + *depth, shape.end()));
-  const Value numbers = s.counting(product(outer)).reshaped(outer);
-  const Formula rows = s[0].with(
+  const Value numbers = s.counting(product(outer)).reshape(outer);
+  const Expr rows = s[0].with(
       s.g.op(by_tuples ? "GatherND" : "GatherElements", {numbers, s[1]}, s.without({"reduction"})));
   const Dim count = product(rows.shape());
-  const Value matrix = scatter_in_rounds(s, s[0].reshaped({product(outer), width}),
-                                         rows.reshaped({count}), s[2].reshaped({count, width}));
+  const Value matrix = scatter_in_rounds(s, s[0].reshape({product(outer), width}),
+                                         rows.reshape({count}), s[2].reshape({count, width}));
   return {reshape(s.g, matrix, shape)};
 }
 

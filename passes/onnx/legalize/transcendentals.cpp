@@ -11,49 +11,49 @@ namespace {
 // Beyond this, x * x + 1 is x * x.
 constexpr double kLarge = 1e8;
 
-Formula clipped(const Formula& x, double limit) {
-  return (x > limit).choose(x.like(limit), (x < -limit).choose(x.like(-limit), x));
+Expr clipped(const Expr& x, double limit) {
+  return where(x > limit, limit, where(x < -limit, -limit, x));
 }
 
-Formula cosine(const Formula& x) {
-  const Formula half = (x * 0.5)("Sin");
+Expr cosine(const Expr& x) {
+  const Expr half = sin(x * 0.5);
   return half * half * -2 + 1;
 }
 
-Formula hyperbolic_cosine(const Formula& x) {
+Expr hyperbolic_cosine(const Expr& x) {
   // In two factors, since exp(x) overflows before the result does.
-  const Formula root = (x("Abs") * 0.5)("Exp");
-  return root * 0.5 * root + x.like(0.5) / root / root;
+  const Expr root = exp(abs(x) * 0.5);
+  return root * 0.5 * root + 0.5 / root / root;
 }
 
 // The float32 angle is off by so little that the error equals its own tangent.
-Formula arc_tangent(const Formula& slope) {
-  const Formula x = clipped(slope, 1e30);
-  const Formula guess = x.like(x.to(DType::Float32)("Atan"));
-  const Formula sine = guess("Sin");
+Expr arc_tangent(const Expr& slope) {
+  const Expr x = clipped(slope, 1e30);
+  const Expr guess = x.like(x.to(DType::Float32).apply("Atan"));
+  const Expr sine = sin(guess);
   return guess + (x * cosine(guess) - sine) / (cosine(guess) + x * sine);
 }
 
-Formula arc_sine(const Formula& x) { return arc_tangent(x / ((-x + 1) * (x + 1))("Sqrt")); }
+Expr arc_sine(const Expr& x) { return arc_tangent(x / sqrt((1 - x) * (x + 1))); }
 
-Formula arc_cosine(const Formula& x) { return arc_tangent(((-x + 1) / (x + 1))("Sqrt")) * 2; }
+Expr arc_cosine(const Expr& x) { return arc_tangent(sqrt((1 - x) / (x + 1))) * 2; }
 
-Formula area_sine(const Formula& x) {
-  const Formula size = x("Abs");
-  const Formula near = log_one_plus(size + x * x / ((x * x + 1)("Sqrt") + 1));
-  return (size > kLarge).choose(size("Log") + std::numbers::ln2, near) * x("Sign");
+Expr area_sine(const Expr& x) {
+  const Expr size = abs(x);
+  const Expr near = log1p(size + x * x / (sqrt(x * x + 1) + 1));
+  return where(size > kLarge, log(size) + std::numbers::ln2, near) * x.apply("Sign");
 }
 
-Formula area_cosine(const Formula& x) {
-  const Formula near = log_one_plus(x - 1 + (x - 1)("Sqrt") * (x + 1)("Sqrt"));
-  return (x > kLarge).choose(x("Log") + std::numbers::ln2, near);
+Expr area_cosine(const Expr& x) {
+  const Expr near = log1p(x - 1 + sqrt(x - 1) * sqrt(x + 1));
+  return where(x > kLarge, log(x) + std::numbers::ln2, near);
 }
 
-Formula area_tangent(const Formula& x) { return (log_one_plus(x) - log_one_plus(-x)) * 0.5; }
+Expr area_tangent(const Expr& x) { return (log1p(x) - log1p(-x)) * 0.5; }
 
 // erf(x) is the integral of exp(-t * t) * sin(2 * x * t) / (pi * t) over all t. The trapezoid rule
 // with this step is exact to float64 wherever erf(x) differs from 1.
-Formula error_function(const Formula& x) {
+Expr error_function(const Expr& x) {
   constexpr double kStep = 0.25;
   constexpr double kSaturated = 6;
   constexpr int kPoints = 24;
@@ -62,28 +62,18 @@ Formula error_function(const Formula& x) {
     frequencies.push_back(2 * point * kStep);
     weights.push_back(std::exp(-point * point * kStep * kStep) / point);
   }
-  const auto vector = [&](const Reals& values) {
-    return x.builder().constant(Tensor::from_reals(x.dtype(), {kPoints}, values));
-  };
-  const Formula waves = (x.unsqueezed({x.rank()}) * vector(frequencies))("Sin") * vector(weights);
-  const Formula sum =
-      (x * kStep + waves.reduced("ReduceSum", {-1}, false)) * (2 / std::numbers::pi);
-  return (x("Abs") > kSaturated).choose(x("Sign"), clipped(sum, 1));
+
+  const Expr waves = sin(x.trailing(1) * x.vector_like(frequencies)) * x.vector_like(weights);
+  const Expr sum = (x * kStep + waves.sum({-1})) * (2 / std::numbers::pi);
+  return where(abs(x) > kSaturated, x.apply("Sign"), clipped(sum, 1));
 }
 
-template <Formula (*function)(const Formula&)>
+template <Expr (*function)(const Expr&)>
 Values of_input(const Site& s) {
   return {function(s[0])};
 }
 
 }  // namespace
-
-Formula log_one_plus(const Formula& x) {
-  const Formula sum = x + 1;
-  // The quotient undoes the rounding of the sum.
-  const Formula corrected = sum("Equal", 1).choose(x, sum("Log") * (x / (sum - 1)));
-  return (x > kLarge).choose(sum("Log"), corrected);
-}
 
 void add_transcendentals(Compositions& all) {
   all["Acos"] = {of_input<arc_cosine>};
@@ -95,8 +85,8 @@ void add_transcendentals(Compositions& all) {
   all["Cos"] = {of_input<cosine>};
   all["Cosh"] = {of_input<hyperbolic_cosine>};
   all["Erf"] = {of_input<error_function>};
-  all["Sinh"] = {[](const Site& s) -> Values { return {s[0]("Tanh") * hyperbolic_cosine(s[0])}; }};
-  all["Tan"] = {[](const Site& s) -> Values { return {s[0]("Sin") / cosine(s[0])}; }};
+  all["Sinh"] = {[](const Site& s) -> Values { return {tanh(s[0]) * hyperbolic_cosine(s[0])}; }};
+  all["Tan"] = {[](const Site& s) -> Values { return {sin(s[0]) / cosine(s[0])}; }};
 }
 
 }  // namespace symport::legal

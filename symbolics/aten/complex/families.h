@@ -1,7 +1,8 @@
 // The families of this folder, one to a file.
 #pragma once
 
-#include "symbolics/registry.h"
+#include "symbolics/arguments.h"
+#include "symbolics/families.h"
 
 namespace symport::complex_ops {
 

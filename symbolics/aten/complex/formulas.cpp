@@ -4,7 +4,6 @@
 #include "symbolics/aten/complex/families.h"
 #include "symbolics/aten/complex/parts.h"
 #include "symbolics/aten/math/elementary.h"
-#include "symbolics/aten/tensor/families.h"
 
 namespace symport::complex_ops {
 namespace {
@@ -19,7 +18,7 @@ Parts times(const Parts& a, const Parts& b) {
 // Dividing by this first keeps the squares of the parts from overflowing or vanishing.
 Expr scale_of(const Parts& z) {
   const Expr larger = maximum(abs(z.real), abs(z.imaginary));
-  return where(larger == 0.0 || is_infinite(larger), larger.like(1), larger);
+  return where(larger == 0 || is_infinite(larger), 1, larger);
 }
 
 Expr magnitude(const Parts& z) {
@@ -59,16 +58,16 @@ Parts cosine(const Parts& z) {
 
 Parts direction(const Parts& z) {
   const Expr length = magnitude(z);
-  const Expr divisor = where(length == 0.0, length.like(1), length);
+  const Expr divisor = where(length == 0, 1, length);
   return {z.real / divisor, z.imaginary / divisor};
 }
 
 Expr has_nan(const Parts& z) { return is_nan(z.real) || is_nan(z.imaginary); }
 Expr has_infinity(const Parts& z) { return is_infinite(z.real) || is_infinite(z.imaginary); }
 Expr is_finite(const Parts& z) { return !(has_nan(z) || has_infinity(z)); }
-Expr is_real(const Parts& z) { return z.imaginary == 0.0; }
+Expr is_real(const Parts& z) { return z.imaginary == 0; }
 
-Parts argument(Builder& g, const Call& call) {
+Parts first_argument(Builder& g, const Call& call) {
   return Parts::of(g, call.at(0), promoted_part_type(call, {call.at(0)}));
 }
 
@@ -80,7 +79,7 @@ std::pair<Parts, Parts> two_arguments(Builder& g, const Call& call) {
 template <typename Result>
 Extension unary(Result (*formula)(const Parts&)) {
   return [formula](Builder& g, const Call& call, const Symbolic&) -> Operand {
-    return formula(argument(g, call));
+    return formula(first_argument(g, call));
   };
 }
 
@@ -90,25 +89,23 @@ Operand divide(Builder& g, const Call& call, const Symbolic& /*real*/) {
   return Parts{a.real / b.real, a.imaginary / b.real};
 }
 
-Parts whole_power(const Parts& z, int64_t exponent) {
-  if (exponent < 0) return reciprocal(whole_power(z, -exponent));
+Parts integer_power(const Parts& z, int64_t exponent) {
   if (exponent == 0) return {z.real.filled(1), z.real.like(0)};
-  if (exponent == 1) return z;
-  const Parts even = square(whole_power(z, exponent / 2));
-  return exponent % 2 == 0 ? even : times(even, z);
+  const Parts power = whole_power(z, std::abs(exponent), times);
+  return exponent < 0 ? reciprocal(power) : power;
 }
 
 Operand power(Builder& g, const Call& call, const Symbolic& /*real*/) {
   const auto [base, exponent] = two_arguments(g, call);
   const std::optional<double> known = call.at(1).is_number() ? call.at(1).constant() : std::nullopt;
   if (known && *known == std::trunc(*known) && std::abs(*known) <= kLargestMultipliedOut) {
-    return whole_power(base, static_cast<int64_t>(*known));
+    return integer_power(base, static_cast<int64_t>(*known));
   }
   const Expr radius = magnitude(base);
   const Expr turn = angle(base);
   const Expr length = pow(radius, exponent.real);
   if (!call.at(1).is(Kind::Complex)) return from_polar(length, turn * exponent.real);
-  const Expr log_radius = log(where(radius == 0.0, radius.like(1), radius));
+  const Expr log_radius = log(where(radius == 0, 1, radius));
   return from_polar(length * exp(-(turn * exponent.imaginary)),
                     turn * exponent.real + log_radius * exponent.imaginary);
 }
@@ -123,7 +120,7 @@ Extension equality(bool equal) {
 
 // A norm of the elements depends only on their magnitudes.
 Operand on_magnitudes(Builder& g, const Call& call, const Symbolic& real) {
-  Call plain = call.with("self", magnitude(argument(g, call)));
+  Call plain = call.with("self", magnitude(first_argument(g, call)));
   if (call.has("dtype")) {
     plain = plain.with("dtype", Dim(scalar_type_of(part_type(*call.dtype("dtype")))));
   }
@@ -145,28 +142,27 @@ Operand polar(Builder& g, const Call& call) {
 }
 
 Operand real_part(Builder& g, const Call& call) {
-  return call.at(0).is(Kind::Complex) ? argument(g, call).real : call.at(0);
+  return call.at(0).is(Kind::Complex) ? first_argument(g, call).real : call.at(0);
 }
 
-Operand imaginary_part(Builder& g, const Call& call) { return argument(g, call).imaginary; }
+Operand imaginary_part(Builder& g, const Call& call) { return first_argument(g, call).imaginary; }
 
 Operand conjugate(Builder& g, const Call& call) {
   if (!call.at(0).is(Kind::Complex)) return call.at(0);
-  const Parts z = argument(g, call);
+  const Parts z = first_argument(g, call);
   return Parts{z.real, -z.imaginary};
 }
 
 }  // namespace
 
 void register_formulas(Registry& registry) {
-  using tensor_ops::add_aten;
-  add_aten(registry, {"view_as_complex", "view_as_complex_copy"}, view_as_complex);
-  add_aten(registry, {"view_as_real", "view_as_real_copy"}, view_as_real);
-  add_aten(registry, {"complex"}, from_parts);
-  add_aten(registry, {"polar"}, polar);
-  add_aten(registry, {"real"}, real_part);
-  add_aten(registry, {"imag"}, imaginary_part);
-  add_aten(registry, {"conj", "_conj", "_conj_copy", "conj_physical", "_conj_physical"}, conjugate);
+  add_all(registry, {"view_as_complex", "view_as_complex_copy"}, view_as_complex);
+  add_all(registry, {"view_as_real", "view_as_real_copy"}, view_as_real);
+  add_all(registry, {"complex"}, from_parts);
+  add_all(registry, {"polar"}, polar);
+  add_all(registry, {"real"}, real_part);
+  add_all(registry, {"imag"}, imaginary_part);
+  add_all(registry, {"conj", "_conj", "_conj_copy", "conj_physical", "_conj_physical"}, conjugate);
 
   extend(registry, {"abs", "absolute"}, unary(magnitude));
   extend(registry, {"angle"}, unary(angle));

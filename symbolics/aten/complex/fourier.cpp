@@ -2,7 +2,6 @@
 #include "symbolics/aten/complex/families.h"
 #include "symbolics/aten/complex/parts.h"
 #include "symbolics/aten/complex/transforms.h"
-#include "symbolics/aten/tensor/layout.h"
 
 namespace symport::complex_ops {
 namespace {
@@ -61,8 +60,7 @@ Operand fft(Builder& g, const Call& call, Form form, Direction direction) {
   const double applied = run == Direction::Inverse ? 1 : 0;
   x = scale_by(g, x, product(lengths), applied - normalization(call, direction));
   if (form == Form::ToReal) return squeeze(g, x, {x.rank() - 1});
-  if (run != direction)
-    x = g.op("Mul", {x, g.constant(Tensor::from_reals(x.dtype(), {2}, {1, -1}))});
+  if (run != direction) x = Expr(g, x) * g.integers({1, -1});
   return Operand::complex(x);
 }
 
@@ -86,22 +84,21 @@ Operand complex_to_real(Builder& g, const Call& call) {
 }
 
 Operand frequencies(Builder& g, const Call& call, Value cycles) {
-  const DType dtype = call.dtype("dtype").value_or(call.default_float());
+  const DType dtype = dtype_or_float(call);
   const Expr spacing(g, call.tensor("d", DType::Float64));
-  const Expr unit = 1.0 / (spacing * spacing.like_size(call.size("n")));
+  const Expr unit = 1.0 / (spacing * call.size("n"));
   return Expr(g, cycles).to(dtype) * unit.to(dtype);
 }
 
 Operand fftfreq(Builder& g, const Call& call) {
   const Dim count = call.size("n");
   const Dim negative = floor_div(count, 2);
-  const Values cycles{tensor_ops::progression(g, 0, count - negative),
-                      tensor_ops::progression(g, -negative, negative)};
+  const Values cycles{progression(g, 0, count - negative), progression(g, -negative, negative)};
   return frequencies(g, call, concat(g, cycles, 0));
 }
 
 Operand rfftfreq(Builder& g, const Call& call) {
-  return frequencies(g, call, tensor_ops::progression(g, 0, floor_div(call.size("n"), 2) + 1));
+  return frequencies(g, call, progression(g, 0, floor_div(call.size("n"), 2) + 1));
 }
 
 }  // namespace

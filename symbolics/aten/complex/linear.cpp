@@ -6,7 +6,6 @@
 #include "symbolics/aten/complex/families.h"
 #include "symbolics/aten/complex/parts.h"
 #include "symbolics/aten/tensor/layout.h"
-#include "symbolics/promotion.h"
 
 namespace symport::complex_ops {
 namespace {
@@ -118,9 +117,9 @@ Operand multiply_out(Builder& g, const Call& call, const Operands& factors,
     const Parts parts = Parts::of(g, factor, dtype);
     std::vector<Term> longer;
     for (const Term& term : terms) {
-      longer.emplace_back(term).parts.emplace_back(parts.real.value());
+      longer.emplace_back(term).parts.emplace_back(parts.real);
       if (!factor.is(Kind::Complex)) continue;
-      longer.emplace_back(term).parts.emplace_back(parts.imaginary.value());
+      longer.emplace_back(term).parts.emplace_back(parts.imaginary);
       ++longer.back().power_of_i;
     }
     terms = std::move(longer);
@@ -147,9 +146,7 @@ Operand bilinear(Builder& g, const Call& call, const Symbolic& real) {
   const Parts bias = Parts::of(g, call["bias"], sum.real.dtype());
   // A convolution's bias runs along the channels, which its spatial axes follow.
   const int64_t spatial = call.name() == "aten::linear" ? 0 : call.at(1).value().rank() - 3;
-  const auto add = [&](Expr x, Expr offset) {
-    return x + x.with(tensor_ops::align_at(g, offset, 0, spatial + offset.rank()));
-  };
+  const auto add = [&](Expr x, Expr offset) { return x + offset.trailing(spatial); };
   return Parts{add(sum.real, bias.real), add(sum.imaginary, bias.imaginary)};
 }
 
@@ -166,49 +163,22 @@ Operand einsum(Builder& g, const Call& call, const Symbolic& real) {
 }
 
 void register_structure(Registry& registry) {
+  // clang-format off
   extend(registry,
-         {"view",
-          "view_copy",
-          "_unsafe_view",
-          "reshape",
-          "_reshape_alias",
-          "ravel",
-          "flatten",
-          "unflatten",
-          "squeeze",
-          "squeeze_copy",
-          "unsqueeze",
-          "unsqueeze_copy",
-          "permute",
-          "permute_copy",
-          "transpose",
-          "transpose_copy",
-          "swapaxes",
-          "swapdims",
-          "t",
-          "t_copy",
-          "mT",
-          "numpy_T",
-          "movedim",
-          "moveaxis",
-          "expand",
-          "expand_copy",
-          "broadcast_to",
-          "repeat",
-          "tile",
-          "repeat_interleave",
-          "atleast_1d",
-          "atleast_2d",
-          "atleast_3d"},
+         {"view", "view_copy", "_unsafe_view", "reshape", "_reshape_alias", "ravel", "flatten",
+          "unflatten", "squeeze", "squeeze_copy", "unsqueeze", "unsqueeze_copy", "permute",
+          "permute_copy", "transpose", "transpose_copy", "swapaxes", "swapdims", "t", "t_copy",
+          "mT", "numpy_T", "movedim", "moveaxis", "expand", "expand_copy", "broadcast_to", "repeat",
+          "tile", "repeat_interleave", "atleast_1d", "atleast_2d", "atleast_3d"},
          part_by_part);
-  extend(registry, {"cat",    "concat",       "concatenate",   "stack",          "hstack",
-                    "vstack", "dstack",       "column_stack",  "split",          "split_with_sizes",
-                    "chunk",  "unbind",       "tensor_split",  "hsplit",         "vsplit",
-                    "dsplit", "flip",         "fliplr",        "flipud",         "rot90",
-                    "roll",   "fft_fftshift", "fft_ifftshift", "unfold",         "diagonal",
-                    "diag",   "diag_embed",   "diagflat",      "trace",          "tril",
-                    "triu",   "block_diag",   "pad",           "constant_pad_nd"},
+  extend(registry,
+         {"cat", "concat", "concatenate", "stack", "hstack", "vstack", "dstack", "column_stack",
+          "split", "split_with_sizes", "chunk", "unbind", "tensor_split", "hsplit", "vsplit",
+          "dsplit", "flip", "fliplr", "flipud", "rot90", "roll", "fft_fftshift", "fft_ifftshift",
+          "unfold", "diagonal", "diag", "diag_embed", "diagflat", "trace", "tril", "triu",
+          "block_diag", "pad", "constant_pad_nd"},
          part_by_part);
+  // clang-format on
   extend(registry,
          {"slice.Tensor", "slice_copy", "select.int", "select_copy", "narrow", "index.Tensor",
           "index_select", "gather", "take", "take_along_dim", "masked_select", "embedding",
@@ -242,28 +212,13 @@ void register_linear(Registry& registry) {
          {"rand", "rand_like", "scalar_tensor", "add", "sub", "subtract", "rsub", "neg", "negative",
           "positive", "sum", "mean", "cumsum", "sum_to_size"},
          part_by_part);
+  // clang-format off
   extend(registry,
-         {"mul",
-          "multiply",
-          "matmul",
-          "linalg_matmul",
-          "mm",
-          "bmm",
-          "mv",
-          "dot",
-          "outer",
-          "ger",
-          "inner",
-          "kron",
-          "tensordot",
-          "linear",
-          "conv1d",
-          "conv2d",
-          "conv3d",
-          "conv_transpose1d",
-          "conv_transpose2d",
-          "conv_transpose3d"},
+         {"mul", "multiply", "matmul", "linalg_matmul", "mm", "bmm", "mv", "dot", "outer", "ger",
+          "inner", "kron", "tensordot", "linear", "conv1d", "conv2d", "conv3d", "conv_transpose1d",
+          "conv_transpose2d", "conv_transpose3d"},
          bilinear);
+  // clang-format on
   extend(registry, {"vdot", "linalg_vecdot"}, sesquilinear);
   extend(registry, {"einsum"}, einsum);
 }

@@ -2,9 +2,6 @@
 
 #include <algorithm>
 
-#include "symbolics/aten/tensor/layout.h"
-#include "symbolics/promotion.h"
-
 namespace symport::complex_ops {
 namespace {
 
@@ -40,13 +37,13 @@ Parts Parts::of(Builder& g, const Operand& operand, DType dtype) {
     const Parts parts = of_pairs(g, operand.value());
     return {parts.real.to(dtype), parts.imaginary.to(dtype)};
   }
-  const Expr real(g, to_tensor(g, operand, dtype));
+  const Expr real = as_expr(g, operand, dtype);
   return {real, real.filled(0)};
 }
 
 Value Parts::pairs() const {
   const Shape shape = broadcast(real.shape(), imaginary.shape());
-  return tensor_ops::stack(real.builder(), {real.expand(shape), imaginary.expand(shape)}, -1);
+  return stack(real.builder(), {real.expand(shape), imaginary.expand(shape)}, -1);
 }
 
 DType part_type(DType dtype) {

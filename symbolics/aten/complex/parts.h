@@ -5,12 +5,11 @@
 #include <initializer_list>
 #include <string_view>
 
-#include "symbolics/aten/math/expr.h"
+#include "symbolics/arguments.h"
 #include "symbolics/registry.h"
 
 namespace symport::complex_ops {
 
-using math::Expr;
 using Kind = Operand::Kind;
 
 // Two real tensors of one type, which broadcast against each other.
@@ -24,9 +23,8 @@ struct Parts {
   static Parts of(Builder& g, const Operand& operand, DType dtype);
 
   Value pairs() const;
-  operator Operand() const {
-    return Operand::complex(pairs());
-  }  // NOLINT(google-explicit-constructor)
+  // NOLINTNEXTLINE(google-explicit-constructor): symbolics return these as they are.
+  operator Operand() const { return Operand::complex(pairs()); }
 };
 
 // float32 for complex64. A real type stays as it is.

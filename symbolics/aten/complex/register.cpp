@@ -1,5 +1,4 @@
 #include "symbolics/aten/complex/families.h"
-#include "symbolics/families.h"
 
 namespace symport {
 

@@ -2,14 +2,10 @@
 #include "symbolics/aten/complex/families.h"
 #include "symbolics/aten/complex/parts.h"
 #include "symbolics/aten/complex/transforms.h"
-#include "symbolics/aten/tensor/layout.h"
 #include "symbolics/aten/tensor/writes.h"
 
 namespace symport::complex_ops {
 namespace {
-
-using tensor_ops::progression;
-using tensor_ops::raise_rank;
 
 struct Framing {
   Dim length;
@@ -24,16 +20,14 @@ struct Framing {
             : full(g, {call.has("win_length") ? call.size("win_length") : length}, 1, dtype);
     const Dim spare = length - window.dim(0);
     const Dim left = floor_div(spare, 2);
-    if (spare != 0)
-      window = g.with_shape(g.op("Pad", {window, g.dims({left, spare - left})}), {length});
+    window = g.with_shape(pad_axis(g, window, 0, left, spare - left), {length});
     return {length, call.has("hop_length") ? call.size("hop_length") : floor_div(length, 4),
             window};
   }
 
   // The place in the signal of each sample of each frame.
   Value places(Builder& g, const Dim& frames) const {
-    return g.op("Add",
-                {unsqueeze(g, progression(g, 0, frames, hop), {1}), progression(g, 0, length)});
+    return Expr(g, progression(g, 0, frames, hop)).trailing(1) + counting(g, length);
   }
 
   Value windowed(Builder& g, Value frames) const {
@@ -43,9 +37,8 @@ struct Framing {
   Value overlap_add(Builder& g, Value frames) const {
     const Dim total = length + hop * (frames.dim(1) - 1);
     const Value silence = full(g, {frames.dim(0), total, frames.dim(3)}, 0, frames.dtype());
-    return tensor_ops::scatter_slices(
-        g, silence, 1, tensor_ops::flatten(g, places(g, frames.dim(1))),
-        tensor_ops::merge_axes(g, frames, 1, 3), {tensor_ops::Combine::Sum});
+    return tensor_ops::scatter_slices(g, silence, 1, flatten(g, places(g, frames.dim(1))),
+                                      merge_axes(g, frames, 1, 3), {tensor_ops::Combine::Sum});
   }
 };
 
@@ -53,7 +46,7 @@ Value centered(Builder& g, const Call& call, Value signal, const Dim& margin) {
   std::string mode = call.text("pad_mode");
   if (mode == "replicate") mode = "edge";
   if (mode == "circular") mode = "wrap";
-  return g.op("Pad", {signal, g.dims({0, margin, 0, 0, margin, 0})}, {{"mode", mode}});
+  return pad_axis(g, signal, 1, margin, margin, {}, mode);
 }
 
 Operand stft(Builder& g, const Call& call) {

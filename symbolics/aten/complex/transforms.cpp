@@ -4,12 +4,9 @@
 #include <cmath>
 
 #include "symbolics/aten/complex/parts.h"
-#include "symbolics/aten/tensor/layout.h"
 
 namespace symport::complex_ops {
 namespace {
-
-using tensor_ops::with_size;
 
 Value dft(Builder& g, Value signal, int64_t axis, const Attributes& attributes) {
   // ONNX Runtime takes the first axis for a batch.
@@ -31,16 +28,6 @@ Value signal_of(Builder& g, const Call& call, std::string_view name) {
   return unsqueeze(g, real, {real.rank()});
 }
 
-Value with_length(Builder& g, Value x, int64_t axis, const Dim& length) {
-  const Shape shape = with_size(x.shape(), axis, length);
-  if (!provably_less_equal(length, x.dim(axis))) {
-    Shape pads(2 * x.rank(), 0);
-    pads[x.rank() + axis] = max(length - x.dim(axis), 0);
-    x = g.op("Pad", {x, g.dims(pads)});
-  }
-  return tensor_ops::crop(g, x, shape);
-}
-
 Value transform(Builder& g, Value signal, int64_t axis, Direction direction) {
   if (direction == Direction::Forward) return dft(g, signal, axis, {});
   return dft(g, with_length(g, signal, signal.rank() - 1, 2), axis, {{"inverse", 1}});
@@ -56,10 +43,10 @@ Value transform_hermitian(Builder& g, Value half, int64_t axis, const Dim& lengt
                           Direction direction) {
   const Dim terms = floor_div(length, 2) + 1;
   const Expr given(g, with_length(g, half, axis, terms));
-  const Expr frequency = given.with(tensor_ops::progression(g, 0, terms));
-  const Expr has_image = frequency > 0.0 && frequency < frequency.like_size(ceil_div(length, 2));
+  const Expr frequency = counting(g, terms);
+  const Expr has_image = frequency > 0 && frequency < ceil_div(length, 2);
   const Expr weights = has_image.to(given.dtype()) + 1.0;
-  const Expr doubled = given * given.with(tensor_ops::align_at(g, weights, axis, given.rank()));
+  const Expr doubled = given * align_at(g, weights, axis, given.rank());
   const Value whole = with_length(g, g.with_shape(doubled, given.shape()), axis, length);
   return slice(g, transform(g, whole, axis, direction), -1, 0, 1);
 }
@@ -67,7 +54,7 @@ Value transform_hermitian(Builder& g, Value half, int64_t axis, const Dim& lengt
 Value scale_by(Builder& g, Value x, const Dim& count, double power) {
   if (power == 0) return x;
   const Expr signal(g, x);
-  const Expr size = signal.like_size(count);
+  const Expr size = signal.like(count);
   const Expr factor = std::abs(power) == 1 ? size : sqrt(size);
   return power > 0 ? signal * factor : signal / factor;
 }

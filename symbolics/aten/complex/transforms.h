@@ -2,7 +2,7 @@
 // element's parts: 1 for a real signal, 2 for a complex one. An axis does not count that last one.
 #pragma once
 
-#include "ir/ops.h"
+#include "ir/layout.h"
 #include "symbolics/call.h"
 
 namespace symport::complex_ops {
@@ -15,8 +15,6 @@ DType transform_type(DType dtype, const Dim& length);
 
 // An argument as a floating signal.
 Value signal_of(Builder& g, const Call& call, std::string_view name);
-// Cuts the axis to this length, or fills it up with zeros.
-Value with_length(Builder& g, Value x, int64_t axis, const Dim& length);
 
 // As in ONNX, an inverse transform divides by the length and a forward one does not.
 Value transform(Builder& g, Value signal, int64_t axis, Direction direction);

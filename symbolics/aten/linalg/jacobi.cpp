@@ -1,5 +1,7 @@
 #include "symbolics/aten/linalg/jacobi.h"
 
+#include "symbolics/aten/math/sorting.h"
+
 namespace symport::linalg {
 namespace {
 
@@ -12,10 +14,9 @@ constexpr double kNegligible = 1e-60;
 // A round-robin tournament. Row i meets row half + i, and then all but row 0 move on by one seat.
 Expr next_seats(Builder& g, const Dim& half) {
   const Expr seat = counting(g, half * 2);
-  const Expr moved =
-      seat.equals(half * 2 - 1).where(half - 1, (seat < half).where(seat - 1, seat + 1));
-  const Expr stays = seat.equals(0) | seat.like(half).equals(1);
-  return stays.where(seat, seat.equals(1).where(half, moved));
+  const Expr moved = where(seat == half * 2 - 1, half - 1, where(seat < half, seat - 1, seat + 1));
+  const Expr stays = seat == 0 || seat.like(half) == 1;
+  return where(stays, seat, where(seat == 1, half, moved));
 }
 
 // Makes each pair of rows orthogonal in its first `width` columns. Also counts the pairs that were
@@ -28,19 +29,19 @@ Exprs rotate_pairs(const Expr& x, const Dim& half, const Dim& width) {
   };
   const Expr overlap = dot(top, bottom);
   const Expr is_skew =
-      overlap.abs() > (dot(top, top) * dot(bottom, bottom)).sqrt() * kTolerance + kNegligible;
+      abs(overlap) > sqrt(dot(top, top) * dot(bottom, bottom)) * kTolerance + kNegligible;
   const Expr ratio = (dot(bottom, bottom) - dot(top, top)) / (overlap * 2);
-  const Expr root = (ratio.squared() + 1).sqrt();
-  const Expr tangent = is_skew.where(1 / (ratio < 0).where(ratio - root, ratio + root), 0);
-  const Expr cosine = 1 / (tangent.squared() + 1).sqrt();
-  const Values halves{(top - bottom * tangent) * cosine, (bottom + top * tangent) * cosine};
-  return {x.with(concat(x.builder(), halves, -2)), x.like(is_skew).sum(all_axes(x.rank()))};
+  const Expr root = sqrt(ratio.squared() + 1);
+  const Expr tangent = where(is_skew, 1 / where(ratio < 0, ratio - root, ratio + root), 0);
+  const Expr cosine = 1 / sqrt(tangent.squared() + 1);
+  const Exprs halves{(top - bottom * tangent) * cosine, (bottom + top * tangent) * cosine};
+  return {join(halves, -2), x.like(is_skew).sum(all_axes(x.rank()))};
 }
 
 Expr orthogonalize_rows(const Expr& given, const Dim& width) {
   Builder& g = given.builder();
   const Dim half = max(ceil_div(given.dim(-2), 2), 1);
-  const Expr padded = nn::pad_last(given, {0, 0}, {half * 2 - given.dim(-2), 0});
+  const Expr padded = given.padded(-2, 0, half * 2 - given.dim(-2));
   const Value start = g.with_shape(padded, with_last_sizes(given, {half * 2, given.dim(-1)}));
   const Expr seats = next_seats(g, half);
   const auto sweep = [&](Value /*index*/, const Values& carried) {
@@ -75,26 +76,23 @@ Singular::Singular(const Expr& a, bool keep_vectors)
     values_ = filled(g, values_shape, 0, DType::Float64);
     return;
   }
-  const Expr peak = rotated_.abs().amax({-2, -1}, true);
-  const Expr unit = peak.equals(0).where(1, peak);
+  const Expr peak = abs(rotated_).amax({-2, -1}, true);
+  const Expr unit = where(peak == 0, 1, peak);
   const Expr scaled = rotated_ / unit;
-  const Expr done =
-      orthogonalize_rows(keep_vectors ? a.with(concat(g, {scaled, one}, -1)) : scaled, width);
+  const Expr done = orthogonalize_rows(keep_vectors ? join({scaled, one}, -1) : scaled, width);
   const Expr orthogonal = done.narrow(-1, 0, width);
   rotated_ = orthogonal * unit;
   if (keep_vectors) rotation_ = done.narrow(-1, width, rows);
-  lengths_ = orthogonal.squared().sum({-1}).sqrt() * unit.squeeze({-1});
-  values_ = a.with(g.op("TopK", {lengths_, g.dims({values_shape.back()})},
-                        {{"axis", lengths_.rank() - 1}}, Outputs{2})[0]);
+  lengths_ = sqrt(orthogonal.squared().sum({-1})) * unit.squeeze({-1});
+  values_ = math::top_keys(lengths_, -1, values_shape.back(), math::Extreme::Greatest).values;
 }
 
 Expr Singular::pseudo_inverse(const Expr& cutoff) const {
   // With more rows than columns, the shortest ones hold only rounding errors.
   const Expr least = -(-values_).amax({-1}, true);
-  const Expr counts = (lengths_ > cutoff) & (lengths_ > least * 0.5);
-  const Expr result = (rotated_ * counts.where(1 / lengths_.squared(), 0).trailing(1))
-                          .transposed()
-                          .matmul(rotation_);
+  const Expr counts = lengths_ > cutoff && lengths_ > least * 0.5;
+  const Expr result = matmul(
+      (rotated_ * where(counts, 1 / lengths_.squared(), 0).trailing(1)).transposed(), rotation_);
   return is_tall_ ? result.transposed() : result;
 }
 

@@ -1,24 +1,12 @@
 // Batches of matrices: the last two axes are rows and columns, and the others broadcast.
 #pragma once
 
-#include "symbolics/aten/nn/spatial.h"
+#include "symbolics/arguments.h"
+#include "symbolics/aten/math/iteration.h"
 
 namespace symport::linalg {
 
-using nn::counting;
-using nn::Expr;
-using nn::filled;
-using nn::joined;
-using nn::with_last_sizes;
-
-void register_factorizations(Registry& registry);
-void register_indefinite(Registry& registry);
-void register_matrix_functions(Registry& registry);
-void register_solvers(Registry& registry);
-void register_spectra(Registry& registry);
-
-// The operators name their matrices in many ways, so these go by position.
-Expr operand_at(Builder& g, const Call& call, size_t position);
+using math::repeat;
 
 Shape batch_of(Value a);
 // [rows, 1] and [columns].
@@ -46,20 +34,13 @@ Expr first_failure(const Expr& failed);
 // Whether a right-hand side is a batch of vectors, by the rule of torch.linalg.solve.
 bool holds_vectors(const Call& call, Value a, Value b);
 
-// Runs a Loop `count` times over one value, or over several.
-Expr repeat(const Dim& count, const Expr& initial,
-            const std::function<Expr(const Expr& step, const Expr& x)>& body);
-using Exprs = std::vector<Expr>;
-Exprs repeat(const Dim& count, const Exprs& initial,
-             const std::function<Exprs(const Expr& step, const Exprs& x)>& body);
-
 // Gaussian elimination with partial pivoting, in LAPACK's format.
 struct Lu {
   Expr factors;
   Expr pivots;  // int32, counting from 1
   Expr order;   // [..., rows, 1]: the rows of the matrix that L times U gives
 
-  Expr info() const { return first_failure(diagonal(factors).equals(0)); }
+  Expr info() const { return first_failure(diagonal(factors) == 0); }
 };
 
 Lu factor_lu(const Expr& a);

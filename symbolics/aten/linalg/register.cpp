@@ -1,5 +1,4 @@
-#include "symbolics/aten/linalg/matrices.h"
-#include "symbolics/families.h"
+#include "symbolics/aten/linalg/families.h"
 
 namespace symport {
 

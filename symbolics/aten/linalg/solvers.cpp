@@ -1,5 +1,5 @@
-#include <algorithm>
 
+#include "symbolics/aten/linalg/families.h"
 #include "symbolics/aten/linalg/matrices.h"
 
 namespace symport::linalg {
@@ -18,7 +18,7 @@ Expr solve_triangle(const Expr& a, const Expr& b, const Triangle& shape) {
     const Expr k = shape.upper ? last - step : step;
     const Expr solved = shape.unit_diagonal ? row(x, k) : row(x, k) / row(column(a, k), k);
     const Expr is_pending = shape.upper ? rows < k : rows > k;
-    return is_pending.where(x - column(a, k) * solved, rows.equals(k).where(solved, x));
+    return where(is_pending, x - column(a, k) * solved, where(rows == k, solved, x));
   });
 }
 
@@ -27,7 +27,7 @@ Expr solve_transposed_lu(const Lu& lu, const Expr& b) {
   const Expr x = solve_triangle(factors, solve_triangle(factors, b, {}),
                                 {.upper = true, .unit_diagonal = true});
   const Expr places =
-      row_numbers(factors).equals(lu.order.transposed()).to(DType::Int64) * column_numbers(factors);
+      (row_numbers(factors) == lu.order.transposed()).to(DType::Int64) * column_numbers(factors);
   return rows_in_order(x, places.sum({-1}, true));
 }
 
@@ -46,8 +46,8 @@ Expr solve_cholesky(const Expr& factor, bool upper, const Expr& b) {
 }
 
 Operand solve_triangular(Builder& g, const Call& call) {
-  const Expr a = operand_at(g, call, 0);
-  const Expr b = operand_at(g, call, 1);
+  const Expr a = argument_at(g, call, 0);
+  const Expr b = argument_at(g, call, 1);
   const bool left = call.flag("left");
   const Triangle shape{call.flag("upper") == left, call.flag("unitriangular")};
   return left ? solve_triangle(a, b, shape)
@@ -55,34 +55,35 @@ Operand solve_triangular(Builder& g, const Call& call) {
 }
 
 Operand triangular_solve(Builder& g, const Call& call) {
-  const Expr b = operand_at(g, call, 0);
-  const Expr a = operand_at(g, call, 1);
+  const Expr b = argument_at(g, call, 0);
+  const Expr a = argument_at(g, call, 1);
   const bool transpose = call.flag("transpose");
   const Triangle shape{call.flag("upper") != transpose, call.flag("unitriangular")};
   return Values{solve_triangle(transpose ? a.transposed() : a, b, shape), batched_with(a, b)};
 }
 
 Operand cholesky_solve(Builder& g, const Call& call) {
-  return solve_cholesky(operand_at(g, call, 1), call.flag("upper"), operand_at(g, call, 0));
+  return solve_cholesky(argument_at(g, call, 1), call.flag("upper"), argument_at(g, call, 0));
 }
 
 Operand cholesky_inverse(Builder& g, const Call& call) {
-  const Expr factor = operand_at(g, call, 0);
+  const Expr factor = argument_at(g, call, 0);
   return solve_cholesky(factor, call.flag("upper"), identity_like(factor));
 }
 
 Operand linalg_lu_solve(Builder& g, const Call& call) {
-  const Lu lu = lu_from(operand_at(g, call, 0), operand_at(g, call, 1));
-  return solve_on_side(lu, operand_at(g, call, 2), call.flag("left"), call.flag("adjoint"));
+  const Lu lu = lu_from(argument_at(g, call, 0), argument_at(g, call, 1));
+  return solve_on_side(lu, argument_at(g, call, 2), call.flag("left"), call.flag("adjoint"));
 }
 
 Operand lu_solve(Builder& g, const Call& call) {
-  return solve_lu(lu_from(operand_at(g, call, 1), operand_at(g, call, 2)), operand_at(g, call, 0));
+  return solve_lu(lu_from(argument_at(g, call, 1), argument_at(g, call, 2)),
+                  argument_at(g, call, 0));
 }
 
 Operand solve(Builder& g, const Call& call) {
-  const Expr a = operand_at(g, call, 0);
-  const Expr b = operand_at(g, call, 1);
+  const Expr a = argument_at(g, call, 0);
+  const Expr b = argument_at(g, call, 1);
   const Lu lu = factor_lu(a);
   const Expr x = holds_vectors(call, a, b)
                      ? solve_on_side(lu, b.trailing(1), call.flag("left"), false).squeeze({-1})
@@ -93,29 +94,29 @@ Operand solve(Builder& g, const Call& call) {
 }
 
 Operand invert(Builder& g, const Call& call) {
-  const Expr a = operand_at(g, call, 0);
+  const Expr a = argument_at(g, call, 0);
   const Lu lu = factor_lu(a);
   const Expr result = solve_lu(lu, identity_like(a));
   return call.output_count() == 1 ? Operand(result) : Values{result, lu.info()};
 }
 
 Operand tensorinv(Builder& g, const Call& call) {
-  const Expr a = operand_at(g, call, 0);
-  const Shape front = nn::sizes_between(a, 0, call.integer("ind"));
-  const Shape back = nn::sizes_between(a, call.integer("ind"), a.rank());
+  const Expr a = argument_at(g, call, 0);
+  const Shape front = sizes_between(a, 0, call.integer("ind"));
+  const Shape back = sizes_between(a, call.integer("ind"), a.rank());
   return inverse(a.reshape({product(back), product(back)})).reshape(joined(back, front));
 }
 
 Operand tensorsolve(Builder& g, const Call& call) {
-  const Expr given = operand_at(g, call, 0);
-  const Expr b = operand_at(g, call, 1);
+  const Expr given = argument_at(g, call, 0);
+  const Expr b = argument_at(g, call, 1);
   Ints order = all_axes(given.rank());
   for (const int64_t axis : call.has("dims") ? call.axes("dims", given) : Ints{}) {
     std::erase(order, axis);
     order.push_back(axis);
   }
   const Expr a = given.permute(order);
-  const Shape unknowns = nn::sizes_between(a, b.rank(), a.rank());
+  const Shape unknowns = sizes_between(a, b.rank(), a.rank());
   const Dim count = product(unknowns);
   return solve_lu(factor_lu(a.reshape({count, count})), b.reshape({count, 1})).reshape(unknowns);
 }
@@ -131,20 +132,16 @@ Expr solve_lu(const Lu& lu, const Expr& b) {
 Expr inverse(const Expr& a) { return solve_lu(factor_lu(a), identity_like(a)); }
 
 void register_solvers(Registry& registry) {
-  registry.add("aten::linalg_solve_triangular", solve_triangular);
-  registry.add("aten::triangular_solve", triangular_solve);
-  registry.add("aten::cholesky_solve", cholesky_solve);
-  registry.add("aten::cholesky_inverse", cholesky_inverse);
-  registry.add("aten::linalg_lu_solve", linalg_lu_solve);
-  registry.add("aten::lu_solve", lu_solve);
-  registry.add("aten::linalg_solve", solve);
-  registry.add("aten::linalg_solve_ex", solve);
-  registry.add("aten::_linalg_solve_ex", solve);
-  registry.add("aten::inverse", invert);
-  registry.add("aten::linalg_inv", invert);
-  registry.add("aten::linalg_inv_ex", invert);
-  registry.add("aten::linalg_tensorinv", tensorinv);
-  registry.add("aten::linalg_tensorsolve", tensorsolve);
+  add_all(registry, {"linalg_solve_triangular"}, solve_triangular);
+  add_all(registry, {"triangular_solve"}, triangular_solve);
+  add_all(registry, {"cholesky_solve"}, cholesky_solve);
+  add_all(registry, {"cholesky_inverse"}, cholesky_inverse);
+  add_all(registry, {"linalg_lu_solve"}, linalg_lu_solve);
+  add_all(registry, {"lu_solve"}, lu_solve);
+  add_all(registry, {"linalg_solve", "linalg_solve_ex", "_linalg_solve_ex"}, solve);
+  add_all(registry, {"inverse", "linalg_inv", "linalg_inv_ex"}, invert);
+  add_all(registry, {"linalg_tensorinv"}, tensorinv);
+  add_all(registry, {"linalg_tensorsolve"}, tensorsolve);
 }
 
 }  // namespace symport::linalg

@@ -2,6 +2,7 @@
 #include <cfloat>
 #include <cmath>
 
+#include "symbolics/aten/linalg/families.h"
 #include "symbolics/aten/linalg/jacobi.h"
 #include "symbolics/aten/math/reduction.h"
 
@@ -9,16 +10,16 @@ namespace symport::linalg {
 namespace {
 
 Operand svdvals(Builder& g, const Call& call) {
-  const Expr a = operand_at(g, call, 0);
+  const Expr a = argument_at(g, call, 0);
   return Singular::values_of(a).values().to(a.dtype());
 }
 
 // Shifted until none is negative, the eigenvalues are the singular values.
 Operand eigvalsh(Builder& g, const Call& call) {
-  const Expr given = operand_at(g, call, 0);
+  const Expr given = argument_at(g, call, 0);
   const bool upper = call.text("UPLO") == "U" || call.text("UPLO") == "u";
   const Expr a = mirrored(upper ? given.transposed() : given).to(DType::Float64);
-  const Expr shift = largest(a.abs().sum({-1})).trailing(1);
+  const Expr shift = largest(abs(a).sum({-1})).trailing(1);
   const Expr shifted = a + identity(g, a.dim(-1), a.dim(-1), a.dtype()) * shift.trailing(1);
   return (Singular::values_of(shifted).values() - shift).flip(-1).to(given.dtype());
 }
@@ -34,12 +35,12 @@ Expr cutoff_of(const Call& call, const Expr& a, const Singular& singular) {
   const double epsilon = a.dtype() == DType::Float64 ? DBL_EPSILON : FLT_EPSILON;
   const Expr usual = zero.like(max(a.dim(-2), a.dim(-1))) * epsilon;
   const Expr relative =
-      tolerance("rtol", "rcond", call.has("tol") ? zero : (absolute > 0).where(0, usual));
-  return (largest(singular.values()) * relative).at_least(absolute).trailing(1);
+      tolerance("rtol", "rcond", call.has("tol") ? zero : where(absolute > 0, 0, usual));
+  return maximum(largest(singular.values()) * relative, absolute).trailing(1);
 }
 
 Expr matrix_of(Builder& g, const Call& call) {
-  const Expr a = operand_at(g, call, 0);
+  const Expr a = argument_at(g, call, 0);
   return call.flag("hermitian") ? mirrored(a) : a;
 }
 
@@ -69,20 +70,20 @@ Expr unless_deficient(const Expr& residuals, const Expr& rank, const Dim& column
 }
 
 Operand lstsq(Builder& g, const Call& call) {
-  const Expr a = operand_at(g, call, 0);
-  const Expr given = operand_at(g, call, 1);
+  const Expr a = argument_at(g, call, 0);
+  const Expr given = argument_at(g, call, 1);
   const bool is_vectors = holds_vectors(call, a, given);
   const Expr b = (is_vectors ? given.trailing(1) : given).to(DType::Float64);
   const std::string driver = call.has("driver") ? call.text("driver") : "gelsy";
   const Singular singular = Singular::with_vectors(a);
   const Expr cutoff = driver == "gels" ? b.like(0) : cutoff_of(call, a, singular);
-  const Expr x = singular.pseudo_inverse(cutoff).matmul(b);
+  const Expr x = matmul(singular.pseudo_inverse(cutoff), b);
   const Expr rank = rank_of(singular, cutoff);
 
   const Expr nothing = filled(g, {0}, 0, a.dtype());
   Expr residuals = nothing;
   if (driver != "gelsy" && !call.decide_equal(max(a.dim(-2) - a.dim(-1), 0), 0)) {
-    residuals = (b.like(a).matmul(x) - b).squared().sum({-2}).to(a.dtype());
+    residuals = (matmul(b.like(a), x) - b).squared().sum({-2}).to(a.dtype());
     if (driver != "gels") residuals = unless_deficient(residuals, rank, a.dim(-1));
   }
   const bool has_values = driver == "gelsd" || driver == "gelss";
@@ -97,12 +98,13 @@ bool needs_singular_values(const Operand& order) {
 }
 
 Expr matrix_norm(const Expr& a, const Operand& order) {
-  const auto along = [&](const Expr& x, double p, const Ints& axes) {
-    return a.with(math::vector_norm({a.builder(), x}, p, {axes}));
+  const auto along = [](const Expr& x, double p, const Ints& axes) {
+    return math::vector_norm(x, p, {axes});
   };
   const int64_t rows = a.rank() - 2;
   const bool is_named = order.is(Operand::Kind::Text);
-  const double p = is_named ? 0 : order.constant().value();
+  if (!is_named && !order.constant()) unsupported("an order that is computed at run time");
+  const double p = is_named ? 0 : *order.constant();
   if (needs_singular_values(order)) {
     const Expr values = Singular::values_of(a).values();
     return (is_named ? values.sum({-1})
@@ -111,12 +113,11 @@ Expr matrix_norm(const Expr& a, const Operand& order) {
         .to(a.dtype());
   }
   if (is_named) return along(a, 2, {rows, rows + 1});
-  return along(along(a, 1, {std::isinf(p) ? rows + 1 : rows}), std::copysign(nn::kInfinity, p),
-               {rows});
+  return along(along(a, 1, {std::isinf(p) ? rows + 1 : rows}), std::copysign(kInfinity, p), {rows});
 }
 
 Operand norm_over_axes(Builder& g, const Call& call, const Operand& order) {
-  Expr a = operand_at(g, call, 0);
+  Expr a = argument_at(g, call, 0);
   a = a.to(call.dtype("dtype").value_or(a.dtype()));
   const Ints axes = call.has("dim") ? call.axes("dim", a) : Ints{0, 1};
   Ints permutation = all_axes(a.rank());
@@ -140,7 +141,7 @@ Operand nuclear_norm(Builder& g, const Call& call) {
 }
 
 Operand cond(Builder& g, const Call& call) {
-  const Expr a = operand_at(g, call, 0);
+  const Expr a = argument_at(g, call, 0);
   if (product(a.shape()) == 0) return filled(g, batch_of(a), 0, a.dtype());
   const Operand order = call.has("p") ? call["p"] : Operand::real(2);
   if (order.is_number() && std::abs(call.has("p") ? call.real("p") : 2) == 2) {
@@ -149,20 +150,19 @@ Operand cond(Builder& g, const Call& call) {
     return (order.constant() > 0 ? ratio : 1 / ratio).to(a.dtype());
   }
   const Expr result = matrix_norm(a, order) * matrix_norm(inverse(a), order);
-  return result.apply("IsNaN").where(nn::kInfinity, result);
+  return where(is_nan(result), kInfinity, result);
 }
 
 }  // namespace
 
 void register_spectra(Registry& registry) {
-  registry.add("aten::linalg_svdvals", svdvals);
-  registry.add("aten::linalg_eigvalsh", eigvalsh);
-  registry.add("aten::linalg_pinv", pinv);
-  registry.add("aten::pinverse", pinv);
-  registry.add("aten::linalg_matrix_rank", matrix_rank);
-  registry.add("aten::linalg_lstsq", lstsq);
-  registry.add("aten::linalg_cond", cond);
-  registry.add("aten::nuclear_norm", nuclear_norm);
+  add_all(registry, {"linalg_svdvals"}, svdvals);
+  add_all(registry, {"linalg_eigvalsh"}, eigvalsh);
+  add_all(registry, {"linalg_pinv", "pinverse"}, pinv);
+  add_all(registry, {"linalg_matrix_rank"}, matrix_rank);
+  add_all(registry, {"linalg_lstsq"}, lstsq);
+  add_all(registry, {"linalg_cond"}, cond);
+  add_all(registry, {"nuclear_norm"}, nuclear_norm);
   extend_norm(registry, "aten::linalg_norm");
   extend_norm(registry, "aten::linalg_matrix_norm");
 }

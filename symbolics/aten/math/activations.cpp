@@ -17,7 +17,7 @@ bool is_double(Expr x) { return x.dtype() == DType::Float64; }
 
 Symbolic with_options(FormulaWithOptions formula) {
   return [formula](Builder& g, const Call& call) -> Operand {
-    return formula(Expr(g, call.tensor("self")), call);
+    return formula(argument(g, call, "self"), call);
   };
 }
 
@@ -92,13 +92,12 @@ Expr log_sigmoid(Expr x) { return -softplus(-x); }
 
 // The buffer is what the backward operator reads on the CPU.
 Operand log_sigmoid_forward(Builder& g, const Call& call) {
-  const Expr x(g, call.tensor("self"));
+  const Expr x = argument(g, call, "self");
   return Values{log_sigmoid(x), exp(-abs(x))};
 }
 
 Expr threshold(Expr x, const Call& call) {
-  const auto argument = [&](std::string_view name) { return x.with(call.tensor(name, x.dtype())); };
-  return where(x <= argument("threshold"), argument("value"), x);
+  return where(x <= call.tensor("threshold", x.dtype()), call.tensor("value", x.dtype()), x);
 }
 
 Expr hard_shrink(Expr x, const Call& call) { return where(abs(x) <= call.real("lambd"), 0, x); }
@@ -116,7 +115,7 @@ Expr glu(Expr x, const Call& call) {
 }
 
 Expr softmax_input(Builder& g, const Call& call) {
-  const Expr x(g, call.tensor("self"));
+  const Expr x = argument(g, call, "self");
   return x.to(call.flag("half_to_float") ? DType::Float32
                                          : call.dtype("dtype").value_or(x.dtype()));
 }

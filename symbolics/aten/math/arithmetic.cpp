@@ -13,7 +13,7 @@ namespace {
 bool may_leave_float16(const Operand& x) {
   if (!x.is_number() && (x.value().rank() > 0 || x.value().dtype() == DType::Float16)) return false;
   const double size = std::abs(x.constant().value_or(kInfinity));
-  return size != 0 && (size < 0x1p-14 || size > largest_finite(DType::Float16));
+  return size != 0 && (size < 0x1p-14 || size > limits_of(DType::Float16).greatest);
 }
 
 // PyTorch multiplies and divides a float16 tensor by a scalar without rounding the scalar first.
@@ -27,8 +27,7 @@ Operand scale(Builder& g, const Call& call, DType dtype, BinaryFormula formula) 
 Operand add(Builder& g, const Call& call) {
   const DType dtype = common_type(call, 2);
   const Expr a = as_expr(g, call.at(0), dtype);
-  const Expr b = scaled(as_expr(g, call.at(1), dtype), call, "alpha");
-  return dtype == DType::Bool ? a || b : a + b;
+  return a + scaled(as_expr(g, call.at(1), dtype), call, "alpha");
 }
 
 Symbolic subtraction(size_t minuend, size_t subtrahend) {
@@ -40,8 +39,7 @@ Symbolic subtraction(size_t minuend, size_t subtrahend) {
 }
 
 Operand mul(Builder& g, const Call& call) {
-  return scale(g, call, common_type(call, 2),
-               [](Expr a, Expr b) { return a.dtype() == DType::Bool ? a && b : a * b; });
+  return scale(g, call, common_type(call, 2), [](Expr a, Expr b) { return a * b; });
 }
 
 Operand floor_quotient(Builder& g, const Call& call) {

@@ -26,7 +26,7 @@ Expr power_of_two(Expr count) {
   for (int64_t i = 0; i < kBits; ++i) powers[i] = static_cast<int64_t>(uint64_t{1} << i);
   const Expr wide = count.to(DType::Int64);
   const Expr table = count.with(count.builder().integers(powers));
-  return table.take(0, where(wide < 0 || wide > kBits, kBits, wide));
+  return table.gather(0, where(wide < 0 || wide > kBits, kBits, wide));
 }
 
 Expr shift_left(Expr x, Expr count) {
@@ -36,7 +36,7 @@ Expr shift_left(Expr x, Expr count) {
 Expr shift_right(Expr x, Expr count) {
   const Expr wide = x.to(DType::Int64);
   const Expr divisor = power_of_two(count);
-  if (divisor.constant() > 0) return floor_divide(wide, divisor).to(x.dtype());
+  if (divisor.literal() > 0) return floor_divide(wide, divisor).to(x.dtype());
   const Expr in_range = divisor > 0;
   const Expr sign_fill = -(wide < 0).to(DType::Int64);
   return where(in_range, floor_divide(wide, where(in_range, divisor, 1)), sign_fill).to(x.dtype());

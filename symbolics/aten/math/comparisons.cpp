@@ -21,21 +21,19 @@ Symbolic logical(std::string op) {
   };
 }
 
-Expr everywhere(Expr x, bool value) {
-  return x.with(full(x.builder(), x.shape(), value ? 1 : 0, DType::Bool));
-}
+Expr everywhere(Expr x, bool value) { return filled(x.builder(), x.shape(), value, DType::Bool); }
 
 Expr is_finite(Expr x) { return is_floating(x.dtype()) ? abs(x) < kInfinity : everywhere(x, true); }
 
 Symbolic is_infinity(double infinity) {
   return [infinity](Builder& g, const Call& call) -> Operand {
-    const Expr x(g, call.tensor("self"));
+    const Expr x = argument(g, call, "self");
     return is_floating(x.dtype()) ? x == infinity : everywhere(x, false);
   };
 }
 
 Expr are_close(Builder& g, const Call& call) {
-  const Expr a(g, call.tensor("self"));
+  const Expr a = argument(g, call, "self");
   const Expr b(g, call.tensor("other", a.dtype()));
   Expr same = a == b;
   if (call.flag("equal_nan")) same = same || (is_nan(a) && is_nan(b));

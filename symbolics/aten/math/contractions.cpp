@@ -4,7 +4,6 @@
 
 #include "symbolics/aten/math/elementwise.h"
 #include "symbolics/aten/math/families.h"
-#include "symbolics/aten/math/products.h"
 
 namespace symport::math {
 namespace {
@@ -52,7 +51,7 @@ Expr contract(std::vector<Factor> factors, const Labels& output) {
     return term;
   };
   const Expr first = factors.at(0).tensor;
-  std::vector<Expr> scalars;
+  Exprs scalars;
   Values inputs;
   std::string equation;
   for (const auto& [tensor, labels] : factors) {
@@ -134,8 +133,8 @@ Expr tensor_product(Expr a, Expr b, const Ints& a_axes, const Ints& b_axes) {
 }
 
 Operand tensordot(Builder& g, const Call& call) {
-  const Expr a(g, call.tensor("self"));
-  const Expr b(g, call.tensor("other"));
+  const Expr a = argument(g, call, "self");
+  const Expr b = argument(g, call, "other");
   return tensor_product(a, b, call.axes("dims_self", a), call.axes("dims_other", b));
 }
 
@@ -146,13 +145,13 @@ Expr inner(Expr a, Expr b) {
 }
 
 Operand bilinear(Builder& g, const Call& call) {
-  const Expr first(g, call.tensor("input1"));
+  const Expr first = argument(g, call, "input1");
   const auto batched = [&](std::string_view term) { return parse_term(term, first.rank() - 1); };
   const Expr result = contract({{first, batched("...i")},
-                                {Expr(g, call.tensor("weight")), batched("oij")},
-                                {Expr(g, call.tensor("input2")), batched("...j")}},
+                                {argument(g, call, "weight"), batched("oij")},
+                                {argument(g, call, "input2"), batched("...j")}},
                                batched("...o"));
-  return call.has("bias") ? result + Expr(g, call.tensor("bias")) : result;
+  return call.has("bias") ? result + argument(g, call, "bias") : result;
 }
 
 }  // namespace

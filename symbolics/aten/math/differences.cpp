@@ -2,7 +2,6 @@
 #include "symbolics/aten/math/elementwise.h"
 #include "symbolics/aten/math/families.h"
 #include "symbolics/aten/math/reduction.h"
-#include "symbolics/aten/math/scans.h"
 
 namespace symport::math {
 namespace {
@@ -15,18 +14,11 @@ Expr differences(Expr x, int64_t axis) {
                all_but_last(x, axis));
 }
 
-// A vector, made to broadcast along one axis of a tensor of this rank.
-Expr along(Expr vector, int64_t axis, int64_t rank) {
-  Shape shape(rank, 1);
-  shape[axis] = vector.dim(0);
-  return vector.reshape(shape);
-}
-
 Operand diff(Builder& g, const Call& call) {
   const int64_t order = call.integer("n");
   if (order == 0) return call["self"];
   const DType dtype = call.promoted({"self", "prepend", "append"});
-  std::vector<Expr> parts;
+  Exprs parts;
   for (const char* name : {"prepend", "self", "append"}) {
     if (call.has(name)) parts.emplace_back(g, call.tensor(name, dtype));
   }
@@ -43,12 +35,12 @@ Symbolic trapezoid(bool cumulative) {
     const int64_t axis = call.axis("dim", y);
     Expr widths(g, call.tensor(call.has("x") ? "x" : "dx", y.dtype()));
     if (call.has("x")) {
-      if (widths.rank() == 1) widths = along(widths, axis, y.rank());
-      widths = widths.unsqueeze(all_axes(std::max<int64_t>(y.rank() - widths.rank(), 0)));
+      if (widths.rank() == 1) widths = widths.along(axis, y.rank());
+      widths = widths.with(raise_rank(g, widths, y.rank()));
       widths = differences(widths, axis);
     }
     const Expr areas = (all_but_last(y, axis) + all_but_first(y, axis)) * (widths * 0.5);
-    return (cumulative ? running_sum(areas, axis) : sum(areas, {{axis}})).to(dtype);
+    return (cumulative ? areas.running_sum(axis) : sum(areas, {{axis}})).to(dtype);
   };
 }
 
@@ -56,7 +48,7 @@ Symbolic trapezoid(bool cumulative) {
 // coordinates of the samples.
 Expr derivative(Expr y, int64_t axis, Expr spacing, int64_t edge_order) {
   const bool is_even = spacing.rank() == 0;
-  const Expr steps = is_even ? spacing : differences(along(spacing, axis, y.rank()), axis);
+  const Expr steps = is_even ? spacing : differences(spacing.along(axis, y.rank()), axis);
   const auto step_range = [&](int64_t start, int64_t end) {
     return is_even ? steps : steps.slice(axis, start, end);
   };
@@ -70,7 +62,7 @@ Expr derivative(Expr y, int64_t axis, Expr spacing, int64_t edge_order) {
     first = first - bends.slice(axis, 0, 1) * step_range(0, 1);
     last = last + bends.slice(axis, -1) * step_range(-1, kToEnd);
   }
-  return y.with(y.builder().with_shape(join({first, inner, last}, axis), y.shape()));
+  return join({first, inner, last}, axis).with_shape(y.shape());
 }
 
 Operand gradient(Builder& g, const Call& call) {

@@ -15,7 +15,7 @@ bool is_power_of_two(std::optional<double> number) {
 
 // Whether C's remainder of a division by b is on the other side of zero than Python's.
 Expr has_wrong_sign(Expr rest, Expr b) {
-  if (b.constant() > 0) return rest < 0;
+  if (b.literal() > 0) return rest < 0;
   return where(b < 0, -rest, rest) < 0;
 }
 
@@ -42,17 +42,17 @@ Expr floor_divide(Expr a, Expr b) {
     const Expr wide_b = b.to(DType::Int64);
     return ((wide_a - remainder(wide_a, wide_b)) / wide_b).to(a.dtype());
   }
-  if (is_power_of_two(b.constant())) return floor(a / b);
+  if (is_power_of_two(b.literal())) return floor(a / b);
   // The rounded quotient may be a whole number that the true one falls short of, as in 1 // 0.1.
   const Expr rest = fmod(a, b);
   const Expr quotient = round((a - rest) / b) - has_wrong_sign(rest, b).to(a.dtype());
-  return b.constant() > 0 ? quotient : where(b == 0, a / b, quotient);
+  return b.literal() > 0 ? quotient : where(b == 0, a / b, quotient);
 }
 
 Expr fmod(Expr a, Expr b) { return apply("Mod", a, b, {{"fmod", 1}}); }
 
 Expr remainder(Expr a, Expr b) {
-  if (!is_floating(a.dtype())) return apply("Mod", a, b);
+  if (!is_floating(a.dtype())) return modulo(a, b);
   const Expr rest = fmod(a, b);
   return where(has_wrong_sign(rest, b), rest + b, rest);
 }
@@ -80,18 +80,7 @@ Expr round_decimals(Expr x, int64_t decimals) {
 Expr log2(Expr x) { return logarithm(x, 2); }
 Expr log10(Expr x) { return logarithm(x, 10); }
 
-// The quotient makes up for what was lost in rounding 1 + x.
-Expr log1p(Expr x) {
-  const Expr sum = x + 1;
-  return where(sum == 1 || x == kInfinity, x, log(sum) * (x / (sum - 1)));
-}
-
-Expr expm1(Expr x) { return tanh(x * 0.5) * (exp(x) + 1); }
-
-Expr softplus(Expr x) {
-  if (x.dtype() != DType::Float64) return x.apply("Softplus");
-  return maximum(x, 0) + log1p(exp(-abs(x)));
-}
+Expr softplus(Expr x) { return x.dtype() == DType::Float64 ? log1p_exp(x) : x.apply("Softplus"); }
 
 Expr log_add_exp(Expr a, Expr b) {
   // Equal infinities have no difference.
@@ -117,10 +106,22 @@ Expr lerp(Expr start, Expr end, Expr weight) {
   const Expr span = end - start;
   const auto from_start = [&] { return start + weight * span; };
   const auto from_end = [&] { return end - span * (1 - weight); };
-  if (const std::optional<double> known = weight.constant()) {
+  if (const std::optional<double> known = weight.literal()) {
     return std::abs(*known) < 0.5 ? from_start() : from_end();
   }
   return where(abs(weight) < 0.5, from_start(), from_end());
+}
+
+Expr sinc(Expr x) { return where(x == 0, 1, sin(x * pi) / (x * pi)); }
+
+// Each half is measured from its own end, as in PyTorch, so that both ends are exact.
+Expr evenly_spaced(Expr start, Expr end, const Dim& count) {
+  const Expr last = start.like(max(count - 1, 1));
+  const Expr step = (end - start) / last;
+  const Expr places = counting(start.builder(), count);
+  const Expr rising = start.like(places);
+  return where(places < max(floor_div(count, 2), 1), rising * step + start,
+               end - (last - rising) * step);
 }
 
 Expr polynomial(Expr x, std::span<const double> coefficients) {

@@ -3,7 +3,7 @@
 
 #include <span>
 
-#include "symbolics/aten/math/expr.h"
+#include "ir/formulas.h"
 
 namespace symport::math {
 
@@ -22,13 +22,14 @@ Expr copy_sign(Expr magnitude, Expr source);
 Expr round_decimals(Expr x, int64_t decimals);
 Expr log2(Expr x);
 Expr log10(Expr x);
-Expr log1p(Expr x);
-Expr expm1(Expr x);
 Expr softplus(Expr x);
 Expr log_add_exp(Expr a, Expr b);
 Expr ldexp(Expr x, Expr exponent);
 Expr atan2(Expr y, Expr x);
 Expr lerp(Expr start, Expr end, Expr weight);
+Expr sinc(Expr x);
+// torch.linspace, between two scalars.
+Expr evenly_spaced(Expr start, Expr end, const Dim& count);
 
 // coefficients[0] + coefficients[1] * x + ..., of degree 1 or more.
 Expr polynomial(Expr x, std::span<const double> coefficients);

@@ -21,15 +21,6 @@ Symbolic computed_in(DType at_least, BinaryFormula formula) {
 
 }  // namespace
 
-void add_all(Registry& registry, std::initializer_list<const char*> names, const Symbolic& symbolic,
-             const std::string& space) {
-  for (const char* name : names) registry.add(space + name, symbolic);
-}
-
-Expr as_expr(Builder& g, const Operand& operand, DType dtype) {
-  return {g, to_tensor(g, operand, dtype)};
-}
-
 DType common_type(const Call& call, size_t count) {
   Operands operands;
   for (size_t i = 0; i < count; ++i) {
@@ -41,19 +32,9 @@ DType common_type(const Call& call, size_t count) {
   return result_type(operands, call.default_float());
 }
 
-DType floating_type(const Call& call, DType dtype) {
-  return is_floating(dtype) ? dtype : call.default_float();
-}
-
 Expr floating_argument(Builder& g, const Call& call, std::string_view name) {
-  const Expr x(g, call.tensor(name));
+  const Expr x = argument(g, call, name);
   return x.to(floating_type(call, x.dtype()));
-}
-
-Expr scaled(Expr x, const Call& call, std::string_view factor) {
-  if (!call.has(factor) || call[factor].constant() == 1) return x;
-  const Expr by = x.with(call.tensor(factor, x.dtype()));
-  return x.dtype() == DType::Bool ? x && by : x * by;
 }
 
 Symbolic in_common_type(UnaryFormula formula) {

@@ -2,11 +2,7 @@
 // operator name them differently, and they promote types as PyTorch does.
 #pragma once
 
-#include <functional>
-#include <initializer_list>
-
-#include "symbolics/aten/math/expr.h"
-#include "symbolics/promotion.h"
+#include "symbolics/arguments.h"
 #include "symbolics/registry.h"
 
 namespace symport::math {
@@ -15,19 +11,10 @@ using UnaryFormula = Expr (*)(Expr);
 using BinaryFormula = Expr (*)(Expr, Expr);
 using FormulaWithOptions = Expr (*)(Expr, const Call&);
 
-// Adds one symbolic under several names, each of which is prefixed with `space`.
-void add_all(Registry& registry, std::initializer_list<const char*> names, const Symbolic& symbolic,
-             const std::string& space = "aten::");
-
-Expr as_expr(Builder& g, const Operand& operand, DType dtype);
 // The result type of the first `count` arguments.
 DType common_type(const Call& call, size_t count);
-// The type itself if it is floating, and otherwise the default floating type.
-DType floating_type(const Call& call, DType dtype);
 // A tensor argument, made floating if it is not.
 Expr floating_argument(Builder& g, const Call& call, std::string_view name);
-// x times a Scalar argument, with no node if that is 1 or absent.
-Expr scaled(Expr x, const Call& call, std::string_view factor);
 
 // The formula works in the common type of the arguments.
 Symbolic in_common_type(UnaryFormula formula);

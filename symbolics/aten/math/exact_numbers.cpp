@@ -66,7 +66,7 @@ std::optional<Fraction> as_fraction(Value value, int depth) {
 
 }  // namespace
 
-Dim truncate_number(Builder& /*g*/, const Call& call, const Operand& number) {
+Dim truncate_number(const Call& call, const Operand& number) {
   if (!number.is(Operand::Kind::Float) || !number.value()) return call.to_dim(number);
   const std::optional<Fraction> fraction = as_fraction(number.value(), 0);
   if (!fraction || !provably_nonnegative(fraction->denominator)) return call.to_dim(number);

@@ -1,7 +1,8 @@
 // Each file of this folder adds its operators through one function.
 #pragma once
 
-#include "symbolics/registry.h"
+#include "symbolics/arguments.h"
+#include "symbolics/families.h"
 
 namespace symport::math {
 

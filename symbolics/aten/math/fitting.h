@@ -2,7 +2,7 @@
 
 #include <functional>
 
-#include "symbolics/aten/math/expr.h"
+#include "ir/expr.h"
 
 namespace symport::math {
 

@@ -38,7 +38,7 @@ Parts parts_of(Expr x) {
 }
 
 Operand frexp(Builder& g, const Call& call) {
-  const Expr x(g, call.tensor("self"));
+  const Expr x = argument(g, call, "self");
   const auto [mantissa, exponent] = parts_of(x.to(DType::Float64));
   return Values{mantissa.to(x.dtype()), exponent.to(DType::Int32)};
 }
@@ -53,7 +53,7 @@ Expr next_after(Expr from, Expr towards) {
   const Expr own = exponent - (mantissa * direction == -0.5).to(x.dtype());
   const Expr gap = pow(2, where(x == 0, least_exponent, maximum(own, least_exponent)) - digits);
   const Expr next =
-      where(is_infinite(x), -direction * largest_finite(from.dtype()), x + direction * gap);
+      where(is_infinite(x), -direction * limits_of(from.dtype()).greatest, x + direction * gap);
   return where(x < y || x > y, next, where(is_nan(x), x, y)).to(from.dtype());
 }
 
@@ -72,7 +72,7 @@ Expr bits_of(Expr x) {
 
 // The exclusive or of the elements, each widened to 64 bits.
 Operand hash_tensor(Builder& g, const Call& call) {
-  const Expr x(g, call.tensor("self"));
+  const Expr x = argument(g, call, "self");
   const Reduction over = Reduction::of(call, x);
   Expr bits = is_floating(x.dtype()) ? bits_of(x.to(DType::Float64)) : x.to(DType::Int64);
   for (const int64_t axis : over.axes) {

@@ -109,10 +109,7 @@ Expr multivariate_lgamma(Expr self, const Call& call) {
   const int64_t count = call.integer("p");
   Reals offsets;
   for (int64_t i = 0; i < count; ++i) offsets.push_back(static_cast<double>(i) / 2);
-  Builder& g = x.builder();
-  const Expr steps(g, g.constant(Tensor::from_reals(x.dtype(), {count}, offsets)));
-  const Expr terms = lgamma(x.unsqueeze({x.rank()}) - steps);
-  return x.with(reduce(g, "ReduceSum", terms, {x.rank()}, false)) +
+  return lgamma(x.trailing(1) - x.vector_like(offsets)).sum({-1}) +
          static_cast<double>(count * (count - 1)) * std::log(pi) / 4;
 }
 

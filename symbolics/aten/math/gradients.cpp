@@ -92,7 +92,7 @@ Expr of_glu(Expr grad, Expr x, const Call& call) {
   const Dim half = grad.dim(axis);
   const Expr gate = sigmoid(x.slice(axis, half));
   const Expr both = join({grad * gate, of_sigmoid(grad * x.slice(axis, 0, half), gate)}, axis);
-  return x.with(x.builder().with_shape(both, x.shape()));
+  return both.with_shape(x.shape());
 }
 
 Expr of_softmax(Expr grad, Expr y, const Call& call) {
@@ -104,18 +104,17 @@ Expr of_log_softmax(Expr grad, Expr y, const Call& call) {
 }
 
 Operand of_prelu(Builder& g, const Call& call) {
-  const Expr grad(g, call.tensor("grad_output"));
-  const Expr x(g, call.tensor("self"));
-  return Values{where(x > 0, grad, grad * Expr(g, call.tensor("weight"))),
-                where(x > 0, 0, grad * x)};
+  const Expr grad = argument(g, call, "grad_output");
+  const Expr x = argument(g, call, "self");
+  return Values{where(x > 0, grad, grad * argument(g, call, "weight")), where(x > 0, 0, grad * x)};
 }
 
 // Points that coincide have no gradient.
 Operand of_cdist(Builder& g, const Call& call) {
-  const auto argument = [&](std::string_view name) { return Expr(g, call.tensor(name)); };
   const double p = call.real("p");
-  const Expr difference = argument("x1").unsqueeze({-2}) - argument("x2").unsqueeze({-3});
-  const Expr distance = argument("cdist").unsqueeze({-1});
+  const Expr difference =
+      argument(g, call, "x1").unsqueeze({-2}) - argument(g, call, "x2").unsqueeze({-3});
+  const Expr distance = argument(g, call, "cdist").unsqueeze({-1});
   Expr slope = difference.apply("Sign");
   if (p == 0) {
     slope = slope * 0;
@@ -126,8 +125,8 @@ Operand of_cdist(Builder& g, const Call& call) {
   } else if (p != 1) {
     slope = slope * pow(abs(difference) / distance, p - 1);
   }
-  const Expr terms = where(difference == 0, 0, slope) * argument("grad").unsqueeze({-1});
-  return reduce(g, "ReduceSum", terms, {-2}, false);
+  const Expr terms = where(difference == 0, 0, slope) * argument(g, call, "grad").unsqueeze({-1});
+  return terms.sum({-2});
 }
 
 // What bilinear is made of, and so are its gradients.
@@ -136,7 +135,7 @@ Operand trilinear(Builder& g, const Call& call) {
     return Expr(g, call.tensor(fmt::format("i{}", i)))
         .unsqueeze(call.integers(fmt::format("expand{}", i)));
   };
-  return reduce(g, "ReduceSum", factor(1) * factor(2) * factor(3), call.integers("sumdim"), false);
+  return (factor(1) * factor(2) * factor(3)).sum(call.integers("sumdim"));
 }
 
 }  // namespace

@@ -1,4 +1,5 @@
 // Counting into bins.
+#include "symbolics/aten/math/elementary.h"
 #include "symbolics/aten/math/elementwise.h"
 #include "symbolics/aten/math/families.h"
 #include "symbolics/aten/math/reduction.h"
@@ -22,7 +23,7 @@ Expr tally(Expr bins, Expr weights, const Dim& bin_count) {
 
 // The elements that are not `inside` go to a further bin, which is dropped.
 Expr tally_inside(Expr inside, Expr bins, Expr weights, const Dim& bin_count) {
-  const Expr kept = where(inside, bins, bins.like_size(bin_count));
+  const Expr kept = where(inside, bins, bin_count);
   return tally(kept, weights, bin_count + 1).slice(0, 0, bin_count);
 }
 
@@ -49,29 +50,19 @@ Span opened(const Span& span, double margin) {
 }
 
 Operand histc(Builder& g, const Call& call) {
-  const Expr self(g, call.tensor("self"));
+  const Expr self = argument(g, call, "self");
   const Expr x = floating_argument(g, call, "self").flatten();
   const Dim bin_count = call.size("bins");
   Span span{x.with(call.tensor("min", x.dtype())), x.with(call.tensor("max", x.dtype()))};
   const Expr is_unset = span.low == span.high;
-  if (is_unset.constant() != 0) {
+  if (is_unset.literal() != 0) {
     const Span own = opened(span_of(x, 0), 1);
     span = {where(is_unset, own.low, span.low), where(is_unset, own.high, span.high)};
   }
-  const Expr places = (x - span.low) * x.like_size(bin_count) / (span.high - span.low);
-  const Expr bins = minimum(places.widened(), x.widened().like_size(bin_count - 1));
+  const Expr places = (x - span.low) * bin_count / (span.high - span.low);
+  const Expr bins = minimum(places.widened(), bin_count - 1);
   return tally_inside(x >= span.low && x <= span.high, bins.to(DType::Int64), self.like(1),
                       bin_count);
-}
-
-// As linspace, from the nearer end.
-Expr even_edges(const Span& span, const Dim& bin_count) {
-  Builder& g = span.low.builder();
-  const Expr places = Expr(g, iota(g, bin_count + 1)).to(span.low.dtype());
-  const Expr last = places.like_size(bin_count);
-  const Expr step = (span.high - span.low) / last;
-  return where(places < places.like_size(floor_div(bin_count + 1, 2)), span.low + step * places,
-               span.high - step * (last - places));
 }
 
 // "bins" is a count or a tensor of edges, or a list with one of these for each coordinate.
@@ -84,7 +75,8 @@ Expr edges_of(const Call& call, Expr coordinates, size_t column) {
   };
   const Span span =
       call.has("range") ? Span{bound(2 * column), bound(2 * column + 1)} : span_of(coordinates, 1);
-  return even_edges(opened(span, 0.5), bins.dim());
+  const auto [low, high] = opened(span, 0.5);
+  return evenly_spaced(low, high, bins.dim() + 1);
 }
 
 struct Histogram {
@@ -92,7 +84,7 @@ struct Histogram {
   Values edges;
 };
 
-Histogram histogram_of(const Call& call, const std::vector<Expr>& columns) {
+Histogram histogram_of(const Call& call, const Exprs& columns) {
   const Expr first = columns.at(0);
   Builder& g = first.builder();
   Expr inside(g, g.scalar(1, DType::Bool));
@@ -106,26 +98,25 @@ Histogram histogram_of(const Call& call, const std::vector<Expr>& columns) {
     const Expr bins =
         bisect(edges.slice(0, 1, -1), x, [](Expr edge, Expr value) { return edge <= value; });
     inside = inside && x >= edges.select(0, 0) && x <= edges.select(0, -1);
-    cells = cells * cells.like_size(bin_count) + bins;
-    volumes = volumes.unsqueeze({volumes.rank()}) * (edges.slice(0, 1) - edges.slice(0, 0, -1));
+    cells = cells * bin_count + bins;
+    volumes = volumes.trailing(1) * (edges.slice(0, 1) - edges.slice(0, 0, -1));
     shape.push_back(bin_count);
     all_edges.push_back(edges);
   }
-  const Expr weights =
-      call.has("weight") ? Expr(g, call.tensor("weight")).flatten() : first.like(1);
+  const Expr weights = call.has("weight") ? argument(g, call, "weight").flatten() : first.like(1);
   Expr counts = tally_inside(inside, cells, weights, product(shape)).reshape(shape);
   if (call.flag("density")) counts = counts / sum(counts, Reduction::of_all(counts)) / volumes;
   return {counts, all_edges};
 }
 
 Operand histogram(Builder& g, const Call& call) {
-  const auto [counts, edges] = histogram_of(call, {Expr(g, call.tensor("self")).flatten()});
+  const auto [counts, edges] = histogram_of(call, {argument(g, call, "self").flatten()});
   return Values{counts, edges.front()};
 }
 
 Operand histogramdd(Builder& g, const Call& call) {
-  const Expr points(g, call.tensor("self"));
-  std::vector<Expr> columns;
+  const Expr points = argument(g, call, "self");
+  Exprs columns;
   for (int64_t i = 0, count = call.fix(points.dim(-1)); i < count; ++i) {
     columns.push_back(points.select(-1, i).flatten());
   }

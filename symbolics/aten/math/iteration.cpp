@@ -5,26 +5,41 @@
 namespace symport::math {
 namespace {
 
-State loop(const State& initial, const std::function<Expr(const State&)>& goes_on,
-           const std::function<State(const State&)>& advance) {
+using Advance = std::function<State(const Expr& step, const State&)>;
+
+// Either the count or `goes_on` may be absent.
+State loop(Value count, const State& initial, const Advance& advance,
+           const std::function<Expr(const State&)>& goes_on) {
   Builder& g = initial.at(0).builder();
   const auto as_state = [&](const Values& values) {
     State state;
     for (const Value value : values) state.emplace_back(g, value);
     return state;
   };
-  const auto body = [&](Value /*index*/, const Values& carried) -> Builder::Iteration {
-    const State next = advance(as_state(carried));
+  const auto condition = [&](const State& state) { return goes_on ? goes_on(state) : Value(); };
+  const auto body = [&](Value index, const Values& carried) -> Builder::Iteration {
+    const State next = advance({g, index}, as_state(carried));
     Values results;
-    for (size_t i = 0; i < next.size(); ++i) {
-      results.push_back(g.with_shape(next[i], initial[i].shape()));
-    }
-    return {results, goes_on(next)};
+    for (size_t i = 0; i < next.size(); ++i)
+      results.push_back(next[i].with_shape(initial[i].shape()));
+    return {results, condition(next)};
   };
-  return as_state(g.loop({}, goes_on(initial), Values(initial.begin(), initial.end()), body));
+  return as_state(g.loop(count, condition(initial), Values(initial.begin(), initial.end()), body));
 }
 
 }  // namespace
+
+Expr repeat(const Dim& count, Expr initial,
+            const std::function<Expr(const Expr&, const Expr&)>& advance) {
+  const auto step = [&](const Expr& index, const State& x) { return State{advance(index, x[0])}; };
+  return repeat(count, State{initial}, step).front();
+}
+
+State repeat(const Dim& count, const State& initial, const Advance& advance) {
+  // The body would index an empty axis.
+  if (count == 0) return initial;
+  return loop(initial.at(0).builder().dim(count), initial, advance, {});
+}
 
 State repeat_while(State state, const std::function<Expr(const State&)>& pending,
                    const std::function<State(const State&)>& advance) {
@@ -35,7 +50,8 @@ State repeat_while(State state, const std::function<Expr(const State&)>& pending
     const Expr flags = pending(current);
     return any(flags, Reduction::of_all(flags));
   };
-  return loop(state, goes_on, advance);
+  return loop(
+      {}, state, [&](const Expr&, const State& current) { return advance(current); }, goes_on);
 }
 
 State repeat_doubling(const Dim& limit, State state,
@@ -47,13 +63,13 @@ State repeat_doubling(const Dim& limit, State state,
   }
   const Expr end(g, g.dim(limit));
   const auto goes_on = [&](const State& current) { return current.back() < end; };
-  const auto advance_all = [&](const State& current) {
+  const auto advance_all = [&](const Expr&, const State& current) {
     State next = advance(current.back(), {current.begin(), current.end() - 1});
     next.push_back(current.back() * 2);
     return next;
   };
   state.emplace_back(g, g.integer(1));
-  state = loop(state, goes_on, advance_all);
+  state = loop({}, state, advance_all, goes_on);
   state.pop_back();
   return state;
 }

@@ -2,13 +2,18 @@
 #pragma once
 
 #include <functional>
-#include <vector>
 
-#include "symbolics/aten/math/expr.h"
+#include "ir/expr.h"
 
 namespace symport::math {
 
-using State = std::vector<Expr>;
+using State = Exprs;
+
+// Runs a Loop `count` times over one value, or over several.
+Expr repeat(const Dim& count, Expr initial,
+            const std::function<Expr(const Expr& step, const Expr& x)>& advance);
+State repeat(const Dim& count, const State& initial,
+             const std::function<State(const Expr& step, const State&)>& advance);
 
 // The tensors are broadcast to one shape. Then `advance` is applied for as long as `pending` is
 // true for any element, so it must leave the elements that are done as they are.

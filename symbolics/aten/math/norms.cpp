@@ -3,7 +3,6 @@
 
 #include "symbolics/aten/math/elementwise.h"
 #include "symbolics/aten/math/families.h"
-#include "symbolics/aten/math/products.h"
 #include "symbolics/aten/math/reduction.h"
 
 namespace symport::math {
@@ -49,10 +48,9 @@ Operand general_norm(Builder& g, const Call& call) {
 }
 
 Operand renorm(Builder& g, const Call& call) {
-  const Expr self(g, call.tensor("self"));
+  const Expr self = argument(g, call, "self");
   const Expr x = self.widened();
-  Ints others = all_axes(x.rank());
-  others.erase(others.begin() + call.axis("dim", x));
+  const Ints others = axes_except(call.axis("dim", x), x.rank());
   const Expr norms = vector_norm(x, call.real("p"), {others, true});
   const double limit = call.real("maxnorm");
   return (x * where(norms > limit, limit / (norms + 1e-7), 1)).to(self.dtype());
@@ -95,7 +93,7 @@ Expr distances_by_product(Expr a, Expr b) {
 }
 
 Operand cdist(Builder& g, const Call& call) {
-  const Expr first(g, call.tensor("x1"));
+  const Expr first = argument(g, call, "x1");
   const Expr a = first.widened();
   const Expr b(g, call.tensor("x2", a.dtype()));
   const double order = order_of(call, "p");
@@ -110,12 +108,12 @@ Operand cdist(Builder& g, const Call& call) {
 }
 
 Operand pdist(Builder& g, const Call& call) {
-  const Expr x(g, call.tensor("self"));
+  const Expr x = argument(g, call, "self");
   const Expr rows = x.positions(0);
   const Expr found = (rows < rows.move_axis(0, 1)).apply("NonZero");
   const Dim count = floor_div(x.dim(0) * (x.dim(0) - 1), 2);
-  const Expr pairs = x.with(g.with_shape(found, {2, count}));
-  const Expr gaps = x.take(0, pairs.select(0, 0)) - x.take(0, pairs.select(0, 1));
+  const Expr pairs = found.with_shape({2, count});
+  const Expr gaps = x.gather(0, pairs.select(0, 0)) - x.gather(0, pairs.select(0, 1));
   return vector_norm(gaps, call.real("p"), {{1}});
 }
 

@@ -15,18 +15,19 @@ Expr truth(Builder& g, const Operand& x) {
 
 // `a && b` or `a || b`. One constant side may settle it, which spares a branch on the result.
 Expr connect(bool is_and, Expr a, Expr b) {
-  if (a.constant()) return (a.constant() != 0) == is_and ? b : a;
-  if (b.constant()) return connect(is_and, b, a);
+  if (a.literal()) return (a.literal() != 0) == is_and ? b : a;
+  if (b.literal()) return connect(is_and, b, a);
   return is_and ? a && b : a || b;
 }
 
 Expr compare(Builder& g, const std::string& op, const Operand& a, const Operand& b) {
-  const DType dtype = a.is(Kind::Float) || b.is(Kind::Float) ? DType::Float64 : DType::Int64;
+  const DType dtype = promote_types(result_type({a, b}, DType::Float64), DType::Int64);
   return apply(op, as_expr(g, a, dtype), as_expr(g, b, dtype));
 }
 
 Expr are_equal(Builder& g, const Operand& a, const Operand& b) {
-  if (a.is_number() && b.is_number()) return compare(g, "Equal", a, b);
+  const auto is_numeric = [](const Operand& x) { return x.is_number() || x.is(Kind::Tensor); };
+  if (is_numeric(a) && is_numeric(b)) return compare(g, "Equal", a, b);
   if (a.kind() != b.kind() || a.is_none()) return truth(g, a.kind() == b.kind());
   if (a.is(Kind::Text)) return truth(g, a.text() == b.text());
   if (a.items().size() != b.items().size()) return truth(g, false);
@@ -35,6 +36,13 @@ Expr are_equal(Builder& g, const Operand& a, const Operand& b) {
     all = connect(true, all, are_equal(g, a.items()[i], b.items()[i]));
   }
   return all;
+}
+
+Expr contains(Builder& g, const Operand& list, const Operand& wanted) {
+  Expr found = truth(g, false);
+  for (const Operand& item : list.items())
+    found = connect(false, found, are_equal(g, item, wanted));
+  return found;
 }
 
 Expr are_identical(Builder& g, const Operand& a, const Operand& b) {
@@ -91,7 +99,8 @@ Symbolic over_list(bool is_and) {
 }  // namespace
 
 void register_number_logic(Registry& registry) {
-  const auto add_number = [&](std::initializer_list<const char*> names, const Symbolic& symbolic) {
+  const auto add_number = [&](std::initializer_list<std::string_view> names,
+                              const Symbolic& symbolic) {
     add_all(registry, names, symbolic, "number::");
   };
   add_number({"eq"}, relation(are_equal, false));
@@ -110,6 +119,11 @@ void register_number_logic(Registry& registry) {
   add_number({"bitwise_not"}, bitwise_not);
   add_number({"all.int", "all.float", "all.bool"}, over_list(true));
   add_number({"any.int", "any.float", "any.bool"}, over_list(false));
+  for (const char* element : {"int", "float", "bool", "str"}) {
+    registry.add(fmt::format("aten::eq.{}_list", element), relation(are_equal, false));
+    registry.add(fmt::format("aten::ne.{}_list", element), relation(are_equal, true));
+  }
+  registry.add("aten::__contains__", relation(contains, false));
   registry.add("aten::__is__", relation(are_identical, false));
   registry.add("aten::__isnot__", relation(are_identical, true));
 }

@@ -69,10 +69,7 @@ Operand add(Builder& g, const Call& call) {
   const Operand& a = call.at(0);
   const Operand& b = call.at(1);
   if (a.is(Kind::Text)) return Operand::text(a.text() + b.text());
-  if (!a.is(Kind::List)) return kSum.apply(g, call, a, times_alpha(g, call, b));
-  Operands items = a.items();
-  items.insert(items.end(), b.items().begin(), b.items().end());
-  return items;
+  return kSum.apply(g, call, a, times_alpha(g, call, b));
 }
 
 Operand sub(Builder& g, const Call& call) {
@@ -83,19 +80,10 @@ Operand rsub(Builder& g, const Call& call) {
   return kDifference.apply(g, call, call.at(1), times_alpha(g, call, call.at(0)));
 }
 
-Operand repeated(const Operand& list, int64_t times) {
-  Operands items;
-  for (int64_t i = 0; i < times; ++i) {
-    items.insert(items.end(), list.items().begin(), list.items().end());
-  }
-  return items;
-}
-
 Operand mul(Builder& g, const Call& call) {
   const Operand& a = call.at(0);
   const Operand& b = call.at(1);
-  if (a.is(Kind::List)) return repeated(a, call.fix(call.to_dim(b)));
-  if (b.is(Kind::List)) return repeated(b, call.fix(call.to_dim(a)));
+
   // `b / size` is traced as size.reciprocal() * b, which would round twice: 49 / 49 < 1.
   if (const Node* inverse = a.value() ? a.value().producer("Reciprocal") : nullptr) {
     return number(as_float(g, b) / Expr(g, inverse->input(0)));
@@ -171,7 +159,7 @@ Symbolic rounding(UnaryFormula formula, bool script_gives_int) {
     const bool is_script = !call.overload().empty();
     if (is_whole(call.at(0)) && (!is_script || script_gives_int)) return call.to_dim(call.at(0));
     const Operand rounded = number(formula(as_float(g, call.at(0))));
-    return is_script && script_gives_int ? truncate_number(g, call, rounded) : rounded;
+    return is_script && script_gives_int ? truncate_number(call, rounded) : rounded;
   };
 }
 
@@ -207,7 +195,8 @@ Operand to_bool(Builder& g, const Call& call) {
 }  // namespace
 
 void register_numbers(Registry& registry) {
-  const auto add_number = [&](std::initializer_list<const char*> names, const Symbolic& symbolic) {
+  const auto add_number = [&](std::initializer_list<std::string_view> names,
+                              const Symbolic& symbolic) {
     add_all(registry, names, symbolic, "number::");
   };
   add_number({"add"}, add);

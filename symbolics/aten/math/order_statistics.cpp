@@ -12,9 +12,7 @@ namespace {
 using Chooser = Expr (*)(Expr values, int64_t axis, const Call& call);
 
 Expr same_in_each_row(Expr values, int64_t axis, const Dim& place) {
-  Shape shape = values.shape();
-  shape[axis] = 1;
-  return values.with(values.builder().dim(place)).expand(shape);
+  return number(values.builder(), place, DType::Int64).expand(with_size(values.shape(), axis, 1));
 }
 
 // The NaNs follow this many elements.
@@ -32,22 +30,21 @@ Expr median_place(Expr values, int64_t axis, const Call& call) {
   if (!is_floating(values.dtype())) return same_in_each_row(values, axis, middle);
   const Expr numbers = count_numbers(values, axis);
   if (call.name() == "aten::nanmedian") {
-    return where(numbers == 0, numbers.like_size(middle), (numbers - 1) / 2);
+    return where(numbers == 0, middle, (numbers - 1) / 2);
   }
-  return where(numbers < numbers.like_size(values.dim(axis)), numbers, numbers.like_size(middle));
+  return where(numbers < values.dim(axis), numbers, middle);
 }
 
 // The end of the first of the longest runs.
 Expr mode_place(Expr values, int64_t axis, const Call& /*call*/) {
-  const Expr previous =
-      values.take(axis, values.with(iota(values.builder(), values.dim(axis))) - 1);
+  const Expr previous = values.gather(axis, counting(values.builder(), values.dim(axis)) - 1);
   const Expr run_lengths = values.positions(axis) - last_marked(values != previous, axis);
   return arg_extreme(Extreme::Greatest, run_lengths, axis, true);
 }
 
 Symbolic value_and_index(Chooser choose) {
   return [choose](Builder& g, const Call& call) -> Operand {
-    const Expr x(g, call.tensor("self"));
+    const Expr x = argument(g, call, "self");
     if (x.rank() == 0) return Values{x, g.integer(0)};
     const int64_t axis = call.axis("dim", x);
     const auto [values, indices] = sorted(x, axis);
@@ -59,10 +56,10 @@ Symbolic value_and_index(Chooser choose) {
 }
 
 Operand overall_median(Builder& g, const Call& call) {
-  const Expr values = sorted(Expr(g, call.tensor("self")).flatten(), 0).values;
+  const Expr values = sorted(argument(g, call, "self").flatten(), 0).values;
   // What an empty tensor gives.
   const Expr nothing = values.like(is_floating(values.dtype()) ? kNaN : -kInfinity).unsqueeze({0});
-  return join({values, nothing}, 0).take(0, median_place(values, 0, call)).squeeze({0});
+  return join({values, nothing}, 0).gather(0, median_place(values, 0, call)).squeeze({0});
 }
 
 // Along the last axis, at ranks that may lie between two elements.
@@ -76,7 +73,7 @@ Expr interpolated(Expr values, Expr ranks, const std::string& method) {
 }
 
 Operand quantile(Builder& g, const Call& call) {
-  const Expr x(g, call.tensor("self"));
+  const Expr x = argument(g, call, "self");
   const Expr q(g, call.tensor("q", x.dtype()));
   const Reduction over = Reduction::of(call, x);
   const Expr rows = over.axes.size() == 1 ? x.move_axis(over.axes.front(), -1) : x.flatten();
@@ -84,7 +81,7 @@ Operand quantile(Builder& g, const Call& call) {
   const Expr values = sorted(rows, axis).values;
 
   const Expr last_number = count_numbers(values, axis).to(x.dtype()) - 1;
-  const Expr last = x.like_size(rows.dim(axis) - 1);
+  const Expr last = x.like(rows.dim(axis) - 1);
   const Expr ranks = call.name() == "aten::nanquantile"
                          ? maximum(q.flatten() * last_number, 0)
                          : where(last_number < last, last, q.flatten() * last);

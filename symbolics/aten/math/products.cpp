@@ -1,5 +1,4 @@
 // Products of matrices and vectors.
-#include "symbolics/aten/math/products.h"
 
 #include <algorithm>
 
@@ -10,9 +9,7 @@
 namespace symport::math {
 namespace {
 
-Expr times(Expr a, Expr b) { return a.dtype() == DType::Bool ? a && b : a * b; }
-
-Expr outer(Expr a, Expr b) { return times(a.unsqueeze({1}), b); }
+Expr outer(Expr a, Expr b) { return a.unsqueeze({1}) * b; }
 
 Expr summed_batches(Expr a, Expr b) {
   return sum(matmul(a.widened(), b.widened()), {{0}}).to(a.dtype());
@@ -41,14 +38,13 @@ Symbolic added_to_self(BinaryFormula multiply) {
     const Expr a = as_expr(g, call.at(1), dtype);
     const Expr result = scaled(multiply(a, as_expr(g, call.at(2), dtype)), call, "alpha");
     if (call["beta"].constant() == 0) return result;
-    const Expr self = scaled(as_expr(g, call.at(0), dtype), call, "beta");
-    return dtype == DType::Bool ? result || self : result + self;
+    return result + scaled(as_expr(g, call.at(0), dtype), call, "beta");
   };
 }
 
 // Gemm's own factors are float32, and ONNX Runtime drops beta when the inner size is 0.
 Operand addmm(Builder& g, const Call& call) {
-  const Expr self(g, call.tensor("self"));
+  const Expr self = argument(g, call, "self");
   if (!is_floating(self.dtype()) || call.has("out_dtype") || call["alpha"].constant() != 1 ||
       call["beta"].constant() == 0) {
     return added_to_self(matmul)(g, call);
@@ -57,14 +53,14 @@ Operand addmm(Builder& g, const Call& call) {
 }
 
 Operand linear(Builder& g, const Call& call) {
-  const Expr input(g, call.tensor("input"));
-  const Expr weight(g, call.tensor("weight"));
+  const Expr input = argument(g, call, "input");
+  const Expr weight = argument(g, call, "weight");
   const Value bias = call.optional_tensor("bias");
   if (input.rank() == 2 && weight.rank() == 2 && is_floating(input.dtype())) {
     return g.op("Gemm", {input, weight, bias}, {{"transB", 1}});
   }
   const Expr result = matmul(input, weight.move_axis(0, -1));
-  return bias ? result + input.with(bias) : result;
+  return bias ? result + bias : result;
 }
 
 // Each run of rows, up to its end, times its own matrix. The rows that are left over give zeros.
@@ -72,9 +68,9 @@ Expr product_by_runs(Expr rows, Expr matrices, Expr ends) {
   Builder& g = rows.builder();
   const auto body = [&](Value index, const Values& carried) -> Builder::Iteration {
     const Expr done(g, carried[0]);
-    const Value end = ends.take(0, index).unsqueeze({0});
+    const Value end = ends.gather(0, index).unsqueeze({0});
     const Expr run(g, g.op("Slice", {rows, g.dims({done.dim(0)}), end, g.integers({0})}));
-    return {{join({done, matmul(run, matrices.take(0, index))}, 0)}};
+    return {{join({done, matmul(run, matrices.gather(0, index))}, 0)}};
   };
   const Dim& width = matrices.dim(2);
   const auto zeros = [&](const Dim& count) { return full(g, {count, width}, 0, rows.dtype()); };
@@ -85,8 +81,8 @@ Expr product_by_runs(Expr rows, Expr matrices, Expr ends) {
 
 Operand grouped_product(Builder& g, const Call& call) {
   if (call.has("bias")) unsupported("the argument 'bias'");
-  const Expr a(g, call.tensor("self"));
-  const Expr b(g, call.tensor("mat2"));
+  const Expr a = argument(g, call, "self");
+  const Expr b = argument(g, call, "mat2");
   if (!call.has("offs")) return matmul(a, b);
   const Expr ends(g, call.tensor("offs", DType::Int64));
   if (b.rank() == 3) return product_by_runs(a, b, ends);
@@ -95,8 +91,8 @@ Operand grouped_product(Builder& g, const Call& call) {
 }
 
 Operand vecdot(Builder& g, const Call& call) {
-  const Expr x(g, call.tensor("x"));
-  const Expr products = x.widened() * Expr(g, call.tensor("y")).widened();
+  const Expr x = argument(g, call, "x");
+  const Expr products = x.widened() * argument(g, call, "y").widened();
   return sum(products, Reduction::of(call, products)).to(x.dtype());
 }
 
@@ -111,7 +107,7 @@ Expr kron(Expr a, Expr b) {
     right.insert(right.end(), {1, inner_size});
     result.push_back(outer_size * inner_size);
   }
-  return times(a.reshape(left), b.reshape(right)).reshape(result);
+  return (a.reshape(left) * b.reshape(right)).reshape(result);
 }
 
 int64_t first_axis_of_three(const Call& call, Expr x) {
@@ -122,20 +118,16 @@ int64_t first_axis_of_three(const Call& call, Expr x) {
 }
 
 Operand cross(Builder& g, const Call& call) {
-  const Expr a(g, call.tensor("self"));
-  const Expr b(g, call.tensor("other"));
+  const Expr a = argument(g, call, "self");
+  const Expr b = argument(g, call, "other");
   const int64_t axis = call.has("dim") ? call.axis("dim", a) : first_axis_of_three(call, a);
   const Value next = g.integers({1, 2, 0});
   const Value previous = g.integers({2, 0, 1});
-  return a.take(axis, next) * b.take(axis, previous) - a.take(axis, previous) * b.take(axis, next);
+  return a.gather(axis, next) * b.gather(axis, previous) -
+         a.gather(axis, previous) * b.gather(axis, next);
 }
 
 }  // namespace
-
-Expr matmul(Expr a, Expr b) {
-  if (is_floating(a.dtype())) return apply("MatMul", a, b);
-  return apply("MatMul", a.widened(), b.widened()).to(a.dtype());
-}
 
 void register_products(Registry& registry) {
   add_all(registry, {"matmul", "linalg_matmul", "mm", "bmm", "mv", "dot", "vdot"}, matrix_product);

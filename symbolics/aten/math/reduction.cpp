@@ -3,13 +3,10 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/formulas.h"
+
 namespace symport::math {
 namespace {
-
-// As the result of a selection is, and as the axes of a model's inputs hardly ever are.
-bool is_often_zero(const Dim& size) {
-  return size == 0 || size.any_symbol([](const Symbol& symbol) { return !symbol.from_input; });
-}
 
 Expr greatest_flag(Expr x, const Reduction& over) {
   return over.apply("ReduceMax", x.to(DType::Bool).to(DType::Int32));
@@ -33,14 +30,14 @@ Dim Reduction::count(Value x) const {
 Expr Reduction::apply(const std::string& op, Expr x) const {
   // No reduction takes every narrow integer type.
   const Expr wide = is_floating(x.dtype()) || axes.empty() ? x : x.widened();
-  return x.with(reduce(x.builder(), op, wide, axes, keep_dims)).to(x.dtype());
+  return wide.reduce(op, axes, keep_dims).to(x.dtype());
 }
 
 Expr mean(Expr x, const Reduction& over) {
   // The mean of nothing is NaN, where ReduceMean leaves it open and ONNX Runtime gives 0.
   if (provably_less(0, over.count(x))) return over.apply("ReduceMean", x);
   const Expr total = sum(x.widened(), over);
-  return (total / total.like_size(over.count(x))).to(x.dtype());
+  return (total / over.count(x)).to(x.dtype());
 }
 
 Expr any(Expr x, const Reduction& over) { return greatest_flag(x, over) > 0; }
@@ -73,7 +70,7 @@ Expr order_key(Expr x, Extreme nan_is) {
   const Expr wide = x.widened();
   if (!is_floating(x.dtype())) return wide;
   // Infinity steps down to make room for NaN.
-  const double largest = largest_finite(wide.dtype());
+  const double largest = limits_of(wide.dtype()).greatest;
   return nan_is == Extreme::Greatest ? where(is_nan(wide), kInfinity, minimum(wide, largest))
                                      : where(is_nan(wide), -kInfinity, maximum(wide, -largest));
 }
@@ -84,7 +81,7 @@ Expr arg_extreme(Extreme which, Expr x, int64_t axis, bool keep_dims) {
 }
 
 Expr summand(Builder& g, const Call& call) {
-  const Expr x(g, call.tensor("self"));
+  const Expr x = argument(g, call, "self");
   return x.to(call.dtype("dtype").value_or(is_floating(x.dtype()) ? x.dtype() : DType::Int64));
 }
 

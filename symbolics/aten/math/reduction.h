@@ -1,8 +1,7 @@
 // Reductions with PyTorch's results for NaN, for empty tensors and for tensors with no axes.
 #pragma once
 
-#include "symbolics/aten/math/expr.h"
-#include "symbolics/call.h"
+#include "symbolics/arguments.h"
 
 namespace symport::math {
 

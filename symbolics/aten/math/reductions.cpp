@@ -16,7 +16,7 @@ Symbolic accumulation(std::string op) {
 }
 
 Operand nan_sum(Builder& g, const Call& call) {
-  const Expr x = summand(g, call.with("self", without_nan(Expr(g, call.tensor("self")))));
+  const Expr x = summand(g, call.with("self", without_nan(argument(g, call, "self"))));
   return sum(x, Reduction::of(call, x));
 }
 
@@ -33,7 +33,7 @@ Operand nan_mean(Builder& g, const Call& call) {
 }
 
 Operand sum_to_size(Builder& g, const Call& call) {
-  const Expr x(g, call.tensor("self"));
+  const Expr x = argument(g, call, "self");
   const Shape shape = call.sizes("size");
   const int64_t leading = x.rank() - std::ssize(shape);
   Ints axes = all_axes(leading);
@@ -51,7 +51,7 @@ Operand log_sum_exp(Builder& g, const Call& call) {
 
 Symbolic quantifier(Expr (*formula)(Expr, const Reduction&)) {
   return [formula](Builder& g, const Call& call) -> Operand {
-    const Expr x(g, call.tensor("self"));
+    const Expr x = argument(g, call, "self");
     // Unlike the other reductions, these take an empty list to mean no axes.
     const bool no_axes = call.has("dim") && call.sizes("dim").empty();
     const Expr result = formula(x, no_axes ? Reduction{} : Reduction::of(call, x));
@@ -60,13 +60,13 @@ Symbolic quantifier(Expr (*formula)(Expr, const Reduction&)) {
 }
 
 Operand nonzero_count(Builder& g, const Call& call) {
-  const Expr x(g, call.tensor("self"));
+  const Expr x = argument(g, call, "self");
   return count_nonzero(x, Reduction::of(call, x));
 }
 
 Symbolic extreme_value(Extreme which) {
   return [which](Builder& g, const Call& call) -> Operand {
-    const Expr x(g, call.tensor("self"));
+    const Expr x = argument(g, call, "self");
     return extreme(which, x, Reduction::of(call, x));
   };
 }
@@ -78,7 +78,7 @@ Operand both_extremes(Builder& g, const Call& call) {
 
 Symbolic extreme_place(Extreme which) {
   return [which](Builder& g, const Call& call) -> Operand {
-    const Expr x(g, call.tensor("self"));
+    const Expr x = argument(g, call, "self");
     if (x.rank() == 0) return g.integer(0);
     if (call.has("dim")) return arg_extreme(which, x, call.axis("dim", x), call.flag("keepdim"));
     const Expr place = arg_extreme(which, x.flatten(), 0, false);
@@ -88,7 +88,7 @@ Symbolic extreme_place(Extreme which) {
 
 Symbolic extreme_value_and_place(Extreme which) {
   return [which](Builder& g, const Call& call) -> Operand {
-    const Expr x(g, call.tensor("self"));
+    const Expr x = argument(g, call, "self");
     if (x.rank() == 0) return Values{x, g.integer(0)};
     const int64_t axis = call.axis("dim", x);
     const Expr place = arg_extreme(which, x, axis, true);

@@ -1,5 +1,4 @@
 #include "symbolics/aten/math/families.h"
-#include "symbolics/families.h"
 
 namespace symport {
 

@@ -12,7 +12,7 @@ namespace {
 
 Operand cumsum(Builder& g, const Call& call) {
   const Expr x = summand(g, call);
-  return x.rank() == 0 ? x : running_sum(x, call.axis("dim", x));
+  return x.rank() == 0 ? x : x.running_sum(call.axis("dim", x));
 }
 
 Operand cumprod(Builder& g, const Call& call) {
@@ -29,7 +29,7 @@ Expr log_cumsum_exp(Expr x, const Call& call) {
 
 Symbolic running_extreme(BinaryFormula pick) {
   return [pick](Builder& g, const Call& call) -> Operand {
-    const Expr self(g, call.tensor("self"));
+    const Expr self = argument(g, call, "self");
     if (self.rank() == 0) return Values{self, g.integer(0)};
     const int64_t axis = call.axis("dim", self);
     const Expr x = self.widened();
@@ -40,18 +40,12 @@ Symbolic running_extreme(BinaryFormula pick) {
 
 }  // namespace
 
-Expr running_sum(Expr x, int64_t axis) {
-  Builder& g = x.builder();
-  const Value along = g.integer(normalize_axis(axis, x.rank()));
-  return x.with(g.op("CumSum", {x.widened(), along})).to(x.dtype());
-}
-
 Expr scan(Expr x, int64_t axis, Expr (*combine)(Expr earlier, Expr later)) {
-  const Expr places = x.with(iota(x.builder(), x.dim(axis)));
+  const Expr places = counting(x.builder(), x.dim(axis));
   const Expr aligned = x.positions(axis);
   const auto advance = [&](Expr step, const State& state) -> State {
     // The negative places wrap around, and what they fetch is not used.
-    const Expr earlier = state[0].take(axis, places - step);
+    const Expr earlier = state[0].gather(axis, places - step);
     return {where(aligned < step, state[0], combine(earlier, state[0]))};
   };
   return repeat_doubling(x.dim(axis), {x}, advance).front();
@@ -59,7 +53,7 @@ Expr scan(Expr x, int64_t axis, Expr (*combine)(Expr earlier, Expr later)) {
 
 Expr last_marked(Expr marked, int64_t axis) {
   const Expr places = where(marked, marked.positions(axis), 0);
-  return scan(places, axis, [](Expr a, Expr b) { return apply("Max", a, b); });
+  return scan(places, axis, [](Expr a, Expr b) { return maximum(a, b); });
 }
 
 void register_scans(Registry& registry) {

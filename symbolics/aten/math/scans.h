@@ -1,10 +1,9 @@
 #pragma once
 
-#include "symbolics/aten/math/expr.h"
+#include "ir/expr.h"
 
 namespace symport::math {
 
-Expr running_sum(Expr x, int64_t axis);
 // The running results of an associative operation, in a logarithmic number of steps.
 Expr scan(Expr x, int64_t axis, Expr (*combine)(Expr earlier, Expr later));
 // For each place, the last one up to it where `marked` is true, or 0.

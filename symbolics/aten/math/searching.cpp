@@ -37,12 +37,12 @@ Operand bucketize(Builder& g, const Call& call) {
 
 Expr is_among(Expr x, Expr candidates) {
   if (provably_less_equal(candidates.dim(0), kFewCandidates)) {
-    return any(x.unsqueeze({x.rank()}) == candidates, {{x.rank()}});
+    return any(x.trailing(1) == candidates, {{x.rank()}});
   }
   const Expr ordered = sorted(candidates, 0).values;
   const Expr place = bisect(ordered, x, [](Expr element, Expr value) { return element < value; });
   const Expr padded = join({ordered, x.like(0).unsqueeze({0})}, 0);
-  return place < place.like_size(ordered.dim(0)) && padded.take(0, place) == x;
+  return place < ordered.dim(0) && padded.gather(0, place) == x;
 }
 
 Operand isin(Builder& g, const Call& call) {
@@ -56,7 +56,7 @@ Operand isin(Builder& g, const Call& call) {
 Expr bisect(Expr sequence, Expr values, Expr (*goes_after)(Expr element, Expr value)) {
   Builder& g = values.builder();
   const Dim length = sequence.dim(-1);
-  const Expr zeros(g, full(g, values.shape(), 0, DType::Int64));
+  const Expr zeros = filled(g, values.shape(), 0, DType::Int64);
   const auto halve = [&](Expr /*step*/, const State& range) -> State {
     const Expr& start = range[0];
     const Expr& end = range[1];
@@ -64,11 +64,11 @@ Expr bisect(Expr sequence, Expr values, Expr (*goes_after)(Expr element, Expr va
     const Expr middle = (start + end) / 2;
     const Expr probe = where(is_open, middle, 0);
     const Expr element =
-        sequence.rank() == 1 ? sequence.take(0, probe) : sequence.take_along(-1, probe);
+        sequence.rank() == 1 ? sequence.gather(0, probe) : sequence.take_along(-1, probe);
     const Expr is_after = is_open && goes_after(element, values);
     return {where(is_after, middle + 1, start), where(is_after, end, middle)};
   };
-  return repeat_doubling(length + 1, {zeros, zeros + zeros.like_size(length)}, halve).front();
+  return repeat_doubling(length + 1, {zeros, zeros + length}, halve).front();
 }
 
 void register_searching(Registry& registry) {

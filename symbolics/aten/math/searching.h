@@ -1,6 +1,6 @@
 #pragma once
 
-#include "symbolics/aten/math/expr.h"
+#include "ir/expr.h"
 
 namespace symport::math {
 

@@ -7,7 +7,7 @@ namespace symport::math {
 namespace {
 
 Ranked ranked(Builder& g, const Call& call, bool greatest_first) {
-  const Expr x(g, call.tensor("self"));
+  const Expr x = argument(g, call, "self");
   if (x.rank() == 0) return {x, x.with(g.integer(0))};
   const int64_t axis = call.has("dim") ? call.axis("dim", x) : 0;
   const Dim k = call.has("k") ? call.size("k") : x.dim(axis);
@@ -29,21 +29,22 @@ Operand msort(Builder& g, const Call& call) { return sort(g, call).items().front
 
 }  // namespace
 
-Ranked top(Expr x, int64_t axis, const Dim& k, Extreme first) {
-  Builder& g = x.builder();
-  axis = normalize_axis(axis, x.rank());
-  Shape shape = x.shape();
-  shape[axis] = k;
+Ranked top_keys(Expr keys, int64_t axis, const Dim& k, Extreme first) {
+  Builder& g = keys.builder();
+  axis = normalize_axis(axis, keys.rank());
   // ONNX Runtime's TopK divides by the number of rows, and the process dies if there are none,
   // unless k is 0 as well.
-  const Dim rows = product(Shape(shape.begin(), shape.begin() + axis));
+  const Dim rows = product(sizes_between(keys, 0, axis));
   const Dim asked = provably_less(0, rows) ? k : min(k, k * rows);
-  const Expr key = order_key(x, Extreme::Greatest);
   const Attributes how{{"axis", axis}, {"largest", first == Extreme::Greatest}};
-  const Values found = g.op("TopK", {key, g.dims({asked})}, how, Outputs{2});
-  const Expr indices = x.with(found[1]).reshape(shape);
-  if (is_floating(x.dtype())) return {x.take_along(axis, indices), indices};
-  return {x.with(found[0]).reshape(shape).to(x.dtype()), indices};
+  const Values found = g.op("TopK", {keys, g.dims({asked})}, how, Outputs{2});
+  const Shape shape = with_size(keys.shape(), axis, k);
+  return {keys.with(found[0]).reshape(shape), keys.with(found[1]).reshape(shape)};
+}
+
+Ranked top(Expr x, int64_t axis, const Dim& k, Extreme first) {
+  const auto [keys, indices] = top_keys(order_key(x, Extreme::Greatest), axis, k, first);
+  return {is_floating(x.dtype()) ? x.take_along(axis, indices) : keys.to(x.dtype()), indices};
 }
 
 void register_sorting(Registry& registry) {

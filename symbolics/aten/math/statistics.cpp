@@ -1,7 +1,6 @@
 // Variance and covariance.
 #include "symbolics/aten/math/elementwise.h"
 #include "symbolics/aten/math/families.h"
-#include "symbolics/aten/math/products.h"
 #include "symbolics/aten/math/reduction.h"
 
 namespace symport::math {
@@ -17,15 +16,15 @@ struct Spread {
   bool with_mean;
 
   Operand operator()(Builder& g, const Call& call) const {
-    const Expr self(g, call.tensor("self"));
+    const Expr self = argument(g, call, "self");
     const Expr x = self.widened();
     const Reduction over = Reduction::of(call, x);
     const double correction = correction_of(call);
     const Expr centre = mean(x, over.keeping());
     const Expr squares = (x - centre) * (x - centre);
-    const Expr variance =
-        correction == 0 ? mean(squares, over)
-                        : sum(squares, over) / maximum(x.like_size(over.count(x)) - correction, 0);
+    const Expr variance = correction == 0
+                              ? mean(squares, over)
+                              : sum(squares, over) / maximum(x.like(over.count(x)) - correction, 0);
     const Expr spread = (take_root ? sqrt(variance) : variance).to(self.dtype());
     if (!with_mean) return spread;
     return Values{spread, centre.squeeze(over.keep_dims ? Ints{} : over.axes).to(self.dtype())};
@@ -36,16 +35,16 @@ struct Spread {
 Expr covariance_matrix(Builder& g, const Call& call) {
   Expr x = floating_argument(g, call, "self").widened();
   if (x.rank() < 2) x = x.reshape({1, product(x.shape())});
-  const auto argument = [&](std::string_view name) { return x.with(call.tensor(name, x.dtype())); };
-  Expr weights = x.with(full(g, {x.dim(1)}, 1, x.dtype()));
-  if (call.has("fweights")) weights = weights * argument("fweights");
-  if (call.has("aweights")) weights = weights * argument("aweights");
+
+  Expr weights = filled(g, {x.dim(1)}, 1, x.dtype());
+  if (call.has("fweights")) weights = weights * call.tensor("fweights");
+  if (call.has("aweights")) weights = weights * call.tensor("aweights");
 
   const Expr total = sum(weights, {{0}});
   const Expr centred = x - sum(x * weights, {{1}, true}) / total;
   Expr correction = x.like(correction_of(call));
   if (call.has("aweights")) {
-    correction = correction * sum(weights * argument("aweights"), {{0}}) / total;
+    correction = correction * sum(weights * call.tensor("aweights"), {{0}}) / total;
   }
   return matmul(centred, (centred * weights).move_axis(0, 1)) / maximum(total - correction, 0);
 }

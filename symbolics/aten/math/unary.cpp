@@ -13,28 +13,25 @@ using std::numbers::pi;
 // Integers are whole already.
 Symbolic rounding(UnaryFormula formula) {
   return [formula](Builder& g, const Call& call) -> Operand {
-    const Expr x(g, call.tensor("self"));
+    const Expr x = argument(g, call, "self");
     return is_floating(x.dtype()) ? formula(x) : x;
   };
 }
 
 Operand round_to_decimals(Builder& g, const Call& call) {
-  const Expr x(g, call.tensor("self"));
+  const Expr x = argument(g, call, "self");
   if (!is_floating(x.dtype())) return x;
   return round_decimals(x.widened(), call.integer("decimals")).to(x.dtype());
 }
 
 Operand square(Builder& g, const Call& call) {
-  Expr x(g, call.tensor("self"));
-  if (x.dtype() == DType::Bool) x = x.to(DType::Int64);
-  return x * x;
+  const Expr x = argument(g, call, "self");
+  return (x.dtype() == DType::Bool ? x.to(DType::Int64) : x).squared();
 }
 
 Operand rsqrt(Builder& g, const Call& call) {
   return sqrt(floating_argument(g, call, "self")).apply("Reciprocal");
 }
-
-Expr sinc(Expr x) { return where(x == 0, 1, sin(x * pi) / (x * pi)); }
 
 Expr spherical_bessel_j0(Expr x) { return where(x == 0, 1, where(is_infinite(x), 0, sin(x) / x)); }
 
@@ -51,12 +48,12 @@ Expr logit(Expr x, const Call& call) {
 }
 
 Operand nan_to_num(Builder& g, const Call& call) {
-  const Expr x(g, call.tensor("self"));
+  const Expr x = argument(g, call, "self");
   if (!is_floating(x.dtype())) return x;
   const auto stand_in = [&](std::string_view name, double fallback) {
     return call.has(name) ? x.with(call.tensor(name, x.dtype())) : x.like(fallback);
   };
-  const double largest = largest_finite(x.dtype());
+  const double largest = limits_of(x.dtype()).greatest;
   const Expr bounded = call.has("posinf") || call.has("neginf")
                            ? where(x == kInfinity, stand_in("posinf", largest),
                                    where(x == -kInfinity, stand_in("neginf", -largest), x))

@@ -1,7 +1,6 @@
 // Distinct values, and runs of equal ones.
 #include "symbolics/aten/math/elementwise.h"
 #include "symbolics/aten/math/families.h"
-#include "symbolics/aten/math/scans.h"
 #include "symbolics/aten/math/sorting.h"
 
 namespace symport::math {
@@ -15,14 +14,13 @@ struct Groups {
 
 Groups runs(Expr x, int64_t axis) {
   Builder& g = x.builder();
-  const Expr places(g, iota(g, x.dim(axis)));
-  Ints others = all_axes(x.rank());
-  others.erase(others.begin() + axis);
-  const Expr starts_run = places == 0 || any(x != x.take(axis, places - 1), {others});
+  const Expr places = counting(g, x.dim(axis));
+  const Ints others = axes_except(axis, x.rank());
+  const Expr starts_run = places == 0 || any(x != x.gather(axis, places - 1), {others});
   const Expr starts = starts_run.apply("NonZero").squeeze({0});
   const Expr ends = join({starts, x.with(g.dims({x.dim(axis)}))}, 0).slice(0, 1);
-  return {x.take(axis, starts), running_sum(starts_run.to(DType::Int64), 0) - 1,
-          x.with(g.with_shape(ends, starts.shape())) - starts};
+  return {x.gather(axis, starts), starts_run.to(DType::Int64).running_sum(0) - 1,
+          ends.with_shape(starts.shape()) - starts};
 }
 
 Groups distinct(Expr x, int64_t axis) {
@@ -42,7 +40,7 @@ Groups distinct(Expr x, int64_t axis) {
 
 Symbolic grouping(Groups (*group)(Expr, int64_t)) {
   return [group](Builder& g, const Call& call) -> Operand {
-    const Expr x(g, call.tensor("self"));
+    const Expr x = argument(g, call, "self");
     const bool is_flat =
         !call.has("dim") || x.rank() == 0 ||
         (call.name() == "aten::unique_consecutive" && x.rank() == 1 && call.integer("dim") == 0);

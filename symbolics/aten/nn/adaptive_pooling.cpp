@@ -1,5 +1,4 @@
 // Pooling to a given output size.
-#include <algorithm>
 #include <numeric>
 
 #include "symbolics/aten/nn/families.h"
@@ -29,7 +28,7 @@ Bins bins_of(Builder& g, const Dim& size, const Dim& count) {
   const Expr start = scaled / count;
   const Expr end = (scaled + (size + count - 1)) / count;
   const Expr positions = start + counting(g, widest);
-  return {positions.at_most(end - 1), positions < end, end - start};
+  return {minimum(positions, end - 1), positions < end, end - start};
 }
 
 // The size of the windows, if they tile the input.
@@ -49,7 +48,7 @@ Expr average_along(const Expr& x, int64_t axis, const Dim& count) {
   if (count == 1) return x.mean({axis}, true);
   const Bins bins = bins_of(x.builder(), x.dim(axis), count);
   const int64_t inner = x.rank() - 1 - axis;
-  const Expr taps = bins.is_new.trailing(inner).where(x.gather(axis, bins.positions), 0);
+  const Expr taps = where(bins.is_new.trailing(inner), x.gather(axis, bins.positions), 0);
   return taps.sum({axis + 1}) / bins.widths.squeeze({1}).trailing(inner);
 }
 
@@ -64,7 +63,7 @@ Operand adaptive_avg_pool(Builder& g, const Call& call, int64_t spatial) {
     }
     if (const std::optional<Ints> kernel = even_kernel(sizes, counts)) {
       const Attributes tiles{{"kernel_shape", *kernel}, {"strides", *kernel}};
-      return batched_like(self.with(g.op("AveragePool", {with_batch(self, spatial)}, tiles)), self);
+      return batched_like(with_batch(self, spatial).apply("AveragePool", tiles), self);
     }
   }
   Expr x = self.widened();
@@ -93,7 +92,7 @@ Operand adaptive_max_pool(Builder& g, const Call& call, int64_t spatial) {
   Values windows;
   for (int64_t i = 0; i < spatial; ++i)
     windows.push_back(bins_of(g, sizes[i], counts[i]).positions);
-  const auto [values, indices] = maxima_in_windows(self, windows, last_sizes(self, spatial));
+  const auto [values, indices] = maxima_in_windows(self, windows, sizes);
   return Values{values, indices};
 }
 
@@ -102,7 +101,7 @@ Expr fractional_starts(const Expr& sample, const Dim& size, int64_t kernel, cons
   const Expr place = counting(sample.builder(), count);
   const Expr step = sample.like(size - kernel) / max(count - 1, 1);
   const Expr start = ((sample.like(place) + sample) * step).to(DType::Int64) - (sample * step);
-  return (place < count - 1).where(start, size - kernel);
+  return where(place < count - 1, start, size - kernel);
 }
 
 Operand fractional_max_pool(Builder& g, const Call& call, int64_t spatial) {

@@ -3,6 +3,7 @@
 
 #include "symbolics/aten/nn/dropout.h"
 #include "symbolics/aten/nn/families.h"
+#include "symbolics/aten/nn/linear.h"
 #include "symbolics/aten/nn/normalization.h"
 #include "symbolics/aten/nn/spatial.h"
 
@@ -12,9 +13,9 @@ namespace {
 // A product in which each head of b may serve several heads of a. Those take turns as rows, so
 // that b is not copied.
 Expr grouped_matmul(const Expr& a, const Expr& b, bool grouped) {
-  if (!grouped || a.dim(-3) == b.dim(-3) || b.dim(-3) == 1) return a.matmul(b);
+  if (!grouped || a.dim(-3) == b.dim(-3) || b.dim(-3) == 1) return matmul(a, b);
   const Dim rows = floor_div(a.dim(-3), b.dim(-3)) * a.dim(-2);
-  const Expr result = a.reshape(with_last_sizes(a, {b.dim(-3), rows, a.dim(-1)})).matmul(b);
+  const Expr result = matmul(a.reshape(with_last_sizes(a, {b.dim(-3), rows, a.dim(-1)})), b);
   return result.reshape(with_last_sizes(result, {a.dim(-3), a.dim(-2), b.dim(-1)}));
 }
 
@@ -27,22 +28,21 @@ Expr scale_of(const Call& call, const Expr& query) {
   if (call.has("scale")) return query.with(call.tensor("scale", query.dtype()));
   if (const std::optional<int64_t> width = query.dim(-1).constant())
     return query.like(1 / std::sqrt(*width));
-  return 1 / query.like(query.dim(-1)).sqrt();
+  return 1 / sqrt(query.like(query.dim(-1)));
 }
 
-Expr softmax(const Expr& x) {
-  return x.with(x.builder().op("Softmax", {x}, {{"axis", x.rank() - 1}}));
-}
+Expr softmax(const Expr& x) { return x.apply("Softmax", {{"axis", x.rank() - 1}}); }
 
 // What is added to the scores; absent if nothing is masked.
 Expr mask_bias(const Call& call, const Expr& query, const Dim& keys) {
   Builder& g = query.builder();
-  Expr bias = argument(g, call, "attn_mask");
-  if (bias)
-    bias = bias.dtype() == DType::Bool ? bias.where(query.like(0), -kInfinity) : query.like(bias);
+  Expr bias(g, call.optional_tensor("attn_mask"));
+  if (bias.is_present()) {
+    bias = bias.dtype() == DType::Bool ? where(bias, query.like(0), -kInfinity) : query.like(bias);
+  }
   if (!call.flag("is_causal")) return bias;
   const Expr is_past = counting(g, keys) <= counting(g, query.dim(-2)).trailing(1);
-  return is_past.where(bias ? bias : query.like(0), -kInfinity);
+  return where(is_past, bias.is_present() ? bias : query.like(0), -kInfinity);
 }
 
 struct Attention {
@@ -50,7 +50,7 @@ struct Attention {
   Expr weights;
   // 0 for the rows that are wholly masked, whose weights are finite but mean nothing; absent if
   // there can be none. Such rows are found in the mask, which is small and which layers share.
-  Expr is_live;
+  Value is_live;
 
   Expr cleared(const Expr& rows) const { return is_live ? rows * is_live : rows; }
 };
@@ -60,13 +60,13 @@ Attention attend(Builder& g, const Call& call, bool grouped) {
   const Expr key = query.like(call.tensor("key"));
   Expr scores = grouped_matmul(query * scale_of(call, query), key.transposed(), grouped);
   Expr bias = mask_bias(call, query, key.dim(-2));
-  Expr is_live(g, {});
+  Value is_live;
   if (call.has("attn_mask")) {
-    const Expr is_dead = bias.amax({-1}, true).equals(-kInfinity);
-    bias = is_dead.where(0, bias);
-    is_live = query.like(~is_dead);
+    const Expr is_dead = bias.amax({-1}, true) == -kInfinity;
+    bias = where(is_dead, 0, bias);
+    is_live = query.like(!is_dead);
   }
-  if (bias) scores = scores + bias;
+  if (bias.is_present()) scores = scores + bias;
   return {scores, drop(softmax(scores), call.real("dropout_p")), is_live};
 }
 
@@ -92,7 +92,7 @@ Operand attention_math(Builder& g, const Call& call) {
 Operand flash_attention(Builder& g, const Call& call) {
   const Attention attention = attend(g, call, true);
   const Expr top = attention.scores.amax({-1}, true);
-  const Expr log_total = (attention.scores - top).exp().sum({-1}, true).log() + top;
+  const Expr log_total = log(exp(attention.scores - top).sum({-1}, true)) + top;
   return Values{attended_values(attention, call, true), attention.cleared(log_total).squeeze({-1})};
 }
 
@@ -108,8 +108,8 @@ Operand flash_attention_backward(Builder& g, const Call& call) {
       weights * (by_weight - (by_weight * weights).sum({-1}, true)) * scale_of(call, query);
   const DType dtype = call.tensor("query").dtype();
   return Values{grouped_matmul(by_score, key, true).to(dtype),
-                sum_over_groups(by_score.transposed().matmul(query), key.dim(-3)).to(dtype),
-                sum_over_groups(weights.transposed().matmul(grad), value.dim(-3)).to(dtype)};
+                sum_over_groups(matmul(by_score.transposed(), query), key.dim(-3)).to(dtype),
+                sum_over_groups(matmul(weights.transposed(), grad), value.dim(-3)).to(dtype)};
 }
 
 // The fused kernels that nn.MultiheadAttention and nn.TransformerEncoderLayer call in inference.
@@ -126,14 +126,15 @@ std::pair<Expr, Expr> multi_head(const Call& call, const std::array<Expr, 3>& in
     return y.split(2, {heads, floor_div(width, heads)}).permute({0, 2, 1, 3});
   };
   const Expr query = project(0);
-  Expr scores = (query * scale_of(call, query)).matmul(project(1).transposed());
-  if (Expr mask = argument(g, call, "mask")) {
+  Expr scores = matmul(query * scale_of(call, query), project(1).transposed());
+  if (call.has("mask")) {
+    Expr mask = argument(g, call, "mask");
     constexpr int64_t kKeyPadding = 1;
     if (mask.rank() == 2 && call.integer("mask_type") == kKeyPadding) mask = mask.unsqueeze({1, 2});
-    scores = mask.to(DType::Bool).where(-kInfinity, scores);
+    scores = where(mask.to(DType::Bool), -kInfinity, scores);
   }
   const Expr weights = softmax(scores);
-  const Expr mixed = weights.matmul(project(2)).permute({0, 2, 1, 3}).merged(2, 3);
+  const Expr mixed = matmul(weights, project(2)).permute({0, 2, 1, 3}).merged(2, 3);
   return {linear(mixed, argument(g, call, "proj_weight"), call.tensor("proj_bias")), weights};
 }
 

@@ -1,4 +1,3 @@
-#include <algorithm>
 
 #include "symbolics/aten/nn/families.h"
 #include "symbolics/aten/nn/spatial.h"
@@ -65,7 +64,7 @@ Operand conv_tbc(Builder& g, const Call& call) {
 
 // Cuts or zero-pads the end of each spatial axis.
 Expr fit_to(Expr x, const Shape& sizes, const Ints& at_most_missing) {
-  x = pad_last(x, Shape(sizes.size(), 0), to_shape(at_most_missing));
+  x = x.padded_last(Shape(sizes.size(), 0), to_shape(at_most_missing));
   for (int64_t i = 0; i < std::ssize(sizes); ++i) x = x.narrow(i + 2, 0, sizes[i]);
   return x;
 }
@@ -89,7 +88,7 @@ Expr weight_gradient(const Expr& dense, const Expr& strided, Value weight,
   const Window& window = geometry.window;
   const int64_t spatial = weight.rank() - 2;
   const Expr x = dense.split(1, {geometry.groups, weight.dim(1)});
-  const Expr by_channel = x.with(swap_axes(x.builder(), x, 0, 2)).merged(1, 2);
+  const Expr by_channel = x.swap_axes(0, 2).merged(1, 2);
   const Geometry over_batch{
       {{}, window.dilation, window.stride, window.pad_before, window.pad_after}, geometry.groups};
   const Expr sums = convolve(by_channel, strided.move_axis(0, 1), {}, over_batch).move_axis(0, 1);
@@ -115,11 +114,10 @@ Operand convolution_backward(Builder& g, const Call& call) {
 }  // namespace
 
 void register_convolution(Registry& registry) {
-  for (const char* name :
-       {"conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d",
-        "convolution", "_convolution", "_convolution_mode"}) {
-    registry.add(fmt::format("aten::{}", name), convolution);
-  }
+  add_all(registry,
+          {"conv1d", "conv2d", "conv3d", "conv_transpose1d", "conv_transpose2d", "conv_transpose3d",
+           "convolution", "_convolution", "_convolution_mode"},
+          convolution);
   registry.add("aten::conv_tbc", conv_tbc);
   registry.add("aten::convolution_backward", convolution_backward);
 }

@@ -10,8 +10,7 @@ namespace symport::nn {
 namespace {
 
 Expr draw_kept(const Expr& like, double p) {
-  return like.with(like.builder().op("RandomUniformLike", {like}, {{"dtype", DType::Float32}})) >=
-         p;
+  return like.apply("RandomUniformLike", {{"dtype", DType::Float32}}) >= p;
 }
 
 Expr masked(const Expr& x, const Expr& kept, double p) {
@@ -23,7 +22,7 @@ Expr alpha_masked(const Expr& x, const Expr& kept, double p) {
   if (p == 1) return x * 0;
   constexpr double kSaturation = 1.7580993408473766;
   const double scale = 1 / std::sqrt((kSaturation * kSaturation * p + 1) * (1 - p));
-  return (kept.where(x, -kSaturation) + kSaturation * p) * scale;
+  return (where(kept, x, -kSaturation) + kSaturation * p) * scale;
 }
 
 struct Dropout {
@@ -32,7 +31,7 @@ struct Dropout {
 
   Operand operator()(Builder& g, const Call& call) const {
     if (!call.flag("train") || call.real("p") == 0) return call.at(0);
-    const Expr x(g, call.to_tensor(call.at(0)));
+    const Expr x = argument_at(g, call, 0);
     const Expr units =
         whole_channels ? filled(g, sizes_between(x, 0, 2), 0, DType::Float32).trailing(x.rank() - 2)
                        : x;

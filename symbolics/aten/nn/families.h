@@ -1,6 +1,7 @@
 #pragma once
 
-#include "symbolics/registry.h"
+#include "symbolics/arguments.h"
+#include "symbolics/families.h"
 
 namespace symport::nn {
 
@@ -8,6 +9,7 @@ void register_adaptive_pooling(Registry& registry);
 void register_attention(Registry& registry);
 void register_class_losses(Registry& registry);
 void register_convolution(Registry& registry);
+void register_ctc_loss(Registry& registry);
 void register_dropout(Registry& registry);
 void register_grid_sampling(Registry& registry);
 void register_losses(Registry& registry);

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "symbolics/aten/nn/expr.h"
+#include "symbolics/arguments.h"
 
 namespace symport::nn {
 

@@ -5,27 +5,24 @@
 #include "symbolics/aten/math/reduction.h"
 #include "symbolics/aten/nn/families.h"
 #include "symbolics/aten/nn/loss.h"
-#include "symbolics/promotion.h"
 
 namespace symport::nn {
 namespace {
 
+using math::softplus;
 using Formula = Expr (*)(const Expr& x, const Expr& y, const Call& call);
-
-Expr softplus(const Expr& x) { return x.with(math::softplus({x.builder(), x})); }
 
 Expr weighted(const Expr& x, const Call& call) {
   return call.has("weight") ? x * call.tensor("weight") : x;
 }
 
 // The formula gets the first two arguments, in the floating type that the first `count` promote to.
-Symbolic loss(Formula formula, size_t count = 2) {
+Symbolic loss(Formula formula, int count = 2) {
   return [=](Builder& g, const Call& call) -> Operand {
     const auto first = call.arguments().begin();
-    DType dtype =
-        result_type(Operands(first, first + static_cast<int64_t>(count)), call.default_float());
-    if (!is_floating(dtype)) dtype = call.default_float();
-    const Expr x = Expr(g, to_tensor(g, call.at(0), dtype)).widened();
+    const DType dtype =
+        floating_type(call, result_type(Operands(first, first + count), call.default_float()));
+    const Expr x = as_expr(g, call.at(0), dtype).widened();
     return reduced(formula(x, x.like(to_tensor(g, call.at(1), dtype)), call), call).to(dtype);
   };
 }
@@ -44,47 +41,47 @@ Symbolic loss_backward(Formula derivative) {
 
 Expr squared_error(const Expr& x, const Expr& y, const Call& /*call*/) { return (x - y).squared(); }
 Expr squared_error_slope(const Expr& x, const Expr& y, const Call& /*call*/) { return (x - y) * 2; }
-Expr absolute_error(const Expr& x, const Expr& y, const Call& /*call*/) { return (x - y).abs(); }
+Expr absolute_error(const Expr& x, const Expr& y, const Call& /*call*/) { return abs(x - y); }
 
 Expr smooth_l1(const Expr& x, const Expr& y, const Call& call) {
   const double beta = call.real("beta");
-  const Expr gap = (x - y).abs();
-  return beta == 0 ? gap : (gap < beta).where(gap.squared() * (0.5 / beta), gap - 0.5 * beta);
+  const Expr gap = abs(x - y);
+  return beta == 0 ? gap : where(gap < beta, gap.squared() * (0.5 / beta), gap - 0.5 * beta);
 }
 
 Expr smooth_l1_slope(const Expr& x, const Expr& y, const Call& call) {
   const double beta = call.real("beta");
-  return beta == 0 ? (x - y).apply("Sign") : ((x - y) / beta).at_least(-1).at_most(1);
+  return beta == 0 ? (x - y).apply("Sign") : minimum(maximum((x - y) / beta, -1), 1);
 }
 
 Expr huber(const Expr& x, const Expr& y, const Call& call) {
   const double delta = call.real("delta");
-  const Expr gap = (x - y).abs();
-  return (gap < delta).where(gap.squared() * 0.5, (gap - 0.5 * delta) * delta);
+  const Expr gap = abs(x - y);
+  return where(gap < delta, gap.squared() * 0.5, (gap - 0.5 * delta) * delta);
 }
 
 Expr huber_slope(const Expr& x, const Expr& y, const Call& call) {
-  return (x - y).at_least(-call.real("delta")).at_most(call.real("delta"));
+  return minimum(maximum(x - y, -call.real("delta")), call.real("delta"));
 }
 
 // PyTorch takes the exponential in the tensor's own type, where it may overflow.
 Expr soft_margin(const Expr& x, const Expr& y, const Call& call) {
-  const double limit = std::log(math::largest_finite(call.tensor("self").dtype()));
-  return (-y * x > limit).where(kInfinity, softplus(-y * x));
+  const double limit = std::log(limits_of(call.tensor("self").dtype()).greatest);
+  return where(-y * x > limit, kInfinity, softplus(-y * x));
 }
 
 Expr soft_margin_slope(const Expr& x, const Expr& y, const Call& /*call*/) {
-  return -y / ((y * x).exp() + 1);
+  return -y / (exp(y * x) + 1);
 }
 
 Expr binary_entropy(const Expr& x, const Expr& y, const Call& call) {
   constexpr double kLeastLog = -100;
-  const Expr log_other = x.with(math::log1p({x.builder(), -x}));
-  return weighted((y - 1) * log_other.at_least(kLeastLog) - y * x.log().at_least(kLeastLog), call);
+
+  return weighted((y - 1) * maximum(log1p(-x), kLeastLog) - y * maximum(log(x), kLeastLog), call);
 }
 
 Expr binary_entropy_slope(const Expr& x, const Expr& y, const Call& call) {
-  return weighted((x - y) / ((1 - x) * x).at_least(1e-12), call);
+  return weighted((x - y) / maximum((1 - x) * x, 1e-12), call);
 }
 
 Expr binary_entropy_of_logits(const Expr& x, const Expr& y, const Call& call) {
@@ -95,43 +92,43 @@ Expr binary_entropy_of_logits(const Expr& x, const Expr& y, const Call& call) {
 }
 
 Expr divergence(const Expr& x, const Expr& y, const Call& call) {
-  if (call.flag("log_target")) return y.exp() * (y - x);
-  return y.equals(0).where(0, y * y.log()) - y * x;
+  if (call.flag("log_target")) return exp(y) * (y - x);
+  return where(y == 0, 0, y * log(y)) - y * x;
 }
 
 Expr poisson(const Expr& x, const Expr& y, const Call& call) {
-  const Expr loss = call.flag("log_input") ? x.exp() - y * x : x - y * (x + call.real("eps")).log();
+  const Expr loss = call.flag("log_input") ? exp(x) - y * x : x - y * log(x + call.real("eps"));
   if (!call.flag("full")) return loss;
-  const Expr stirling = y * y.log() - y + (y * (2 * std::numbers::pi)).log() * 0.5;
-  return loss + (y <= 1).where(0, stirling);
+  const Expr stirling = y * log(y) - y + log(y * (2 * std::numbers::pi)) * 0.5;
+  return loss + where(y <= 1, 0, stirling);
 }
 
 Expr hinge_embedding(const Expr& x, const Expr& y, const Call& call) {
-  return y.equals(1).where(0, (call.real("margin") - x).at_least(0)) + y.equals(-1).where(0, x);
+  return where(y == 1, 0, maximum(call.real("margin") - x, 0)) + where(y == -1, 0, x);
 }
 
 Expr margin_ranking(const Expr& x, const Expr& y, const Call& call) {
-  return (call.real("margin") - (x - y) * call.tensor("target")).at_least(0);
+  return maximum(call.real("margin") - (x - y) * call.tensor("target"), 0);
 }
 
 Expr cosine_embedding(const Expr& x, const Expr& y, const Call& call) {
   const auto square = [](const Expr& v) { return v.squared().sum({-1}) + 1e-12; };
-  const Expr cosine = (x * y).sum({-1}) / (square(x) * square(y)).sqrt();
+  const Expr cosine = (x * y).sum({-1}) / sqrt(square(x) * square(y));
   const Expr target = x.like(call.tensor("target"));
-  const Expr apart = target.equals(-1).where((cosine - call.real("margin")).at_least(0), 0);
-  return target.equals(1).where(1 - cosine, apart);
+  const Expr apart = where(target == -1, maximum(cosine - call.real("margin"), 0), 0);
+  return where(target == 1, 1 - cosine, apart);
 }
 
 Expr triplet_margin(const Expr& anchor, const Expr& positive, const Call& call) {
   const auto distance = [&](const Expr& a, const Expr& b) {
     const Expr gap = a - b + call.real("eps");
     const Ints last = gap.rank() == 0 ? Ints{} : Ints{gap.rank() - 1};
-    return a.with(math::vector_norm({a.builder(), gap}, call.real("p"), {last}));
+    return math::vector_norm(gap, call.real("p"), {last});
   };
   const Expr negative = anchor.like(call.tensor("negative"));
   Expr away = distance(anchor, negative);
-  if (call.flag("swap")) away = away.at_most(distance(positive, negative));
-  return (distance(anchor, positive) + call.real("margin") - away).at_least(0);
+  if (call.flag("swap")) away = minimum(away, distance(positive, negative));
+  return maximum(distance(anchor, positive) + call.real("margin") - away, 0);
 }
 
 }  // namespace

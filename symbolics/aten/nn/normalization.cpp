@@ -16,7 +16,7 @@ Standardized standardize(const Expr& input, const Ints& axes, double eps) {
   const Expr x = input.widened();
   const Expr mean = x.mean(axes, true);
   const Expr variance = (x - mean).squared().mean(axes, true);
-  const Expr inverse_deviation = 1 / (variance + eps).sqrt();
+  const Expr inverse_deviation = 1 / sqrt(variance + eps);
   return {(x - mean) * inverse_deviation, mean, variance, inverse_deviation};
 }
 
@@ -47,7 +47,7 @@ Expr with_running_statistics(Builder& g, const Call& call) {
   const Expr mean = x.like(call.tensor("running_mean"));
   const Expr variance = x.like(call.tensor("running_var"));
   if (needs_formula(x)) {
-    const Expr deviation = (variance + call.real("eps")).sqrt();
+    const Expr deviation = sqrt(variance + call.real("eps"));
     return channel_affine((x - per_channel(mean, x)) / per_channel(deviation, x), call);
   }
   const Values inputs{x, parameter_or(call, "weight", 1, x), parameter_or(call, "bias", 0, x), mean,
@@ -76,12 +76,10 @@ Values batch_norm_results(Builder& g, const Call& call, bool training) {
 }
 
 Values updated_running_statistics(Builder& g, const Call& call, bool training) {
-  const Expr mean = argument(g, call, "running_mean");
-  const Expr variance = argument(g, call, "running_var");
+  const Expr mean(g, call.optional_tensor("running_mean"));
+  const Expr variance(g, call.optional_tensor("running_var"));
   if (!training) return {mean, variance};
-  Shape others = call.tensor("input").shape();
-  others[1] = 1;
-  const Dim count = product(others);
+  const Dim count = product(with_size(call.tensor("input").shape(), 1, 1));
   const Standardized batch = over_batch(g, call);
   const double momentum = call.real("momentum");
   const auto blend = [&](const Expr& old, const Expr& seen) {
@@ -177,7 +175,7 @@ double rms_epsilon(const Call& call) {
 
 Expr inverse_rms(Builder& g, const Call& call) {
   const Expr x = argument(g, call, "input").widened();
-  return 1 / (x.squared().mean(normalized_axes(call), true) + rms_epsilon(call)).sqrt();
+  return 1 / sqrt(x.squared().mean(normalized_axes(call), true) + rms_epsilon(call));
 }
 
 Operand rms_norm(Builder& g, const Call& call) {
@@ -199,7 +197,7 @@ Operand weight_norm_interface(Builder& g, const Call& call) {
   const Expr v = argument(g, call, "v");
   // Here -1 means the whole tensor.
   const int64_t kept = call.integer("dim") == -1 ? v.rank() : call.axis("dim", v);
-  const Expr norm = v.widened().squared().sum(axes_except(kept, v.rank()), true).sqrt();
+  const Expr norm = sqrt(v.widened().squared().sum(axes_except(kept, v.rank()), true));
   return Values{(v.widened() * (norm.like(call.tensor("g")) / norm)).to(v.dtype()), norm};
 }
 
@@ -214,12 +212,6 @@ Expr per_channel(Value vector, const Expr& x) { return x.like(vector).trailing(x
 Ints normalized_axes(const Call& call) {
   const int64_t rank = call.tensor("input").rank();
   return axes_between(rank - std::ssize(call.sizes("normalized_shape")), rank);
-}
-
-Ints axes_except(int64_t kept, int64_t rank) {
-  Ints axes = all_axes(rank);
-  std::erase(axes, kept);
-  return axes;
 }
 
 Expr in_groups(const Expr& x, const Dim& groups) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "symbolics/aten/nn/expr.h"
+#include "symbolics/arguments.h"
 
 namespace symport::nn {
 
@@ -8,8 +8,6 @@ namespace symport::nn {
 Expr per_channel(Value vector, const Expr& x);
 // The last axes of the argument `input`, as many as `normalized_shape` has.
 Ints normalized_axes(const Call& call);
-// Every axis but one.
-Ints axes_except(int64_t kept, int64_t rank);
 // [batch, groups, the rest].
 Expr in_groups(const Expr& x, const Dim& groups);
 // Over the last axes. The weight and the bias may be absent.

@@ -38,9 +38,9 @@ Expr layer_gradient(const Expr& x, const Call& call) {
 Operand batch_norm_backward(Builder& g, const Call& call) {
   const Expr x = argument(g, call, "input").widened();
   const bool training = call.flag("train");
-  const Expr scale =
-      training ? per_channel(call.tensor("save_invstd"), x)
-               : 1 / (per_channel(call.tensor("running_var"), x) + call.real("eps")).sqrt();
+  const Expr scale = training
+                         ? per_channel(call.tensor("save_invstd"), x)
+                         : 1 / sqrt(per_channel(call.tensor("running_var"), x) + call.real("eps"));
   const Expr unit =
       (x - per_channel(call.tensor(training ? "save_mean" : "running_mean"), x)) * scale;
   const Expr grad = channel_gradient(x, call);

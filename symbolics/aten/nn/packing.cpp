@@ -1,7 +1,6 @@
 #include "symbolics/aten/nn/packing.h"
 
 #include "symbolics/aten/nn/families.h"
-#include "symbolics/aten/nn/spatial.h"
 
 namespace symport::nn {
 namespace {
@@ -13,7 +12,7 @@ const Node* made_by(Value value, std::string_view op) {
 }
 
 Dim first_of(const Expr& counts) {
-  return read_count(counts.builder(), counts.gather(0, counts.builder().integers({0})));
+  return read_count(counts.gather(0, counts.builder().integers({0})));
 }
 
 // The lengths from which Packing::batch_sizes made this tensor; or absent.
@@ -97,25 +96,20 @@ Expr Packing::pack(const Expr& padded) const {
 
 Expr Packing::source_of(const Expr& data) const {
   const Node* gather = made_by(data, "GatherND");
-  return data.with(gather && gather->input(1) == places() ? gather->input(0) : Value());
+  return data.with(gather && gather->input(1) == Value(places()) ? gather->input(0) : Value());
 }
 
 Expr Packing::unpack(const Expr& data, const Dim& time, const Expr& padding) const {
   Builder& g = data.builder();
   const Expr source = source_of(data);
-  if (!source) {
+  if (!source.is_present()) {
     const Shape shape = joined({time, lengths_.dim(0)}, sizes_between(data, 1, data.rank()));
     return data.with(g.op("ScatterND", {padding.expand(shape), places(), data}));
   }
-  Expr padded = source;
-  if (time != longest_) {
-    Shape missing(source.rank(), 0);
-    missing[0] = max(time - source.dim(0), 0);
-    padded = pad_last(source, Shape(source.rank(), 0), missing);
-  }
-  padded = padded.narrow(0, 0, time);
-  if (has_zero_padding(source, lengths_) && Operand(padding).constant() == 0.0) return padded;
-  return mask(time).trailing(source.rank() - 2).where(padded, padding);
+  const Dim missing = time == longest_ ? 0 : max(time - source.dim(0), 0);
+  const Expr padded = source.padded(0, 0, missing).narrow(0, 0, time);
+  if (has_zero_padding(source, lengths_) && padding.literal() == 0) return padded;
+  return where(mask(time).trailing(source.rank() - 2), padded, padding);
 }
 
 void register_packing(Registry& registry) {

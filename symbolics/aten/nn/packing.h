@@ -2,7 +2,7 @@
 // another one made. Nodes that pack therefore stay in the file only if something else reads them.
 #pragma once
 
-#include "symbolics/aten/nn/expr.h"
+#include "ir/expr.h"
 
 namespace symport::nn {
 

@@ -27,7 +27,7 @@ Shape positive_parts(Shape amounts) {
 }
 
 // Applies the negative amounts only.
-Expr crop(Expr x, const Amounts& amounts) {
+Expr cropped(Expr x, const Amounts& amounts) {
   for (size_t i = 0; i < amounts.before.size(); ++i) {
     const int64_t axis = static_cast<int64_t>(i) - std::ssize(amounts.before);
     const Dim start = max(-amounts.before[i], 0);
@@ -38,20 +38,21 @@ Expr crop(Expr x, const Amounts& amounts) {
 
 // PyTorch mirrors and replicates before it crops, and runtimes crop first.
 Expr pad_from_edges(const Expr& x, const Amounts& amounts, const std::string& mode) {
-  return crop(pad_last(x, positive_parts(amounts.before), positive_parts(amounts.after), {}, mode),
-              amounts);
+  return cropped(
+      x.padded_last(positive_parts(amounts.before), positive_parts(amounts.after), {}, mode),
+      amounts);
 }
 
 Expr pad_circular(const Expr& input, const Amounts& amounts) {
-  Expr x = crop(input, amounts);
+  Expr x = cropped(input, amounts);
   for (size_t i = 0; i < amounts.before.size(); ++i) {
     const int64_t axis = static_cast<int64_t>(i) - std::ssize(amounts.before);
     const Dim before = max(amounts.before[i], 0);
     const Dim after = max(amounts.after[i], 0);
-    Values parts{x};
+    Exprs parts{x};
     if (before != 0) parts.insert(parts.begin(), x.narrow(axis, x.dim(axis) - before, before));
     if (after != 0) parts.push_back(x.narrow(axis, 0, after));
-    x = x.with(concat(x.builder(), parts, axis));
+    x = join(parts, axis);
   }
   return x;
 }
@@ -62,8 +63,8 @@ Operand pad_in_mode(Builder& g, const Call& call, std::string_view mode) {
   Expr padded = x;
   if (mode == "constant") {
     const bool is_zero = !call.has("value") || call["value"].constant() == 0.0;
-    padded = pad_last(x, amounts.before, amounts.after,
-                      is_zero ? Value() : call.tensor("value", x.dtype()));
+    padded = x.padded_last(amounts.before, amounts.after,
+                           is_zero ? Value() : call.tensor("value", x.dtype()));
   } else if (mode == "circular") {
     padded = pad_circular(x, amounts);
   } else {
@@ -94,8 +95,8 @@ Symbolic padding_backward(bool reflects) {
       const int64_t axis = static_cast<int64_t>(i) - std::ssize(before);
       const Dim last = call.tensor("self").dim(axis) - 1;
       const Expr place = counting(g, x.dim(axis)) - before[i];
-      const Expr source = reflects ? place.like(last) - (place.abs() - last).abs()
-                                   : place.at_least(0).at_most(last);
+      const Expr source =
+          reflects ? place.like(last) - abs(abs(place) - last) : minimum(maximum(place, 0), last);
       x = spread_taps(x, axis, {source}, last + 1);
     }
     return x;
@@ -107,18 +108,15 @@ Operand pad_sequence(Builder& g, const Call& call) {
   Dim longest = 0;
   for (const Value item : items) longest = max(longest, item.dim(0));
   const bool on_left = call.has("padding_side") && call.text("padding_side") == "left";
-  const int64_t batch_axis = call.flag("batch_first") ? 0 : 1;
+
   Values rows;
   for (const Value item : items) {
     const Expr x = Expr(g, item).to(items.front().dtype());
-    const Shape none(x.rank(), 0);
-    Shape missing = none;
-    missing[0] = longest - x.dim(0);
-    const Expr row = pad_last(x, on_left ? missing : none, on_left ? none : missing,
-                              call.tensor("padding_value", x.dtype()));
-    rows.push_back(row.unsqueeze({batch_axis}));
+    const Dim missing = longest - x.dim(0);
+    rows.push_back(x.padded(0, on_left ? missing : 0, on_left ? 0 : missing,
+                            call.tensor("padding_value", x.dtype())));
   }
-  return concat(g, rows, batch_axis);
+  return stack(g, rows, call.flag("batch_first") ? 0 : 1);
 }
 
 }  // namespace

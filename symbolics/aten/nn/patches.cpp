@@ -8,7 +8,7 @@ namespace {
 Operand im2col(Builder& g, const Call& call) {
   const Expr self = argument(g, call, "self");
   const Window window = read_window(call, 2);
-  Expr x = pad_last(with_batch(self, 2), to_shape(window.pad_before), to_shape(window.pad_after));
+  Expr x = with_batch(self, 2).padded_last(to_shape(window.pad_before), to_shape(window.pad_after));
   for (const int64_t i : {1, 0}) {
     const Expr positions = window.positions(g, i, self.dim(i - 2)) + window.pad_before[i];
     x = x.gather(i + 2, positions.transposed());

@@ -2,9 +2,9 @@
 #include "symbolics/aten/nn/pooling.h"
 
 #include <algorithm>
-#include <cmath>
 #include <utility>
 
+#include "ir/formulas.h"
 #include "symbolics/aten/nn/families.h"
 
 namespace symport::nn {
@@ -47,12 +47,7 @@ Expr with_room_for_gaps(const Expr& x, const Window& window) {
   for (size_t i = 0; i < window.kernel.size(); ++i) {
     after.emplace_back(window.pad_before[i] > 0 ? window.dilation[i] - 1 : 0);
   }
-  const DType dtype = x.dtype();
-  const double lowest = is_floating(dtype) ? -kInfinity
-                        : is_unsigned(dtype)
-                            ? 0
-                            : -std::ldexp(1, 8 * static_cast<int>(size_of(dtype)) - 1);
-  return pad_last(x, Shape(after.size(), 0), after, x.like(lowest));
+  return x.padded_last(Shape(after.size(), 0), after, x.like(lowest_of(x.dtype())));
 }
 
 // A tap in the padding reads the first real element of its window again.
@@ -62,8 +57,8 @@ Maxima gathered_maxima(const Expr& x, const Window& window) {
   for (size_t i = 0; i < sizes.size(); ++i) {
     const Expr positions = window.positions(x.builder(), i, sizes[i]);
     const Expr start = positions.narrow(1, 0, 1);
-    const Expr first = start.at_least(start.apply("Mod", window.dilation[i]));
-    windows.push_back((positions < sizes[i]).where(positions.at_least(first), first));
+    const Expr first = maximum(start, modulo(start, window.dilation[i]));
+    windows.push_back(where(positions < sizes[i], maximum(positions, first), first));
   }
   return maxima_in_windows(with_room_for_gaps(x, window), windows, sizes);
 }
@@ -102,8 +97,7 @@ Operand max_pool(Builder& g, const Call& call, int64_t spatial) {
   const Expr self = argument(g, call, "self");
   const Window window = pooling_window(call, spatial);
   if (!suits_max_pool(self, window)) return gathered_maxima(self, window).values;
-  return batched_like(
-      self.with(g.op("MaxPool", {with_batch(self, spatial)}, attributes_of(window))), self);
+  return batched_like(with_batch(self, spatial).apply("MaxPool", attributes_of(window)), self);
 }
 
 Operand max_pool_with_indices(Builder& g, const Call& call, int64_t spatial) {
@@ -116,27 +110,26 @@ Operand max_pool_with_indices(Builder& g, const Call& call, int64_t spatial) {
   const Values found =
       g.op("MaxPool", {with_batch(self, spatial)}, attributes_of(window), Outputs{2});
   // ONNX counts over the whole tensor, and PyTorch within a channel.
-  const Expr indices = self.with(found[1]).apply("Mod", product(last_sizes(self, spatial)));
+  const Expr indices = modulo(self.with(found[1]), product(last_sizes(self, spatial)));
   return Values{batched_like(self.with(found[0]), self), batched_like(indices, self)};
 }
 
 Expr average(const Expr& x, const Window& window, bool count_padding) {
   Attributes attributes = attributes_of(window);
   attributes.set({"count_include_pad", count_padding});
-  return x.with(x.builder().op("AveragePool", {x}, attributes));
+  return x.apply("AveragePool", attributes);
 }
 
 // How many elements each window along one axis is divided by.
 Expr divisors(Builder& g, const Call& call, const Window& window, size_t axis, const Dim& size) {
   const Expr positions = window.positions(g, axis, size);
   const int64_t margin = call.flag("count_include_pad") ? window.pad_before[axis] : 0;
-  return ((positions >= -margin) & (positions < size + margin)).to(DType::Int64).sum({1});
+  return (positions >= -margin && positions < size + margin).to(DType::Int64).sum({1});
 }
 
 Taps window_sums(Builder& g, const Window& window, size_t axis, const Dim& size, DType dtype) {
   const Expr positions = window.positions(g, axis, size);
-  return {positions.at_least(0).at_most(size - 1),
-          ((positions >= 0) & (positions < size)).to(dtype)};
+  return {minimum(maximum(positions, 0), size - 1), (positions >= 0 && positions < size).to(dtype)};
 }
 
 // Divides the sums of all windows.
@@ -177,7 +170,7 @@ Operand avg_pool(Builder& g, const Call& call, int64_t spatial) {
     return batched_like(average(x, window, count_padding), self);
   }
   // The user's padding counts, and that for ceil_mode does not.
-  x = pad_last(x, to_shape(window.pad_before), to_shape(window.pad_before));
+  x = x.padded_last(to_shape(window.pad_before), to_shape(window.pad_before));
   for (int64_t i = 0; i < spatial; ++i)
     window.pad_after[i] -= std::exchange(window.pad_before[i], 0);
   return batched_like(average(x, window, false), self);

@@ -1,5 +1,5 @@
-#include <algorithm>
 
+#include "ir/formulas.h"
 #include "symbolics/aten/nn/dropout.h"
 #include "symbolics/aten/nn/families.h"
 #include "symbolics/aten/nn/packing.h"
@@ -23,9 +23,8 @@ struct LayerResult {
 // The directions' weights as one tensor, with the gates in ONNX's order.
 Expr stacked(Builder& g, const Layer& layer, Value CellWeights::* which) {
   Values parts;
-  for (const CellWeights& weights : layer.directions)
-    parts.push_back(unsqueeze(g, weights.*which, {0}));
-  const Expr all(g, concat(g, parts, 0));
+  for (const CellWeights& weights : layer.directions) parts.push_back(weights.*which);
+  const Expr all(g, stack(g, parts, 0));
   if (layer.cell != Cell::Lstm && layer.cell != Cell::Gru) return all;
   const Ints order = layer.cell == Cell::Lstm ? Ints{0, 3, 1, 2} : Ints{1, 0, 2};
   const Expr by_gate = all.split(1, {std::ssize(order), floor_div(all.dim(1), std::ssize(order))});
@@ -41,15 +40,12 @@ LayerResult run_operator(const Call& call, const Expr& x, const Layer& layer) {
   if (layer.cell == Cell::Gru) attributes.set({"linear_before_reset", 1});
   if (layer.cell == Cell::Relu) attributes.set({"activations", Strings(directions, "Relu")});
 
+  const auto all = [&](Value CellWeights::* which) { return stacked(g, layer, which); };
   Value bias;
-  if (first.input_bias) {
-    bias = concat(
-        g,
-        {stacked(g, layer, &CellWeights::input_bias), stacked(g, layer, &CellWeights::hidden_bias)},
-        1);
-  }
-  Values inputs{x, stacked(g, layer, &CellWeights::input), stacked(g, layer, &CellWeights::hidden),
-                bias, layer.lengths ? cast(g, layer.lengths, DType::Int32) : Value()};
+  if (first.input_bias)
+    bias = join({all(&CellWeights::input_bias), all(&CellWeights::hidden_bias)}, 1);
+  Values inputs{x, all(&CellWeights::input), all(&CellWeights::hidden), bias,
+                layer.lengths ? cast(g, layer.lengths, DType::Int32) : Value()};
   inputs.insert(inputs.end(), layer.state.begin(), layer.state.end());
   const char* op = layer.cell == Cell::Lstm ? "LSTM" : layer.cell == Cell::Gru ? "GRU" : "RNN";
   const Values results = g.op(op, inputs, attributes, Outputs{1 + layer.state.size()});
@@ -77,8 +73,8 @@ Values loop_over_time(const Expr& x, const Layer& layer, int64_t direction) {
     Values next = step_cell(layer.cell, from_input.gather(0, time), state, weights);
     if (!lengths) return Builder::Iteration{next, {}, {next.front()}};
     const Expr is_running = time < lengths;
-    const Value output = is_running.where(next.front(), 0);
-    for (size_t i = 0; i < next.size(); ++i) next[i] = is_running.where(next[i], state[i]);
+    const Value output = where(is_running, next.front(), 0);
+    for (size_t i = 0; i < next.size(); ++i) next[i] = where(is_running, next[i], state[i]);
     return Builder::Iteration{next, {}, {output}};
   });
   if (direction == 1) results.back() = x.with(results.back()).flip(0);
@@ -90,12 +86,10 @@ LayerResult run_loops(const Expr& x, const Layer& layer) {
   std::vector<Values> parts(layer.state.size() + 1);
   for (int64_t direction = 0; direction < std::ssize(layer.directions); ++direction) {
     const Values results = loop_over_time(x, layer, direction);
-    for (size_t i = 0; i < layer.state.size(); ++i)
-      parts[i].push_back(unsqueeze(g, results[i], {0}));
-    parts.back().push_back(results.back());
+    for (size_t i = 0; i < parts.size(); ++i) parts[i].push_back(results[i]);
   }
   LayerResult result{x.with(concat(g, parts.back(), 2)), {}};
-  for (size_t i = 0; i < layer.state.size(); ++i) result.state.push_back(concat(g, parts[i], 0));
+  for (size_t i = 0; i < layer.state.size(); ++i) result.state.push_back(stack(g, parts[i], 0));
   return result;
 }
 
@@ -113,16 +107,6 @@ std::vector<CellWeights> read_weights(const Call& call) {
   return all;
 }
 
-// The modules make a state of zeros when the user gives none, which is also ONNX's default.
-bool is_zeros(Value value) {
-  while (value.producer("Identity") || value.producer("Expand")) value = value.producer()->input(0);
-  const Node* fill = value.producer("ConstantOfShape");
-  if (fill && !fill->attributes.has("value")) return true;
-  const Tensor* elements = fill ? &fill->attributes.tensor("value") : value.constant();
-  return elements && value.name().empty() &&
-         std::ranges::all_of(elements->reals(), [](double x) { return x == 0; });
-}
-
 // The output of the last layer and then the final states, for a [time, batch, features] input.
 Values run_layers(Cell cell, const Call& call, const std::vector<CellWeights>& weights, Expr x,
                   Value lengths) {
@@ -138,6 +122,7 @@ Values run_layers(Cell cell, const Call& call, const std::vector<CellWeights>& w
     const auto first = weights.begin() + i * directions;
     Layer layer{cell, {first, first + directions}, {}, lengths};
     for (const Value state : initial) {
+      // The modules make a state of zeros when the user gives none, which is also ONNX's default.
       layer.state.push_back(is_zeros(state) ? Value()
                                             : x.with(state).narrow(0, i * directions, directions));
     }
@@ -165,7 +150,7 @@ Operand run_packed(Builder& g, const Call& call, Cell cell,
   const Expr data = argument(g, call, "data");
   const Packing packing = Packing::from_batch_sizes(argument(g, call, "batch_sizes"));
   Expr padded = packing.source_of(data);
-  if (!padded) padded = packing.unpack(data, packing.longest(), data.like(0));
+  if (!padded.is_present()) padded = packing.unpack(data, packing.longest(), data.like(0));
   Values results = run_layers(cell, call, weights, padded, packing.lengths());
   const Expr packed = packing.pack(data.with(results.front()));
   results.front() = g.with_shape(packed, {data.dim(0), packed.dim(1)});

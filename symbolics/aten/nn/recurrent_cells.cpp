@@ -11,18 +11,17 @@ Expr gate(const Expr& gates, int64_t index, int64_t count) {
 }
 
 Values step_lstm(const Expr& gates, Value memory, Value projection) {
-  const auto opened = [&](int64_t index) { return gate(gates, index, 4).apply("Sigmoid"); };
-  const Expr next_memory = opened(1) * memory + opened(0) * gate(gates, 2, 4).apply("Tanh");
-  const Expr hidden = opened(3) * next_memory.apply("Tanh");
+  const auto opened = [&](int64_t index) { return sigmoid(gate(gates, index, 4)); };
+  const Expr next_memory = opened(1) * memory + opened(0) * tanh(gate(gates, 2, 4));
+  const Expr hidden = opened(3) * tanh(next_memory);
   return {projection ? linear(hidden, projection, {}) : hidden, next_memory};
 }
 
 Expr step_gru(const Expr& from_input, const Expr& from_hidden, const Expr& hidden) {
   const auto opened = [&](int64_t index) {
-    return gate(from_input + from_hidden, index, 3).apply("Sigmoid");
+    return sigmoid(gate(from_input + from_hidden, index, 3));
   };
-  const Expr candidate =
-      (gate(from_input, 2, 3) + opened(0) * gate(from_hidden, 2, 3)).apply("Tanh");
+  const Expr candidate = tanh(gate(from_input, 2, 3) + opened(0) * gate(from_hidden, 2, 3));
   return (hidden - candidate) * opened(1) + candidate;
 }
 

@@ -1,6 +1,7 @@
 #pragma once
 
-#include "symbolics/aten/nn/expr.h"
+#include "symbolics/arguments.h"
+#include "symbolics/aten/nn/linear.h"
 
 namespace symport::nn {
 

@@ -1,5 +1,4 @@
 #include "symbolics/aten/nn/families.h"
-#include "symbolics/families.h"
 
 namespace symport {
 
@@ -8,6 +7,7 @@ void register_nn(Registry& registry) {
   nn::register_attention(registry);
   nn::register_class_losses(registry);
   nn::register_convolution(registry);
+  nn::register_ctc_loss(registry);
   nn::register_dropout(registry);
   nn::register_grid_sampling(registry);
   nn::register_losses(registry);

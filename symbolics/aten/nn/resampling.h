@@ -11,6 +11,7 @@ struct Resampling {
   Filter filter = Filter::Nearest;
   bool antialias = false;
   bool align_corners = false;
+  bool is_backward = false;
 
   bool is_nearest() const { return filter == Filter::Nearest || filter == Filter::NearestExact; }
 };
@@ -21,13 +22,11 @@ struct ResizedAxis {
   std::optional<double> factor;
   // In two dimensions, the output's height plus its width, by which PyTorch chooses a kernel.
   std::optional<Dim> plane_outputs = {};
+  // In the place of `factor`, a float64 scalar that is computed at run time.
+  Value computed_factor = {};
 };
 
 // The weights have the given floating type.
 Taps resampling_taps(Builder& g, const Resampling& how, const ResizedAxis& axis, DType dtype);
-
-// Keys' cubic convolution kernel at a distance that is not negative.
-Expr cubic_kernel(const Expr& distance, double sharpness);
-inline constexpr double kCubicSharpness = -0.75;
 
 }  // namespace symport::nn

@@ -16,31 +16,39 @@ constexpr int64_t kFractions = 64;
 
 bool is_whole(double x) { return x == std::floor(x); }
 
-Dim scaled_size(Builder& g, const Dim& size, double factor) {
-  if (size.is_constant())
-    return static_cast<int64_t>(static_cast<double>(size.constant_term()) * factor);
-  if (is_whole(factor * kFractions))
-    return floor_div(size * std::llround(factor * kFractions), kFractions);
-  return read_count(g, (number(g, size, DType::Float64) * factor).to(DType::Int64).trailing(1));
+Dim scaled_size(Expr factor, const Dim& size) {
+  const std::optional<double> known = factor.literal();
+  if (known && size.is_constant()) {
+    return static_cast<int64_t>(static_cast<double>(size.constant_term()) * *known);
+  }
+  if (known && is_whole(*known * kFractions)) {
+    return floor_div(size * std::llround(*known * kFractions), kFractions);
+  }
+  return read_count((factor.like(size) * factor).to(DType::Int64).trailing(1));
 }
 
 // The overloads name a list of factors, or one for each axis.
-std::optional<double> factor_of(const Call& call, int64_t axis, int64_t spatial) {
-  if (call.has("scale_factors")) return call.reals("scale_factors").at(axis);
+std::optional<Expr> factor_of(Builder& g, const Call& call, int64_t axis, int64_t spatial) {
+  if (call.has("scale_factors"))
+    return as_expr(g, call["scale_factors"].items().at(axis), DType::Float64);
   const std::string name =
       spatial == 1 ? "scales" : fmt::format("scales_{}", "dhw"[3 - spatial + axis]);
-  return call.has(name) && call.real(name) > 0 ? std::optional(call.real(name)) : std::nullopt;
+  if (!call.has(name) || call[name].constant().value_or(1) <= 0) return std::nullopt;
+  return as_expr(g, call[name], DType::Float64);
 }
 
 Axes read_axes(Builder& g, const Call& call, const Shape& input) {
   const int64_t spatial = std::ssize(input) - 2;
   Axes axes;
   for (int64_t i = 0; i < spatial; ++i) {
-    const std::optional<double> factor = factor_of(call, i, spatial);
+    const std::optional<Expr> factor = factor_of(g, call, i, spatial);
     const Dim& size = input[i + 2];
-    const Dim output = call.has("output_size") ? call.sizes("output_size").at(i)
-                                               : scaled_size(g, size, factor.value());
-    axes.push_back({size, output, call.flag("align_corners") ? std::nullopt : factor});
+    const Dim output = call.has("output_size") || !factor ? call.sizes("output_size").at(i)
+                                                          : scaled_size(*factor, size);
+    axes.push_back({size, output, std::nullopt});
+    if (!factor || call.flag("align_corners")) continue;
+    axes.back().factor = factor->literal();
+    if (!factor->literal()) axes.back().computed_factor = *factor;
   }
   if (spatial == 2) axes[0].plane_outputs = axes[1].plane_outputs = axes[0].output + axes[1].output;
   return axes;
@@ -48,6 +56,7 @@ Axes read_axes(Builder& g, const Call& call, const Shape& input) {
 
 // The whole number by which the axis grows, if there is one.
 std::optional<int64_t> whole_factor(const ResizedAxis& axis) {
+  if (axis.computed_factor) return std::nullopt;
   const double guess = axis.factor.value_or(0);
   constexpr int64_t kLargest = 64;
   for (int64_t factor = 1; factor <= kLargest; ++factor) {
@@ -69,10 +78,13 @@ std::optional<double> exact_factor(Builder& g, const ResizedAxis& axis) {
   const double factor = axis.factor.value_or(0);
   const bool may_keep_size = factor > 1 && factor < 1.5;
   if (factor == 0 || may_keep_size || !is_whole(factor * kFractions)) return std::nullopt;
-  return scaled_size(g, axis.input, factor) == axis.output ? axis.factor : std::nullopt;
+  const Dim output = scaled_size(number(g, factor, DType::Float64), axis.input);
+  return output == axis.output ? axis.factor : std::nullopt;
 }
 
-bool follows_sizes(const ResizedAxis& axis) { return !axis.factor || whole_factor(axis); }
+bool follows_sizes(const ResizedAxis& axis) {
+  return (!axis.factor && !axis.computed_factor) || whole_factor(axis);
+}
 
 Attributes resize_attributes(const Resampling& how) {
   using Text = std::string;
@@ -111,7 +123,7 @@ Value standard_resize(const Expr& x, const Resampling& how, const Axes& axes) {
 bool is_unchanged(const ResizedAxis& axis) { return whole_factor(axis) == 1; }
 
 Operand upsample(Builder& g, const Call& call, Resampling how) {
-  const Expr input(g, call.to_tensor(call.at(0)));
+  const Expr input = argument_at(g, call, 0);
   how.align_corners = call.flag("align_corners");
   const Axes axes = read_axes(g, call, input.shape());
   if (std::ranges::all_of(axes, is_unchanged)) return input;
@@ -130,6 +142,7 @@ Operand upsample(Builder& g, const Call& call, Resampling how) {
 Operand upsample_backward(Builder& g, const Call& call, Resampling how) {
   const Expr grad = argument(g, call, "grad_output");
   how.align_corners = call.flag("align_corners");
+  how.is_backward = true;
   const Axes axes = read_axes(g, call, call.sizes("input_size"));
   Expr x = grad.widened();
   for (int64_t i = 0; i < std::ssize(axes); ++i) {

@@ -1,7 +1,5 @@
 #include "symbolics/aten/nn/spatial.h"
 
-#include <algorithm>
-
 namespace symport::nn {
 
 void add_spatial(Registry& registry, std::string_view pattern, const Ints& counts,
@@ -30,12 +28,6 @@ Expr batched_like(const Expr& result, Value original) {
   return result.rank() > original.rank() ? result.squeeze({0}) : result;
 }
 
-Shape last_sizes(Value x, int64_t count) { return sizes_between(x, x.rank() - count, x.rank()); }
-
-Shape with_last_sizes(Value x, const Shape& sizes) {
-  return joined(sizes_between(x, 0, x.rank() - std::ssize(sizes)), sizes);
-}
-
 Dim Window::places(size_t axis, const Dim& size) const {
   return floor_div(size + pad_before[axis] + pad_after[axis] - extent(axis), stride[axis]) + 1;
 }
@@ -56,15 +48,6 @@ Window read_window(const Call& call, int64_t spatial) {
   const Ints padding = per_axis(call, "padding", spatial, {0});
   return {kernel, per_axis(call, "stride", spatial, kernel),
           per_axis(call, "dilation", spatial, {1}), padding, padding};
-}
-
-Expr pad_last(const Expr& x, const Shape& before, const Shape& after, Value value,
-              const std::string& mode) {
-  const Shape untouched(x.rank() - before.size(), 0);
-  const Shape pads = joined(joined(untouched, before), joined(untouched, after));
-  if (std::ranges::all_of(pads, [](const Dim& amount) { return amount == 0; })) return x;
-  Builder& g = x.builder();
-  return x.with(g.op("Pad", {x, g.dims(pads), value}, {{"mode", mode}}));
 }
 
 Expr apply_taps(const Expr& x, int64_t axis, const Taps& taps) {

@@ -1,7 +1,8 @@
 // What the operators on [batch, channels, space...] tensors share.
 #pragma once
 
-#include "symbolics/aten/nn/expr.h"
+#include "symbolics/arguments.h"
+#include "symbolics/registry.h"
 
 namespace symport::nn {
 
@@ -20,10 +21,6 @@ Ints per_axis(const Call& call, std::string_view name, int64_t spatial, const In
 Expr with_batch(const Expr& x, int64_t spatial);
 Expr batched_like(const Expr& result, Value original);
 
-Shape last_sizes(Value x, int64_t count);
-// The shape of x with its last axes replaced.
-Shape with_last_sizes(Value x, const Shape& sizes);
-
 // A sliding window. Each list has one entry for each spatial axis.
 struct Window {
   Ints kernel, stride, dilation, pad_before, pad_after;
@@ -38,10 +35,6 @@ struct Window {
 
 // From the arguments kernel_size, stride, padding and dilation.
 Window read_window(const Call& call, int64_t spatial);
-
-// Pads the last axes by these amounts, one for each. Without a value, it is zero.
-Expr pad_last(const Expr& x, const Shape& before, const Shape& after, Value value = {},
-              const std::string& mode = "constant");
 
 // A linear map along one axis: output i is the sum of weights[i, j] * input[positions[i, j]].
 struct Taps {

@@ -1,5 +1,4 @@
 // Between reals and steps: quantized tensors, fake quantization, and PT2E's plain integer tensors.
-#include "ir/ops.h"
 #include "symbolics/aten/quantized/families.h"
 #include "symbolics/aten/quantized/grid.h"
 
@@ -67,10 +66,14 @@ Operand fake_quantize_learnable(Builder& g, const Call& call) {
   return fake_quantize(g, call.with("zero_point", cast(g, limited, DType::Int32)));
 }
 
+const Tensor& known(const Call& call, std::string_view name) {
+  const Tensor* tensor = call.tensor(name).constant();
+  if (!tensor) unsupported("the argument '{}' is computed at run time", name);
+  return *tensor;
+}
+
 bool is_on(const Call& call, std::string_view name) {
-  const Tensor* known = call.tensor(name).constant();
-  if (!known) unsupported("the argument '{}' is computed at run time", name);
-  return known->integers().at(0) != 0;
+  return known(call, name).integers().at(0) != 0;
 }
 
 // The second result serves only the backward pass.
@@ -91,9 +94,7 @@ Operand observe_and_fake_quantize(Builder& g, const Call& call) {
   Operands results{call.at(0)};
   if (is_on(call, "fake_quant_on")) {
     const int64_t first = call.integer("quant_min");
-    const auto observed = [&](const char* name) {
-      return g.constant(*call.tensor(name).constant());
-    };
+    const auto observed = [&](const char* name) { return g.constant(known(call, name)); };
     const Grid chosen = Grid::spanning(g, observed("running_min"), observed("running_max"), first,
                                        call.integer("quant_max") - first, fitting_type(call),
                                        call.flag("symmetric_quant"));

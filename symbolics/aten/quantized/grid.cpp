@@ -3,13 +3,11 @@
 #include <array>
 #include <cmath>
 
-#include "symbolics/aten/math/expr.h"
-#include "symbolics/promotion.h"
+#include "ir/formulas.h"
+#include "symbolics/arguments.h"
 
 namespace symport::quantized {
 namespace {
-
-using math::Expr;
 
 // PyTorch's kernels lose accuracy below this scale, and take the other for a tensor of zeros.
 constexpr double kSmallestScale = 6.1e-5F;
@@ -17,18 +15,10 @@ constexpr double kScaleOfZeros = 0.1;
 
 bool has_operators(DType steps) { return is_integer(steps) && size_of(steps) <= 2; }
 
-std::pair<double, double> range_of(DType steps) {
-  const double count = std::exp2(8 * size_of(steps));
-  return is_unsigned(steps) ? std::pair(0.0, count - 1) : std::pair(-count / 2, count / 2 - 1);
-}
-
 // A scale or a zero point as a float32 that broadcasts against the tensor.
 Expr spread(Builder& g, Value parameter, int64_t axis, Value tensor) {
   const Expr real = Expr(g, parameter).to(DType::Float32);
-  if (real.rank() == 0) return real;
-  Shape shape(tensor.rank() - axis, 1);
-  shape.front() = real.dim(0);
-  return real.reshape(shape);
+  return real.rank() == 0 ? real : real.trailing(tensor.rank() - axis - 1);
 }
 
 Attributes attributes_of(const Grid& grid) {
@@ -41,7 +31,7 @@ Value parameter(Builder& g, const Operand& operand, DType dtype) {
     const Ints sizes = known->count() == 1 ? Ints{} : Ints{known->count()};
     return g.constant(Tensor::from_reals(dtype, sizes, known->reals()));
   }
-  const Expr value(g, to_tensor(g, operand, dtype));
+  const Expr value = as_expr(g, operand, dtype);
   return product(value.shape()) == 1 ? value.reshape({}) : value.flatten();
 }
 
@@ -69,7 +59,7 @@ Grid Grid::spanning(Builder& g, Value least, Value greatest, int64_t first, int6
   const Expr high = maximum(Expr(g, greatest), 0);
   Expr scale = (high - low) / count;
   scale = where(scale == 0, kScaleOfZeros, scale);
-  Expr offset = math::round(-low / scale);
+  Expr offset = symport::round(-low / scale);
   if (is_symmetric) {
     const double above = std::floor(count / 2);
     const Expr has_both_signs = low < 0 && high > 0;
@@ -88,23 +78,22 @@ Value Grid::quantize(Builder& g, Value reals) const {
     return g.op("QuantizeLinear", {x, scale, zero_point}, attributes_of(*this));
   const Expr scaled = x / spread(g, scale, axis, x);
   const Expr offset = spread(g, zero_point, axis, x);
-  if (is_floating(steps)) return math::round(scaled + offset);
-  const auto [first, last] = range_of(steps);
-  return clamp((math::round(scaled) + offset).to(DType::Float64), first, last).to(steps);
+  if (is_floating(steps)) return symport::round(scaled + offset);
+  const auto [first, last] = limits_of(steps);
+  return clamp((symport::round(scaled) + offset).to(DType::Float64), first, last).to(steps);
 }
 
 // Limiting the reals, and not the steps, leaves the pair of nodes together.
 Value Grid::quantize(Builder& g, Value reals, int64_t first, int64_t last) const {
-  const std::pair wanted(static_cast<double>(first), static_cast<double>(last));
-  if (wanted == range_of(zero_point.dtype())) return quantize(g, reals);
+  const Limits wanted{static_cast<double>(first), static_cast<double>(last)};
+  if (wanted == limits_of(zero_point.dtype())) return quantize(g, reals);
   const Expr x = Expr(g, reals).to(DType::Float32);
   const auto real = [&](double step) {
     return (step - spread(g, zero_point, axis, x)) * spread(g, scale, axis, x);
   };
-  const Expr low = real(wanted.first);
-  const Expr high = real(wanted.second);
-  return quantize(
-      g, low.rank() == 0 ? g.op("Clip", {x, low, high}) : minimum(maximum(x, low), high).value());
+  const Expr low = real(wanted.least);
+  const Expr high = real(wanted.greatest);
+  return quantize(g, low.rank() == 0 ? clamp(x, low, high) : minimum(maximum(x, low), high));
 }
 
 Value Grid::dequantize(Builder& g, Value steps) const {

@@ -1,6 +1,5 @@
 // The operators of quantized modules, as their float twins on the real values.
 // exporter/capture/quantized.h says what a packed weight is here.
-#include "symbolics/aten/nn/expr.h"
 #include "symbolics/aten/nn/recurrent_cells.h"
 #include "symbolics/aten/quantized/families.h"
 #include "symbolics/aten/quantized/grid.h"
@@ -8,7 +7,6 @@
 namespace symport::quantized {
 namespace {
 
-using nn::Expr;
 using Arguments = std::vector<std::pair<std::string, Operand>>;
 
 // Of two arguments of one name, the first counts.
@@ -77,7 +75,7 @@ Expr round_for(const Operand& packed, const Expr& x, bool reduce_range) {
 }
 
 Expr input_of(Builder& g, const Call& call, const Operand& packed) {
-  const Expr x(g, call.to_tensor(call.at(0)));
+  const Expr x = argument_at(g, call, 0);
   return mentions(call, "dynamic") ? round_for(packed, x, call.flag("reduce_range")) : x;
 }
 
@@ -92,7 +90,7 @@ Value rearranged(Builder& g, Value weight, const std::function<Value(Value)>& ch
 Expr apply_linear(const Expr& x, const Operand& packed) {
   Builder& g = x.builder();
   const auto transposed = [&](Value matrix) { return swap_axes(g, matrix, 0, 1); };
-  const Expr y = x.matmul(rearranged(g, packed.items().at(0).value(), transposed, true));
+  const Expr y = matmul(x, x.with(rearranged(g, packed.items().at(0).value(), transposed, true)));
   const Value bias = packed.items().at(1).value();
   return bias ? y + bias : y;
 }
@@ -151,7 +149,7 @@ Operand embedding(Builder& g, const Call& call) { return rows(g, call); }
 Operand embedding_bag(Builder& g, const Call& call) {
   Expr looked_up = rows(g, call);
   if (call.has("per_sample_weights")) {
-    looked_up = looked_up * nn::argument(g, call, "per_sample_weights").trailing(1);
+    looked_up = looked_up * argument(g, call, "per_sample_weights").trailing(1);
   }
   if (looked_up.rank() == 3) return looked_up.sum({1});
   const Arguments arguments{{"weight", looked_up},

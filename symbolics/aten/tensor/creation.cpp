@@ -3,7 +3,6 @@
 
 #include "symbolics/aten/tensor/families.h"
 #include "symbolics/aten/tensor/layout.h"
-#include "symbolics/promotion.h"
 
 namespace symport::tensor_ops {
 namespace {
@@ -29,7 +28,7 @@ Operand full(Builder& g, const Call& call) {
 }
 
 Operand scalar_tensor(Builder& /*g*/, const Call& call) {
-  return call.tensor("s", call.dtype("dtype").value_or(call.default_float()));
+  return call.tensor("s", dtype_or_float(call));
 }
 
 Operand copy(Builder& g, const Call& call) {
@@ -85,17 +84,17 @@ Operand one_hot(Builder& g, const Call& call) {
 }  // namespace
 
 void register_creation(Registry& registry) {
-  add_aten(registry,
-           {"zeros", "zeros_like", "new_zeros", "zero", "_efficientzerotensor", "empty",
-            "empty_like", "new_empty", "empty_strided", "new_empty_strided", "empty_permuted"},
-           zeros);
-  add_aten(registry, {"ones", "ones_like", "new_ones"}, ones);
-  add_aten(registry, {"full", "full_like", "new_full", "fill"}, full);
-  add_aten(registry, {"scalar_tensor"}, scalar_tensor);
-  add_aten(registry, {"copy"}, copy);
-  add_aten(registry, {"resize", "resize_as"}, resize);
-  add_aten(registry, {"tensor", "as_tensor"}, tensor);
-  add_aten(registry, {"one_hot"}, one_hot);
+  add_all(registry,
+          {"zeros", "zeros_like", "new_zeros", "zero", "_efficientzerotensor", "empty",
+           "empty_like", "new_empty", "empty_strided", "new_empty_strided", "empty_permuted"},
+          zeros);
+  add_all(registry, {"ones", "ones_like", "new_ones"}, ones);
+  add_all(registry, {"full", "full_like", "new_full", "fill"}, full);
+  add_all(registry, {"scalar_tensor"}, scalar_tensor);
+  add_all(registry, {"copy"}, copy);
+  add_all(registry, {"resize", "resize_as"}, resize);
+  add_all(registry, {"tensor", "as_tensor"}, tensor);
+  add_all(registry, {"one_hot"}, one_hot);
 }
 
 }  // namespace symport::tensor_ops

@@ -124,7 +124,7 @@ Value compare_to_row(Builder& g, const char* op, const Dim& rows, const Dim& col
 Operand eye(Builder& g, const Call& call) {
   const Dim rows = call.size("n");
   const Value ones = compare_to_row(g, "Equal", rows, call.has("m") ? call.size("m") : rows, 0);
-  return cast(g, ones, call.dtype("dtype").value_or(call.default_float()));
+  return cast(g, ones, dtype_or_float(call));
 }
 
 Symbolic triangle(bool upper) {
@@ -157,20 +157,20 @@ Symbolic triangle_indices(const char* comparison) {
 }  // namespace
 
 void register_diagonals(Registry& registry) {
-  add_aten(registry, {"diagonal", "diagonal_copy", "linalg_diagonal"}, diagonal);
-  add_aten(registry, {"diagonal_scatter"}, diagonal_scatter);
-  add_aten(registry, {"diagonal_backward"}, diagonal_backward);
-  add_aten(registry, {"diag_embed"}, diag_embed);
-  add_aten(registry, {"diag"}, diag);
-  add_aten(registry, {"diagflat"}, diagflat);
-  add_aten(registry, {"trace"}, trace);
-  add_aten(registry, {"trace_backward"}, trace_backward);
-  add_aten(registry, {"fill_diagonal"}, fill_diagonal);
-  add_aten(registry, {"eye"}, eye);
-  add_aten(registry, {"triu"}, triangle(true));
-  add_aten(registry, {"tril"}, triangle(false));
-  add_aten(registry, {"triu_indices"}, triangle_indices("GreaterOrEqual"));
-  add_aten(registry, {"tril_indices"}, triangle_indices("LessOrEqual"));
+  add_all(registry, {"diagonal", "diagonal_copy", "linalg_diagonal"}, diagonal);
+  add_all(registry, {"diagonal_scatter"}, diagonal_scatter);
+  add_all(registry, {"diagonal_backward"}, diagonal_backward);
+  add_all(registry, {"diag_embed"}, diag_embed);
+  add_all(registry, {"diag"}, diag);
+  add_all(registry, {"diagflat"}, diagflat);
+  add_all(registry, {"trace"}, trace);
+  add_all(registry, {"trace_backward"}, trace_backward);
+  add_all(registry, {"fill_diagonal"}, fill_diagonal);
+  add_all(registry, {"eye"}, eye);
+  add_all(registry, {"triu"}, triangle(true));
+  add_all(registry, {"tril"}, triangle(false));
+  add_all(registry, {"triu_indices"}, triangle_indices("GreaterOrEqual"));
+  add_all(registry, {"tril_indices"}, triangle_indices("LessOrEqual"));
 }
 
 }  // namespace symport::tensor_ops

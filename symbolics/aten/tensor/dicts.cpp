@@ -1,6 +1,4 @@
 // TorchScript's dicts, as lists of pairs. Their keys are known at export.
-#include "symbolics/aten/tensor/dicts.h"
-
 #include <algorithm>
 
 #include "symbolics/aten/tensor/families.h"
@@ -75,7 +73,7 @@ void register_dicts(Registry& registry) {
     add("items.", same_pairs);
     add("copy.Dict_", same_pairs);
   }
-  add_aten(registry, {"dict"}, same_pairs);
+  add_all(registry, {"dict"}, same_pairs);
 }
 
 }  // namespace symport::tensor_ops

@@ -1,6 +1,6 @@
 // Rows of a table, alone or reduced over bags and segments.
-#include <cmath>
 
+#include "symbolics/aten/math/reduction.h"
 #include "symbolics/aten/tensor/families.h"
 #include "symbolics/aten/tensor/layout.h"
 #include "symbolics/aten/tensor/writes.h"
@@ -12,25 +12,13 @@ Operand embedding(Builder& g, const Call& call) {
   return g.op("Gather", {call.tensor("weight"), as_index(g, call.tensor("indices"))});
 }
 
-Value row_norms(Builder& g, Value rows, double power) {
-  if (power == 2) return reduce(g, "ReduceL2", rows, {1}, true);
-  const Value magnitudes = g.op("Abs", {rows});
-  if (std::isinf(power))
-    return reduce(g, power > 0 ? "ReduceMax" : "ReduceMin", magnitudes, {1}, true);
-  if (power == 0) return reduce(g, "ReduceSum", g.op("Sign", {magnitudes}), {1}, true);
-  const Value powers = g.op("Pow", {magnitudes, scalar_like(g, power, rows)});
-  return g.op("Pow", {reduce(g, "ReduceSum", powers, {1}, true), scalar_like(g, 1 / power, rows)});
-}
-
 Operand embedding_renorm(Builder& g, const Call& call) {
-  const Value table = call.tensor("self");
+  const Expr table = argument(g, call, "self");
   const Value index = flatten(g, call.tensor("indices", DType::Int64));
-  const Value rows = g.op("Gather", {table, index});
-  const Value norms = row_norms(g, rows, call.real("norm_type"));
-  const Value limit = call.tensor("max_norm", table.dtype());
-  const Value scale = g.op("Div", {limit, g.op("Add", {norms, scalar_like(g, 1e-7, table)})});
-  const Value limited =
-      g.op("Where", {g.op("Greater", {norms, limit}), g.op("Mul", {rows, scale}), rows});
+  const Expr rows = table.gather(0, index);
+  const Expr norms = math::vector_norm(rows, call.real("norm_type"), {{1}, true});
+  const Expr limit = as_expr(g, call["max_norm"], table.dtype());
+  const Expr limited = where(norms > limit, rows * (limit / (norms + 1e-7)), rows);
   return scatter_slices(g, table, 0, index, limited);
 }
 
@@ -64,7 +52,7 @@ Value bag_numbers(Builder& g, Value starts, const Dim& count) {
   const int64_t last = starts.rank() - 1;
   const Value marks =
       crop(g, occurrences(g, starts, count + 1), with_size(starts.shape(), last, count));
-  return g.op("Sub", {g.op("CumSum", {marks, g.integer(last)}), g.integer(1)});
+  return Expr(g, marks).running_sum(last) - 1;
 }
 
 Operand embedding_bag(Builder& g, const Call& call) {
@@ -103,8 +91,8 @@ Value segment_bounds(Builder& g, const Call& call, int64_t axis) {
 }
 
 double neutral_element(Combine combine) {
-  if (combine == Combine::Max) return -HUGE_VAL;
-  if (combine == Combine::Min) return HUGE_VAL;
+  if (combine == Combine::Max) return -kInfinity;
+  if (combine == Combine::Min) return kInfinity;
   return combine == Combine::Product ? 1 : 0;
 }
 
@@ -130,12 +118,12 @@ Operand segment_reduce(Builder& g, const Call& call) {
 }  // namespace
 
 void register_embeddings(Registry& registry) {
-  add_aten(registry, {"embedding"}, embedding);
-  add_aten(registry, {"segment_reduce"}, segment_reduce);
-  add_aten(registry, {"embedding_renorm"}, embedding_renorm);
-  add_aten(registry, {"embedding_backward", "embedding_dense_backward"}, embedding_backward);
-  add_aten(registry, {"embedding_bag", "_embedding_bag", "_embedding_bag_forward_only"},
-           embedding_bag);
+  add_all(registry, {"embedding"}, embedding);
+  add_all(registry, {"segment_reduce"}, segment_reduce);
+  add_all(registry, {"embedding_renorm"}, embedding_renorm);
+  add_all(registry, {"embedding_backward", "embedding_dense_backward"}, embedding_backward);
+  add_all(registry, {"embedding_bag", "_embedding_bag", "_embedding_bag_forward_only"},
+          embedding_bag);
 }
 
 }  // namespace symport::tensor_ops

@@ -1,16 +1,10 @@
 // The families of this folder, one to a file.
 #pragma once
 
-#include <initializer_list>
-#include <string_view>
-
-#include "symbolics/registry.h"
+#include "symbolics/arguments.h"
+#include "symbolics/families.h"
 
 namespace symport::tensor_ops {
-
-// Adds one symbolic under several names, each without its "aten::".
-void add_aten(Registry& registry, std::initializer_list<std::string_view> names,
-              const Symbolic& symbolic);
 
 void register_queries(Registry& registry);
 void register_creation(Registry& registry);
@@ -28,5 +22,6 @@ void register_scatters(Registry& registry);
 void register_embeddings(Registry& registry);
 void register_products(Registry& registry);
 void register_lists(Registry& registry);
+void register_dicts(Registry& registry);
 
 }  // namespace symport::tensor_ops

@@ -79,14 +79,14 @@ Operand positions(Builder& g, const Call& call) {
 }  // namespace
 
 void register_gathers(Registry& registry) {
-  add_aten(registry, {"index_select"}, index_select);
-  add_aten(registry, {"gather"}, gather);
-  add_aten(registry, {"take"}, take);
-  add_aten(registry, {"take_along_dim"}, take_along_dim);
-  add_aten(registry, {"masked_select"}, masked_select);
-  add_aten(registry, {"nonzero", "argwhere"}, nonzero);
-  add_aten(registry, {"nonzero_numpy", "where."}, nonzero_by_axis);
-  add_aten(registry, {"nonzero_static"}, nonzero_static);
+  add_all(registry, {"index_select"}, index_select);
+  add_all(registry, {"gather"}, gather);
+  add_all(registry, {"take"}, take);
+  add_all(registry, {"take_along_dim"}, take_along_dim);
+  add_all(registry, {"masked_select"}, masked_select);
+  add_all(registry, {"nonzero", "argwhere"}, nonzero);
+  add_all(registry, {"nonzero_numpy", "where."}, nonzero_by_axis);
+  add_all(registry, {"nonzero_static"}, nonzero_static);
   registry.add("symport::positions", positions);
 }
 

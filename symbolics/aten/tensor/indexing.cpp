@@ -90,10 +90,10 @@ struct Subscript {
     if (indices.size() == 1) return indices.front();
     Value total;
     for (size_t i = 0; i < indices.size(); ++i) {
-      const Value size = g.dim(self.dim(axes[i]));
-      const Value is_negative = g.op("Less", {indices[i], g.integer(0)});
-      const Value place = g.op("Where", {is_negative, g.op("Add", {indices[i], size}), indices[i]});
-      total = total ? g.op("Add", {g.op("Mul", {total, size}), place}) : place;
+      const Dim& size = self.dim(axes[i]);
+      const Expr index(g, indices[i]);
+      const Expr place = where(index < 0, index + size, index);
+      total = total ? index.with(total) * size + place : place;
     }
     return total;
   }
@@ -234,10 +234,10 @@ Operand masked_index_add(Builder& g, const Call& call) {
 }  // namespace
 
 void register_indexing(Registry& registry) {
-  add_aten(registry, {"index.Tensor", "index.Tensor_hacked_twin", "_unsafe_index"}, index);
-  add_aten(registry, {"index_put", "_index_put_impl", "_unsafe_index_put"}, index_put);
-  add_aten(registry, {"_unsafe_masked_index"}, masked_index);
-  add_aten(registry, {"_unsafe_masked_index_put_accumulate"}, masked_index_add);
+  add_all(registry, {"index.Tensor", "index.Tensor_hacked_twin", "_unsafe_index"}, index);
+  add_all(registry, {"index_put", "_index_put_impl", "_unsafe_index_put"}, index_put);
+  add_all(registry, {"_unsafe_masked_index"}, masked_index);
+  add_all(registry, {"_unsafe_masked_index_put_accumulate"}, masked_index_add);
 }
 
 }  // namespace symport::tensor_ops

@@ -3,7 +3,6 @@
 
 #include "symbolics/aten/tensor/families.h"
 #include "symbolics/aten/tensor/layout.h"
-#include "symbolics/promotion.h"
 
 namespace symport::tensor_ops {
 namespace {
@@ -17,7 +16,7 @@ Values promoted_tensors(Builder& g, const Call& call) {
   return parts;
 }
 
-Value join(Builder& g, Values parts, int64_t axis) {
+Value join_nonempty(Builder& g, Values parts, int64_t axis) {
   // An empty tensor of one axis may stand among tensors of any rank.
   const Value widest = std::ranges::max(parts, {}, &Value::rank);
   std::erase_if(parts, [&](Value part) { return part.rank() < widest.rank(); });
@@ -32,7 +31,7 @@ Value join_sequence(Builder& g, const Call& call, bool new_axis) {
 
 Operand cat(Builder& g, const Call& call) {
   if (call["tensors"].is(Kind::Sequence)) return join_sequence(g, call, false);
-  return join(g, promoted_tensors(g, call), call.integer("dim"));
+  return join_nonempty(g, promoted_tensors(g, call), call.integer("dim"));
 }
 
 Operand stack_tensors(Builder& g, const Call& call) {
@@ -57,7 +56,7 @@ Symbolic at_least_rank(int64_t rank) {
 Value join_at_rank(Builder& g, const Call& call, int64_t rank, int64_t axis) {
   Values parts = promoted_tensors(g, call);
   for (Value& part : parts) part = at_least(g, part, rank);
-  return join(g, parts, axis);
+  return join_nonempty(g, parts, axis);
 }
 
 Operand hstack(Builder& g, const Call& call) {
@@ -71,7 +70,7 @@ Operand dstack(Builder& g, const Call& call) { return join_at_rank(g, call, 3, 2
 Operand column_stack(Builder& g, const Call& call) {
   Values parts = promoted_tensors(g, call);
   for (Value& part : parts) part = align_at(g, part, 0, 2);
-  return join(g, parts, 1);
+  return join_nonempty(g, parts, 1);
 }
 
 Operand chunk_cat(Builder& g, const Call& call) {
@@ -82,7 +81,7 @@ Operand chunk_cat(Builder& g, const Call& call) {
     const Dim length = ceil_div(part.dim(axis), chunks);
     const Shape padding = with_size(part.shape(), axis, length * chunks - part.dim(axis));
     const Dim inner = product({padding.begin() + axis + 1, padding.end()});
-    part = join(g, {part, full(g, padding, 0, part.dtype())}, axis);
+    part = join_nonempty(g, {part, full(g, padding, 0, part.dtype())}, axis);
     part = regroup(g, part, splice(padding, axis, part.rank(), {chunks, length * inner}));
   }
   return concat(g, parts, axis + 1);
@@ -136,18 +135,18 @@ Operand repeat_interleave(Builder& g, const Call& call) {
 }  // namespace
 
 void register_joins(Registry& registry) {
-  add_aten(registry, {"cat", "concat", "concatenate"}, cat);
-  add_aten(registry, {"stack", "_stack"}, stack_tensors);
-  add_aten(registry, {"hstack"}, hstack);
-  add_aten(registry, {"vstack", "row_stack"}, vstack);
-  add_aten(registry, {"dstack"}, dstack);
-  add_aten(registry, {"column_stack"}, column_stack);
-  add_aten(registry, {"_chunk_cat"}, chunk_cat);
-  add_aten(registry, {"atleast_1d"}, at_least_rank(1));
-  add_aten(registry, {"atleast_2d"}, at_least_rank(2));
-  add_aten(registry, {"atleast_3d"}, at_least_rank(3));
-  add_aten(registry, {"repeat", "tile"}, repeat);
-  add_aten(registry, {"repeat_interleave"}, repeat_interleave);
+  add_all(registry, {"cat", "concat", "concatenate"}, cat);
+  add_all(registry, {"stack", "_stack"}, stack_tensors);
+  add_all(registry, {"hstack"}, hstack);
+  add_all(registry, {"vstack", "row_stack"}, vstack);
+  add_all(registry, {"dstack"}, dstack);
+  add_all(registry, {"column_stack"}, column_stack);
+  add_all(registry, {"_chunk_cat"}, chunk_cat);
+  add_all(registry, {"atleast_1d"}, at_least_rank(1));
+  add_all(registry, {"atleast_2d"}, at_least_rank(2));
+  add_all(registry, {"atleast_3d"}, at_least_rank(3));
+  add_all(registry, {"repeat", "tile"}, repeat);
+  add_all(registry, {"repeat_interleave"}, repeat_interleave);
 }
 
 }  // namespace symport::tensor_ops

@@ -4,7 +4,6 @@
 #include "symbolics/aten/tensor/families.h"
 #include "symbolics/aten/tensor/layout.h"
 #include "symbolics/aten/tensor/sequences.h"
-#include "symbolics/promotion.h"
 
 namespace symport::tensor_ops {
 namespace {
@@ -194,45 +193,6 @@ Operand repeat_list(Builder& /*g*/, const Call& call) {
   return items;
 }
 
-// A bool scalar.
-Value are_equal(Builder& g, const Operand& a, const Operand& b) {
-  if (a.is(Kind::Text)) return g.integer(a.text() == b.text(), DType::Bool);
-  const DType dtype = result_type({a, b}, DType::Float64);
-  return g.op("Equal", {to_tensor(g, a, dtype), to_tensor(g, b, dtype)});
-}
-
-// And or Or of bool scalars, as a constant where one of them settles it.
-Value connect(Builder& g, const Values& tests, bool any) {
-  Value result;
-  for (const Value test : tests) {
-    const std::optional<double> known = Operand(test).constant();
-    if (known == any) return test;
-    if (!known) result = result ? g.op(any ? "Or" : "And", {result, test}) : test;
-  }
-  return result ? result : g.integer(!any, DType::Bool);
-}
-
-Operand contains(Builder& g, const Call& call) {
-  Values tests;
-  for (const Operand& item : call.at(0).items()) tests.push_back(are_equal(g, item, call.at(1)));
-  return Operand::number(connect(g, tests, true));
-}
-
-Operand lists_are_equal(Builder& g, const Call& call) {
-  const Operands& a = call.at(0).items();
-  const Operands& b = call.at(1).items();
-  if (a.size() != b.size()) return Operand::boolean(false);
-  Values tests;
-  for (size_t i = 0; i < a.size(); ++i) tests.push_back(are_equal(g, a[i], b[i]));
-  return Operand::number(connect(g, tests, false));
-}
-
-Operand lists_differ(Builder& g, const Call& call) {
-  const Operand equal = lists_are_equal(g, call);
-  if (equal.constant()) return Operand::boolean(equal.constant() == 0);
-  return Operand::number(g.op("Not", {equal.value()}));
-}
-
 Operand python_range_length(Builder& /*g*/, const Call& call) {
   return range_length(call.size("lo"), call.size("hi"), call.size("step"));
 }
@@ -243,33 +203,29 @@ Operand derive_index(Builder& /*g*/, const Call& call) {
 
 // A list of numbers holds no tensor, so the operators of Python numbers would claim the call.
 void add_for_any_list(Registry& registry, std::string_view name, const Symbolic& symbolic) {
-  add_aten(registry, {name}, symbolic);
-  registry.add(fmt::format("number::{}", name), symbolic);
+  add_all(registry, {name}, symbolic);
+  add_all(registry, {name}, symbolic, "number::");
 }
 
 }  // namespace
 
 void register_lists(Registry& registry) {
-  add_aten(registry, {"len"}, len);
-  add_aten(registry, {"list.t", "copy.t"}, same_list);
-  add_aten(registry, {"__getitem__", "select.t"}, get_item);
-  add_aten(registry, {"append"}, append);
-  add_aten(registry, {"insert"}, insert);
-  add_aten(registry, {"_set_item"}, set_item);
-  add_aten(registry, {"extend"}, extend);
-  add_aten(registry, {"slice.t"}, slice_list);
-  add_aten(registry, {"reverse", "reverse_functional"}, reverse);
-  add_aten(registry, {"pop_functional.t"}, pop);
-  add_aten(registry, {"__contains__"}, contains);
-  add_aten(registry, {"__range_length"}, python_range_length);
-  add_aten(registry, {"__derive_index"}, derive_index);
+  add_all(registry, {"len"}, len);
+  add_all(registry, {"list.t", "copy.t"}, same_list);
+  add_all(registry, {"__getitem__", "select.t"}, get_item);
+  add_all(registry, {"append"}, append);
+  add_all(registry, {"insert"}, insert);
+  add_all(registry, {"_set_item"}, set_item);
+  add_all(registry, {"extend"}, extend);
+  add_all(registry, {"slice.t"}, slice_list);
+  add_all(registry, {"reverse", "reverse_functional"}, reverse);
+  add_all(registry, {"pop_functional.t"}, pop);
+
+  add_all(registry, {"__range_length"}, python_range_length);
+  add_all(registry, {"__derive_index"}, derive_index);
   add_for_any_list(registry, "add.t", extend);
   add_for_any_list(registry, "mul.left_t", repeat_list);
   add_for_any_list(registry, "mul.right_", repeat_list);
-  for (const char* element : {"int", "float", "bool", "str"}) {
-    add_for_any_list(registry, fmt::format("eq.{}_list", element), lists_are_equal);
-    add_for_any_list(registry, fmt::format("ne.{}_list", element), lists_differ);
-  }
 }
 
 }  // namespace symport::tensor_ops

@@ -3,7 +3,6 @@
 
 #include "symbolics/aten/tensor/families.h"
 #include "symbolics/aten/tensor/layout.h"
-#include "symbolics/promotion.h"
 
 namespace symport::tensor_ops {
 namespace {
@@ -89,11 +88,11 @@ Operand vander(Builder& g, const Call& call) {
 }  // namespace
 
 void register_products(Registry& registry) {
-  add_aten(registry, {"meshgrid"}, meshgrid);
-  add_aten(registry, {"cartesian_prod"}, cartesian_prod);
-  add_aten(registry, {"combinations"}, combinations);
-  add_aten(registry, {"block_diag"}, block_diag);
-  add_aten(registry, {"vander", "linalg_vander"}, vander);
+  add_all(registry, {"meshgrid"}, meshgrid);
+  add_all(registry, {"cartesian_prod"}, cartesian_prod);
+  add_all(registry, {"combinations"}, combinations);
+  add_all(registry, {"block_diag"}, block_diag);
+  add_all(registry, {"vander", "linalg_vander"}, vander);
 }
 
 }  // namespace symport::tensor_ops

@@ -1,7 +1,6 @@
 // What a program asks of a tensor, and conversions that keep its elements.
 #include "symbolics/aten/tensor/families.h"
 #include "symbolics/aten/tensor/layout.h"
-#include "symbolics/promotion.h"
 
 namespace symport::tensor_ops {
 namespace {
@@ -70,15 +69,15 @@ Operand view_as_dtype(Builder& g, const Call& call) {
 }  // namespace
 
 void register_queries(Registry& registry) {
-  add_aten(registry, {"size", "sym_size"}, size);
-  add_aten(registry, {"numel", "sym_numel"}, numel);
-  add_aten(registry, {"dim"}, rank);
-  add_aten(registry, {"_shape_as_tensor"}, shape_as_tensor);
-  add_aten(registry, {"item", "_local_scalar_dense"}, item);
-  add_aten(registry, {"is_nonzero"}, is_nonzero);
-  add_aten(registry, {"is_floating_point"}, dtype_test(is_floating));
-  add_aten(registry, {"is_complex"}, dtype_test(is_complex));
-  add_aten(registry, {"is_signed"}, dtype_test(is_signed));
+  add_all(registry, {"size", "sym_size"}, size);
+  add_all(registry, {"numel", "sym_numel"}, numel);
+  add_all(registry, {"dim"}, rank);
+  add_all(registry, {"_shape_as_tensor"}, shape_as_tensor);
+  add_all(registry, {"item", "_local_scalar_dense"}, item);
+  add_all(registry, {"is_nonzero"}, is_nonzero);
+  add_all(registry, {"is_floating_point"}, dtype_test(is_floating));
+  add_all(registry, {"is_complex"}, dtype_test(is_complex));
+  add_all(registry, {"is_signed"}, dtype_test(is_signed));
   registry.add("prim::dtype", dtype);
   registry.add("prim::shape", size);
   registry.add("prim::data", identity);
@@ -92,13 +91,13 @@ void register_queries(Registry& registry) {
     registry.add(fmt::format("prim::{}", name), always(Operand::boolean(false)));
   }
 
-  add_aten(registry,
-           {"clone", "_lazy_clone", "contiguous", "detach", "detach_copy", "alias", "alias_copy",
-            "lift", "lift_fresh", "lift_fresh_copy", "resolve_conj", "resolve_neg", "cpu", "cuda",
-            "pin_memory", "data", "requires_grad", "to_dense"},
-           identity);
-  add_aten(registry, {"to", "_to_copy", "type_as"}, convert);
-  add_aten(registry, {"view.dtype", "view_copy.dtype"}, view_as_dtype);
+  add_all(registry,
+          {"clone", "_lazy_clone", "contiguous", "detach", "detach_copy", "alias", "alias_copy",
+           "lift", "lift_fresh", "lift_fresh_copy", "resolve_conj", "resolve_neg", "cpu", "cuda",
+           "pin_memory", "data", "requires_grad", "to_dense"},
+          identity);
+  add_all(registry, {"to", "_to_copy", "type_as"}, convert);
+  add_all(registry, {"view.dtype", "view_copy.dtype"}, view_as_dtype);
 }
 
 }  // namespace symport::tensor_ops

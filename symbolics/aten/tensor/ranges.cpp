@@ -2,9 +2,9 @@
 #include <cmath>
 #include <numbers>
 
+#include "symbolics/aten/math/elementary.h"
 #include "symbolics/aten/tensor/families.h"
 #include "symbolics/aten/tensor/layout.h"
-#include "symbolics/promotion.h"
 
 namespace symport::tensor_ops {
 namespace {
@@ -24,13 +24,13 @@ std::optional<Dim> whole_number(const Call& call, const Operand& operand) {
   return static_cast<int64_t>(*known);
 }
 
-Value scalar(Builder& g, const Operand& operand, DType dtype) {
-  return regroup(g, to_tensor(g, operand, dtype), {});
+Expr scalar(Builder& g, const Operand& operand, DType dtype) {
+  return {g, regroup(g, to_tensor(g, operand, dtype), {})};
 }
 
 // Not a floating Range, which adds up its rounding errors.
-Value spaced(Builder& g, Value start, Value step, const Dim& count) {
-  return g.op("Add", {g.op("Mul", {cast(g, iota(g, count), step.dtype()), step}), start});
+Expr spaced(Expr start, Expr step, const Dim& count) {
+  return step.like(iota(step.builder(), count)) * step + start;
 }
 
 Operand arange(Builder& g, const Call& call) {
@@ -51,32 +51,17 @@ Operand arange(Builder& g, const Call& call) {
     return cast(g, g.op("Range", {g.dim(*first), g.dim(*stop), g.dim(*stride)}), dtype);
   }
   const auto real = [&](const Operand& x) { return scalar(g, x, DType::Float64); };
-  const Value steps = g.op("Div", {g.op("Sub", {real(end), real(start)}), real(step)});
-  const Dim count = call.to_dim(g.op("Ceil", {steps}));
+  const Dim count = call.to_dim(ceil((real(end) - real(start)) / real(step)));
   const DType exact = is_floating(dtype) ? DType::Float64 : DType::Int64;
-  return cast(g, spaced(g, scalar(g, start, exact), scalar(g, step, exact), count), dtype);
+  return spaced(scalar(g, start, exact), scalar(g, step, exact), count).to(dtype);
 }
 
 // torch.range includes its end.
 Operand closed_range(Builder& g, const Call& call) {
-  const Value start = scalar(g, call["start"], DType::Float64);
-  const Value step = scalar(g, argument_or(call, "step", 1), DType::Float64);
-  const Value span = g.op("Sub", {scalar(g, call["end"], DType::Float64), start});
-  const Dim count = call.to_dim(g.op("Div", {span, step})) + 1;
-  return cast(g, spaced(g, start, step, count), call.dtype("dtype").value_or(call.default_float()));
-}
-
-// Each half is measured from its own end, as in PyTorch, so that both ends are exact.
-Value interpolate(Builder& g, Value start, Value end, const Dim& count) {
-  const DType dtype = start.dtype();
-  const Value last = to_tensor(g, max(count - 1, 1), dtype);
-  const Value step = g.op("Div", {g.op("Sub", {end, start}), last});
-  const Value places = progression(g, 0, count);
-  const Value rising = cast(g, places, dtype);
-  const Value from_start = g.op("Add", {g.op("Mul", {rising, step}), start});
-  const Value from_end = g.op("Sub", {end, g.op("Mul", {g.op("Sub", {last, rising}), step})});
-  const Value is_early = g.op("Less", {places, g.dim(max(floor_div(count, 2), 1))});
-  return g.op("Where", {is_early, from_start, from_end});
+  const Expr start = scalar(g, call["start"], DType::Float64);
+  const Expr step = scalar(g, argument_or(call, "step", 1), DType::Float64);
+  const Dim count = call.to_dim((scalar(g, call["end"], DType::Float64) - start) / step) + 1;
+  return spaced(start, step, count).to(dtype_or_float(call));
 }
 
 DType working_type(DType dtype) {
@@ -84,20 +69,20 @@ DType working_type(DType dtype) {
 }
 
 Operand linspace(Builder& g, const Call& call) {
-  const DType dtype = call.dtype("dtype").value_or(call.default_float());
+  const DType dtype = dtype_or_float(call);
   const auto bound = [&](std::string_view name) {
-    return cast(g, scalar(g, call[name], dtype), working_type(dtype));
+    return scalar(g, call[name], dtype).to(working_type(dtype));
   };
-  return cast(g, interpolate(g, bound("start"), bound("end"), call.size("steps")), dtype);
+  return math::evenly_spaced(bound("start"), bound("end"), call.size("steps")).to(dtype);
 }
 
 Operand logspace(Builder& g, const Call& call) {
-  const DType dtype = call.dtype("dtype").value_or(call.default_float());
+  const DType dtype = dtype_or_float(call);
   const auto bound = [&](std::string_view name) {
-    return cast(g, scalar(g, call[name], dtype), DType::Float64);
+    return scalar(g, call[name], dtype).to(DType::Float64);
   };
-  const Value exponents = interpolate(g, bound("start"), bound("end"), call.size("steps"));
-  return cast(g, g.op("Pow", {call.tensor("base", DType::Float64), exponents}), dtype);
+  const Value exponents = math::evenly_spaced(bound("start"), bound("end"), call.size("steps"));
+  return pow(as_expr(g, call["base"], DType::Float64), exponents).to(dtype);
 }
 
 bool is_periodic(const Call& call) { return !call.has("periodic") || call.flag("periodic"); }
@@ -105,26 +90,20 @@ bool is_periodic(const Call& call) { return !call.has("periodic") || call.flag("
 // `curve` maps places in [0, 1] to the window's heights.
 template <typename Curve>
 Operand window(Builder& g, const Call& call, Curve curve) {
-  const DType dtype = call.dtype("dtype").value_or(call.default_float());
-  const DType working = working_type(dtype);
+  const DType dtype = dtype_or_float(call);
   const Dim length = call.size("window_length");
-  const Value span = to_tensor(g, max(is_periodic(call) ? length : length - 1, 1), working);
-  Value heights = curve(g.op("Div", {cast(g, progression(g, 0, length), working), span}));
-  if (!provably_different(length, 1)) {
-    const Value is_single = g.op("Equal", {g.dim(length), g.integer(1)});
-    heights = g.op("Where", {is_single, g.scalar(1, working), heights});
-  }
-  return cast(g, heights, dtype);
+  const Dim span = max(is_periodic(call) ? length : length - 1, 1);
+  const Expr heights = curve(counting(g, length, working_type(dtype)) / span);
+  if (provably_different(length, 1)) return heights.to(dtype);
+  return where(number(g, length, DType::Int64) == 1, 1, heights).to(dtype);
 }
 
 // The sum over k of weights[k] * cos(2 pi k x).
 Operand cosine_window(Builder& g, const Call& call, const Reals& weights) {
-  return window(g, call, [&](Value x) {
-    Value sum = scalar_like(g, weights.front(), x);
-    for (size_t k = 1; k < weights.size(); ++k) {
-      const Value angle = g.op("Mul", {x, scalar_like(g, 2 * std::numbers::pi * k, x)});
-      sum = g.op("Add", {g.op("Mul", {g.op("Cos", {angle}), scalar_like(g, weights[k], x)}), sum});
-    }
+  return window(g, call, [&](Expr x) {
+    Expr sum = x.like(weights.front());
+    for (size_t k = 1; k < weights.size(); ++k)
+      sum = cos(x * (2 * std::numbers::pi * k)) * weights[k] + sum;
     return sum;
   });
 }
@@ -141,10 +120,7 @@ Operand blackman_window(Builder& g, const Call& call) {
 }
 
 Operand bartlett_window(Builder& g, const Call& call) {
-  return window(g, call, [&](Value x) {
-    const Value rising = g.op("Add", {x, x});
-    return g.op("Min", {rising, g.op("Sub", {scalar_like(g, 2, x), rising})});
-  });
+  return window(g, call, [](Expr x) { return minimum(x * 2, 2 - x * 2); });
 }
 
 Operand kaiser_window(Builder& g, const Call& call) {
@@ -157,22 +133,22 @@ Operand kaiser_window(Builder& g, const Call& call) {
     const double x = static_cast<double>(i) / half - 1;
     heights[i] = std::cyl_bessel_i(0, beta * std::sqrt(1 - x * x)) / std::cyl_bessel_i(0, beta);
   }
-  const DType dtype = call.dtype("dtype").value_or(call.default_float());
+  const DType dtype = dtype_or_float(call);
   return g.constant(Tensor::from_reals(dtype, {*length}, heights));
 }
 
 }  // namespace
 
 void register_ranges(Registry& registry) {
-  add_aten(registry, {"arange"}, arange);
-  add_aten(registry, {"range"}, closed_range);
-  add_aten(registry, {"linspace"}, linspace);
-  add_aten(registry, {"logspace"}, logspace);
-  add_aten(registry, {"hann_window"}, hann_window);
-  add_aten(registry, {"hamming_window"}, hamming_window);
-  add_aten(registry, {"blackman_window"}, blackman_window);
-  add_aten(registry, {"bartlett_window"}, bartlett_window);
-  add_aten(registry, {"kaiser_window"}, kaiser_window);
+  add_all(registry, {"arange"}, arange);
+  add_all(registry, {"range"}, closed_range);
+  add_all(registry, {"linspace"}, linspace);
+  add_all(registry, {"logspace"}, logspace);
+  add_all(registry, {"hann_window"}, hann_window);
+  add_all(registry, {"hamming_window"}, hamming_window);
+  add_all(registry, {"blackman_window"}, blackman_window);
+  add_all(registry, {"bartlett_window"}, bartlett_window);
+  add_all(registry, {"kaiser_window"}, kaiser_window);
 }
 
 }  // namespace symport::tensor_ops

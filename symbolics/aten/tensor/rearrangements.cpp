@@ -1,5 +1,4 @@
 // Operators that move elements by a fixed pattern: flips, rolls, shuffles and windows.
-#include <algorithm>
 #include <array>
 
 #include "symbolics/aten/tensor/families.h"
@@ -9,31 +8,22 @@
 namespace symport::tensor_ops {
 namespace {
 
-Value reverse(Builder& g, Value x, Ints axes) {
-  std::erase_if(axes,
-                [&](int64_t axis) { return x.rank() == 0 || provably_less_equal(x.dim(axis), 1); });
-  if (axes.empty()) return x;
-  const Value back = g.integers(Ints(axes.size(), -1));
-  const Value ends = g.integers(Ints(axes.size(), -kToEnd));
-  return g.with_shape(g.op("Slice", {x, back, ends, g.integers(axes), back}), x.shape());
-}
-
-Operand flip(Builder& g, const Call& call) {
+Operand flip_axes(Builder& g, const Call& call) {
   const Value self = call.tensor("self");
-  return reverse(g, self, call.axes("dims", self));
+  return flip(g, self, call.axes("dims", self));
 }
 
-Operand fliplr(Builder& g, const Call& call) { return reverse(g, call.tensor("self"), {1}); }
+Operand fliplr(Builder& g, const Call& call) { return flip(g, call.tensor("self"), {1}); }
 
-Operand flipud(Builder& g, const Call& call) { return reverse(g, call.tensor("self"), {0}); }
+Operand flipud(Builder& g, const Call& call) { return flip(g, call.tensor("self"), {0}); }
 
 Operand rot90(Builder& g, const Call& call) {
   const Value self = call.tensor("self");
   const Ints axes = call.axes("dims", self);
   const int64_t turns = call.fix(mod(call.size("k"), 4));
   if (turns == 0) return self;
-  if (turns == 2) return reverse(g, self, axes);
-  return swap_axes(g, reverse(g, self, {axes.at(turns == 1 ? 1 : 0)}), axes.at(0), axes.at(1));
+  if (turns == 2) return flip(g, self, axes);
+  return swap_axes(g, flip(g, self, {axes.at(turns == 1 ? 1 : 0)}), axes.at(0), axes.at(1));
 }
 
 Value rotate(Builder& g, Value x, int64_t axis, const Dim& shift) {
@@ -163,20 +153,20 @@ Operand as_strided_scatter(Builder& g, const Call& call) {
 }  // namespace
 
 void register_rearrangements(Registry& registry) {
-  add_aten(registry, {"flip"}, flip);
-  add_aten(registry, {"fliplr"}, fliplr);
-  add_aten(registry, {"flipud"}, flipud);
-  add_aten(registry, {"rot90"}, rot90);
-  add_aten(registry, {"roll"}, roll);
-  add_aten(registry, {"fft_fftshift"}, shift_spectrum(1));
-  add_aten(registry, {"fft_ifftshift"}, shift_spectrum(-1));
-  add_aten(registry, {"pixel_shuffle"}, pixel_shuffle);
-  add_aten(registry, {"pixel_unshuffle"}, pixel_unshuffle);
-  add_aten(registry, {"channel_shuffle", "native_channel_shuffle"}, channel_shuffle);
-  add_aten(registry, {"unfold", "unfold_copy"}, unfold);
-  add_aten(registry, {"unfold_backward"}, unfold_backward);
-  add_aten(registry, {"as_strided", "as_strided_copy"}, as_strided);
-  add_aten(registry, {"as_strided_scatter"}, as_strided_scatter);
+  add_all(registry, {"flip"}, flip_axes);
+  add_all(registry, {"fliplr"}, fliplr);
+  add_all(registry, {"flipud"}, flipud);
+  add_all(registry, {"rot90"}, rot90);
+  add_all(registry, {"roll"}, roll);
+  add_all(registry, {"fft_fftshift"}, shift_spectrum(1));
+  add_all(registry, {"fft_ifftshift"}, shift_spectrum(-1));
+  add_all(registry, {"pixel_shuffle"}, pixel_shuffle);
+  add_all(registry, {"pixel_unshuffle"}, pixel_unshuffle);
+  add_all(registry, {"channel_shuffle", "native_channel_shuffle"}, channel_shuffle);
+  add_all(registry, {"unfold", "unfold_copy"}, unfold);
+  add_all(registry, {"unfold_backward"}, unfold_backward);
+  add_all(registry, {"as_strided", "as_strided_copy"}, as_strided);
+  add_all(registry, {"as_strided_scatter"}, as_strided_scatter);
 }
 
 }  // namespace symport::tensor_ops

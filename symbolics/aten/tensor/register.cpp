@@ -1,13 +1,6 @@
-#include "symbolics/aten/tensor/dicts.h"
 #include "symbolics/aten/tensor/families.h"
-#include "symbolics/families.h"
 
 namespace symport {
-
-void tensor_ops::add_aten(Registry& registry, std::initializer_list<std::string_view> names,
-                          const Symbolic& symbolic) {
-  for (const std::string_view name : names) registry.add(fmt::format("aten::{}", name), symbolic);
-}
 
 void register_tensor(Registry& registry) {
   using namespace tensor_ops;

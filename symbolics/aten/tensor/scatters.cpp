@@ -28,11 +28,8 @@ Symbolic scatter(Combine fallback) {
 Symbolic scatter_by_slice(Combine fallback) {
   return [fallback](Builder& g, const Call& call) -> Operand {
     const Value self = call.tensor("self");
-    Value source = raise_rank(g, call.tensor("source", self.dtype()), 1);
-    if (call.has("alpha") && call["alpha"].constant() != 1) {
-      const char* times = self.dtype() == DType::Bool ? "And" : "Mul";
-      source = g.op(times, {source, call.tensor("alpha", self.dtype())});
-    }
+    const Value slices = raise_rank(g, call.tensor("source", self.dtype()), 1);
+    const Value source = scaled({g, slices}, call, "alpha");
     const Value index = raise_rank(g, call.tensor("index"), 1);
     const Value written = scatter_slices(g, raise_rank(g, self, 1), call.axis("dim", self), index,
                                          source, update_of(call, fallback));
@@ -106,17 +103,17 @@ Operand selection_backward(Builder& g, const Call& call) {
 }  // namespace
 
 void register_scatters(Registry& registry) {
-  add_aten(registry, {"scatter", "scatter_reduce"}, scatter(Combine::Replace));
-  add_aten(registry, {"scatter_add"}, scatter(Combine::Sum));
-  add_aten(registry, {"index_copy", "index_reduce"}, scatter_by_slice(Combine::Replace));
-  add_aten(registry, {"index_add"}, scatter_by_slice(Combine::Sum));
-  add_aten(registry, {"index_fill"}, index_fill);
-  add_aten(registry, {"put"}, put);
-  add_aten(registry, {"masked_scatter"}, masked_scatter);
-  add_aten(registry, {"masked_select_backward"}, masked_select_backward);
-  add_aten(registry, {"gather_backward"}, gather_backward);
-  add_aten(registry, {"index_select_backward"}, index_select_backward);
-  add_aten(registry, {"value_selecting_reduction_backward"}, selection_backward);
+  add_all(registry, {"scatter", "scatter_reduce"}, scatter(Combine::Replace));
+  add_all(registry, {"scatter_add"}, scatter(Combine::Sum));
+  add_all(registry, {"index_copy", "index_reduce"}, scatter_by_slice(Combine::Replace));
+  add_all(registry, {"index_add"}, scatter_by_slice(Combine::Sum));
+  add_all(registry, {"index_fill"}, index_fill);
+  add_all(registry, {"put"}, put);
+  add_all(registry, {"masked_scatter"}, masked_scatter);
+  add_all(registry, {"masked_select_backward"}, masked_select_backward);
+  add_all(registry, {"gather_backward"}, gather_backward);
+  add_all(registry, {"index_select_backward"}, index_select_backward);
+  add_all(registry, {"value_selecting_reduction_backward"}, selection_backward);
   registry.add("symport::put_at", put);
 }
 

@@ -93,11 +93,11 @@ Operand select_scatter(Builder& g, const Call& call) {
 }  // namespace
 
 void register_slices(Registry& registry) {
-  add_aten(registry, {"slice.Tensor", "slice_copy"}, read_slice);
-  add_aten(registry, {"select.int", "select_copy"}, read_index);
-  add_aten(registry, {"narrow", "narrow_copy"}, narrow);
-  add_aten(registry, {"slice_scatter", "slice_backward"}, slice_scatter);
-  add_aten(registry, {"select_scatter", "select_backward"}, select_scatter);
+  add_all(registry, {"slice.Tensor", "slice_copy"}, read_slice);
+  add_all(registry, {"select.int", "select_copy"}, read_index);
+  add_all(registry, {"narrow", "narrow_copy"}, narrow);
+  add_all(registry, {"slice_scatter", "slice_backward"}, slice_scatter);
+  add_all(registry, {"select_scatter", "select_backward"}, select_scatter);
 }
 
 }  // namespace symport::tensor_ops

@@ -121,15 +121,15 @@ Operand dsplit(Builder& g, const Call& call) { return split_along(g, call, 2); }
 }  // namespace
 
 void register_splits(Registry& registry) {
-  add_aten(registry, {"split", "split_copy", "unsafe_split"}, split);
-  add_aten(registry, {"split_with_sizes", "split_with_sizes_copy", "unsafe_split_with_sizes"},
-           split_with_sizes);
-  add_aten(registry, {"chunk", "unsafe_chunk"}, chunk);
-  add_aten(registry, {"unbind", "unbind_copy"}, unbind);
-  add_aten(registry, {"tensor_split"}, tensor_split);
-  add_aten(registry, {"hsplit"}, hsplit);
-  add_aten(registry, {"vsplit"}, vsplit);
-  add_aten(registry, {"dsplit"}, dsplit);
+  add_all(registry, {"split", "split_copy", "unsafe_split"}, split);
+  add_all(registry, {"split_with_sizes", "split_with_sizes_copy", "unsafe_split_with_sizes"},
+          split_with_sizes);
+  add_all(registry, {"chunk", "unsafe_chunk"}, chunk);
+  add_all(registry, {"unbind", "unbind_copy"}, unbind);
+  add_all(registry, {"tensor_split"}, tensor_split);
+  add_all(registry, {"hsplit"}, hsplit);
+  add_all(registry, {"vsplit"}, vsplit);
+  add_all(registry, {"dsplit"}, dsplit);
 }
 
 }  // namespace symport::tensor_ops

@@ -147,24 +147,24 @@ Operand broadcast_tensors(Builder& g, const Call& call) {
 }  // namespace
 
 void register_views(Registry& registry) {
-  add_aten(registry,
-           {"view", "view_copy", "_unsafe_view", "reshape", "_reshape_copy", "_reshape_alias",
-            "_reshape_alias_copy"},
-           view);
-  add_aten(registry, {"view_as", "reshape_as"}, view_as);
-  add_aten(registry, {"ravel"}, ravel);
-  add_aten(registry, {"flatten"}, flatten_axes);
-  add_aten(registry, {"unflatten"}, unflatten);
-  add_aten(registry, {"squeeze", "squeeze_copy"}, squeeze_units);
-  add_aten(registry, {"unsqueeze", "unsqueeze_copy"}, add_unit);
-  add_aten(registry, {"permute", "permute_copy"}, permute);
-  add_aten(registry, {"transpose", "transpose_copy", "swapaxes", "swapdims"}, swap);
-  add_aten(registry, {"t", "t_copy", "mT", "mH", "matrix_H", "adjoint"}, swap_last_two);
-  add_aten(registry, {"numpy_T"}, reverse_axes);
-  add_aten(registry, {"movedim", "moveaxis"}, movedim);
-  add_aten(registry, {"expand", "expand_copy", "broadcast_to"}, expand_sizes);
-  add_aten(registry, {"expand_as"}, expand_as);
-  add_aten(registry, {"broadcast_tensors"}, broadcast_tensors);
+  add_all(registry,
+          {"view", "view_copy", "_unsafe_view", "reshape", "_reshape_copy", "_reshape_alias",
+           "_reshape_alias_copy"},
+          view);
+  add_all(registry, {"view_as", "reshape_as"}, view_as);
+  add_all(registry, {"ravel"}, ravel);
+  add_all(registry, {"flatten"}, flatten_axes);
+  add_all(registry, {"unflatten"}, unflatten);
+  add_all(registry, {"squeeze", "squeeze_copy"}, squeeze_units);
+  add_all(registry, {"unsqueeze", "unsqueeze_copy"}, add_unit);
+  add_all(registry, {"permute", "permute_copy"}, permute);
+  add_all(registry, {"transpose", "transpose_copy", "swapaxes", "swapdims"}, swap);
+  add_all(registry, {"t", "t_copy", "mT", "mH", "matrix_H", "adjoint"}, swap_last_two);
+  add_all(registry, {"numpy_T"}, reverse_axes);
+  add_all(registry, {"movedim", "moveaxis"}, movedim);
+  add_all(registry, {"expand", "expand_copy", "broadcast_to"}, expand_sizes);
+  add_all(registry, {"expand_as"}, expand_as);
+  add_all(registry, {"broadcast_tensors"}, broadcast_tensors);
 }
 
 }  // namespace symport::tensor_ops

@@ -1,13 +1,10 @@
 #include "symbolics/aten/tensor/writes.h"
 
+#include "symbolics/aten/math/elementary.h"
 #include "symbolics/aten/tensor/layout.h"
 
 namespace symport::tensor_ops {
 namespace {
-
-Value floor_quotient(Builder& g, Value a, Value b) {
-  return g.op("Div", {g.op("Sub", {a, g.op("Mod", {a, b})}), b});
-}
 
 // Scatters with one axis and one index.
 struct Scatter {
@@ -27,18 +24,16 @@ struct Scatter {
 
   Value sum(Value self, Value source, bool include_self) const {
     // Zeros need no clearing.
-    const Node* fill = self.producer("ConstantOfShape");
-    const bool is_zero = fill && fill->attributes.has("value") &&
-                         fill->attributes.tensor("value").reals().front() == 0;
-    return apply(include_self || is_zero ? self : apply(self, everywhere(0, self)), source, "add");
+    const bool is_ready = include_self || is_zeros(self);
+    return apply(is_ready ? self : apply(self, everywhere(0, self)), source, "add");
   }
 
   Value mean(Value self, Value source, bool include_self) const {
     const DType dtype = is_floating(self.dtype()) ? self.dtype() : DType::Int64;
     const Value ones = full(g, self.shape(), 1, dtype);
-    const Value counts = sum(ones, everywhere(1, ones), include_self);
-    const Value sums = cast(g, sum(self, source, include_self), dtype);
-    return is_floating(dtype) ? g.op("Div", {sums, counts}) : floor_quotient(g, sums, counts);
+    const Expr counts(g, sum(ones, everywhere(1, ones), include_self));
+    const Expr sums = counts.like(sum(self, source, include_self));
+    return is_floating(dtype) ? sums / counts : math::floor_divide(sums, counts);
   }
 
   Value extreme(Value self, Value source, bool include_self, const char* reduction) const {

@@ -33,7 +33,8 @@ test_filled = table(
     row("fill", lambda x: (x.clone().fill_(x.sum()), x.clone().zero_()), X),
     row("copy", lambda x, k: x.clone().copy_(k), X, ints("t")),
     row("scalar_tensor", lambda x: x + torch.scalar_tensor(3), X),
-    row("resize", lambda x: x.clone().resize_(2, 2), X),
+    # It never grows, since PyTorch leaves the new elements uninitialised.
+    row("resize", lambda x: x.clone().resize_(x.size(0), 2), floats("n", 6)),
     row("one_hot", lambda k: F.one_hot(k, 10), ints("n", "t")),
     row("one_hot_counts_classes", F.one_hot, ints("t")),
 )
@@ -114,3 +115,8 @@ def test_random_numbers_follow_the_distribution(name):
 def test_a_draw_without_replacement_is_a_permutation(shuffle):
     order = draws(shuffle, 50)
     assert order.tolist() != list(range(50)) == sorted(order.tolist())
+
+
+def test_a_draw_for_no_rows_is_empty():
+    session = stock_session(export(lambda x: x.exp().multinomial(2), floats("n", 4)))
+    assert run(session, torch.zeros(0, 4))[0].shape == (0, 2)

@@ -52,6 +52,7 @@ test_gradients = table(
     gradient("reflect", F.pad, IMAGE, pad=(2, 1, -1, 3), mode="reflect"),
     gradient("replicate", F.pad, IMAGE, pad=(2, 1, -1, 3), mode="replicate"),
     gradient("nearest", F.interpolate, IMAGE, scale_factor=2),
+    gradient("nearest_by_fraction", F.interpolate, floats("n", 2, "h"), scale_factor=1.1),
     gradient("bicubic", F.interpolate, IMAGE, size=(5, 9), mode="bicubic"),
     gradient("warp", warp, IMAGE, floats("n", 2, 3), padding_mode="reflection"),
     gradient("cubic_warp", warp, IMAGE, floats("n", 2, 3), mode="bicubic"),

@@ -65,6 +65,7 @@ test_matrix_functions = table(
 
 test_spectra = table(
     case("svdvals", linalg.svdvals, OBLONG),
+    row("svdvals_of_no_matrices", linalg.svdvals, doubles("n", 3, 4), sizes=({"n": 2}, {"n": 0})),
     case("eigvalsh", linalg.eigvalsh, SQUARE, UPLO="U"),
     case("pinv", linalg.pinv, OBLONG),
     case("pinv_of_low_rank", linalg.pinv, RANK_TWO, rtol=1e-9),

@@ -17,7 +17,7 @@ def resize(name, x=IMAGE, **how):
 def sample(mode, padding_mode, align_corners):
     how = {"mode": mode, "padding_mode": padding_mode, "align_corners": align_corners}
     name = f"{mode}_{padding_mode}_{align_corners}"
-    return row(name, partial(F.grid_sample, **how), IMAGE, GRID, opsets=(16, 23))
+    return row(name, partial(F.grid_sample, **how), IMAGE, GRID, opsets=(11, 16, 23))
 
 
 test_resize = table(
@@ -35,6 +35,15 @@ test_resize = table(
     resize("antialiased_cubic", scale_factor=0.45, mode="bicubic", antialias=True),
     resize("lanczos", size=(4, 9), mode="lanczos", antialias=True),
     resize("area", size=(3, 4), mode="area"),
+    *(
+        row(
+            f"{mode}_by_a_computed_factor",
+            lambda x, mode=mode: F.interpolate(x, scale_factor=12 / x.size(2), mode=mode),
+            IMAGE,
+        )
+        for mode in ("nearest", "nearest-exact", "bilinear", "bicubic")
+    ),
+    row("by_a_computed_integer", lambda x: F.interpolate(x, scale_factor=x.size(2) // 4), IMAGE),
     row(
         "to_a_size",
         lambda x, y: F.interpolate(x, y.shape, mode="bilinear"),
@@ -51,6 +60,13 @@ test_grid_sample = table(
     sample("bicubic", "border", False),
     sample("bicubic", "reflection", False),
     sample("bicubic", "reflection", True),
+    row(
+        "volume_in_float64",
+        partial(F.grid_sample, padding_mode="reflection", align_corners=False),
+        VOLUME.map(torch.Tensor.double),
+        uniform("n", 2, 1, "t", 3, low=-2.5, high=2.5, dtype=torch.float64),
+        tolerance=1e-12,
+    ),
     row("affine", lambda a, x: F.affine_grid(a, x.shape, False), floats("n", 2, 3), IMAGE),
     row("affine_aligned", lambda a, x: F.affine_grid(a, x.shape, True), floats("n", 3, 4), VOLUME),
 )
@@ -67,6 +83,14 @@ def test_nearest_exact_breaks_ties_as_in_small_and_large_images():
     sizes = [{"h": h, "w": w} for h in (2, 4) for w in (41, 47, 55, 83, 165, 167, 171, 189, 197)]
     fit = lambda x, y: F.interpolate(x, y.shape, mode="nearest-exact")  # noqa: E731
     check(fit, floats(1, 1, 1, "h"), floats(1, "w"), sizes=sizes, tolerance=0)
+
+
+@pytest.mark.parametrize("factor", [1.1, 2.1])
+def test_nearest_where_the_factor_rounds_to_a_whole_one(factor):
+    sizes = [{"h": 20, "w": 30}, {"h": 5, "w": 6}, {"h": 5, "w": 200}, {"h": 9, "w": 11}]
+    grow = partial(F.interpolate, scale_factor=factor)
+    check(grow, floats(1, 1, "h", "w"), sizes=sizes, tolerance=0)
+    check(grow, floats(1, 1, "h"), sizes=sizes, tolerance=0)
 
 
 def test_doubling_is_one_node():
