@@ -1,6 +1,7 @@
 #include "kernels/custom/operator_call.h"
 
 #include <ATen/ATen.h>
+#include <ATen/DeviceAccelerator.h>
 #include <ATen/ScalarOps.h>
 #include <ATen/core/dispatch/Dispatcher.h>
 #include <ATen/core/grad_mode.h>
@@ -39,6 +40,7 @@ bool is_written(const c10::Argument& argument) {
 struct ArgumentBuilder {
   const c10::Argument& argument;
   const AtenTensors& inputs;
+  c10::Device device;
 
   IValue build(const Form& form, const c10::TypePtr& type) const {
     if (const auto optional = type->cast<c10::OptionalType>()) {
@@ -60,8 +62,8 @@ struct ArgumentBuilder {
     if (form.kind == Form::Kind::List) reject();
     if (form.kind == Form::Kind::Constant) return form.constant;
     if (form.input >= inputs.size()) fail("the argument '{}' has no input", argument.name());
-    const at::Tensor& input = inputs[form.input];
-    if (form.kind == Form::Kind::Number) return input.item();
+    if (form.kind == Form::Kind::Number) return inputs[form.input].item();
+    const at::Tensor input = inputs[form.input].to(device);
     const bool is_complex = form.kind == Form::Kind::Complex;
     // Kernels that work through pointers often take dense memory for granted.
     const at::Tensor dense = is_written(argument) || is_complex
@@ -89,7 +91,7 @@ struct ArgumentBuilder {
       case TypeKind::NumberType:
         return to_number(value);
       case TypeKind::DeviceObjType:
-        return c10::Device(c10::kCPU);
+        return device;
       case TypeKind::StringType:
         if (value.isString()) return value;
         [[fallthrough]];
@@ -111,8 +113,8 @@ struct ArgumentBuilder {
 
 void flatten(const IValue& value, AtenTensors& tensors) {
   if (value.isTensor()) {
-    const at::Tensor& tensor = value.toTensor();
-    if (!tensor.defined()) return;
+    if (!value.toTensor().defined()) return;
+    const at::Tensor tensor = value.toTensor().cpu();
     tensors.push_back(tensor.is_complex() ? at::view_as_real(tensor.resolve_conj()) : tensor);
   } else if (value.isScalar()) {
     flatten(c10::scalar_to_tensor(value.toScalar()), tensors);
@@ -121,6 +123,40 @@ void flatten(const IValue& value, AtenTensors& tensors) {
   } else if (value.isTuple()) {
     for (const IValue& item : value.toTupleRef().elements()) flatten(item, tensors);
   }
+}
+
+AtenTensors call_on(c10::Device device, const c10::OperatorHandle& handle,
+                    const std::map<std::string, Form>& forms, const AtenTensors& inputs) {
+  std::vector<IValue> stack;
+  std::vector<IValue> written;
+  for (const c10::Argument& argument : handle.schema().arguments()) {
+    const auto form = forms.find(argument.name());
+    const ArgumentBuilder builder{argument, inputs, device};
+    stack.push_back(form == forms.end() ? argument.default_value().value()
+                                        : builder.build(form->second, argument.type()));
+    if (is_written(argument)) written.push_back(stack.back());
+  }
+  handle.callBoxed(stack);
+
+  AtenTensors outputs;
+  for (const IValue& result : stack) flatten(result, outputs);
+  for (const IValue& argument : written) flatten(argument, outputs);
+  return outputs;
+}
+
+// A library's kernel may work on a GPU alone, also where it is registered for all devices.
+AtenTensors call_where_it_runs(const c10::OperatorHandle& handle,
+                               const std::map<std::string, Form>& forms,
+                               const AtenTensors& inputs) {
+  try {
+    return call_on(c10::kCPU, handle, forms, inputs);
+  } catch (const std::exception&) {
+    const bool is_for_host = handle.hasKernelForDispatchKey(c10::DispatchKey::CPU) ||
+                             handle.operator_name().name.starts_with("aten::");
+    const std::optional<c10::DeviceType> accelerator = at::getAccelerator();
+    if (is_for_host || !accelerator || at::accelerator::deviceCount() == 0) throw;
+  }
+  return call_on(*at::getAccelerator(), handle, forms, inputs);
 }
 
 }  // namespace
@@ -145,21 +181,7 @@ OperatorCall::OperatorCall(const AttributeReader& attributes)
 
 AtenTensors OperatorCall::run(const AtenTensors& inputs, size_t output_count) const {
   const at::NoGradGuard no_gradients;
-  const c10::OperatorHandle handle = find_operator(name_);
-  std::vector<IValue> stack;
-  std::vector<IValue> written;
-  for (const c10::Argument& argument : handle.schema().arguments()) {
-    const auto form = arguments_.find(argument.name());
-    stack.push_back(form == arguments_.end()
-                        ? argument.default_value().value()
-                        : ArgumentBuilder{argument, inputs}.build(form->second, argument.type()));
-    if (is_written(argument)) written.push_back(stack.back());
-  }
-  handle.callBoxed(stack);
-
-  AtenTensors outputs;
-  for (const IValue& result : stack) flatten(result, outputs);
-  for (const IValue& argument : written) flatten(argument, outputs);
+  AtenTensors outputs = call_where_it_runs(find_operator(name_), arguments_, inputs);
   if (outputs.size() != output_count) {
     fail("{} gave {} tensors, but its node has {} outputs", c10::toString(name_), outputs.size(),
          output_count);
