@@ -146,18 +146,25 @@ def _add_file_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
     add("-o", "--output", metavar="FILE", help="default: the model's name, with .onnx")
     add("--report", metavar="FILE", help="also write a report, as one HTML page")
-    add("--output-names", type=lambda text: text.split(","), metavar="NAME,...")
+    add("--output-names", type=lambda text: text.split(","), metavar="NAME,...", help="in order")
     add("--static", action="store_true", help="make no axis dynamic")
     add("--external-data", action="store_const", const=True, help="put the weights in FILE.data")
 
 
 def _add_export_options(parser: argparse.ArgumentParser) -> None:
     """Each is stored under the name of symport.export's keyword, and is None unless given."""
-    add = parser.add_argument_group("export").add_argument
+    group = parser.add_argument_group("export")
+    add, add_verify = group.add_argument, group.add_mutually_exclusive_group().add_argument
     off: dict[str, Any] = {"action": "store_const", "const": False}
-    add("--opset", dest="opset_version", type=int, metavar="N")
-    add("--no-verify", dest="verify", **off, help="skip verification")
     add(
+        "--opset",
+        dest="opset_version",
+        type=int,
+        metavar="N",
+        help="the version of ONNX's operators",
+    )
+    add_verify("--no-verify", dest="verify", **off, help="skip verification")
+    add_verify(
         "--verify-in-onnxruntime",
         dest="verify",
         action="store_const",

@@ -1,11 +1,13 @@
 """What symport raises and warns with."""
 
 import contextlib
+import logging
+import sys
 import traceback
+import warnings
 from collections.abc import Iterator
-from pathlib import Path
 
-import torch
+from ._folders import OWN_FOLDER, TORCH_FOLDER
 
 
 class ExportError(RuntimeError):
@@ -28,6 +30,29 @@ class UsageError(ExportError, ValueError):
     """An option, or a file that it names, cannot be used."""
 
 
+def warn(message: str) -> None:
+    """Gives an ExportWarning from the line that called symport."""
+    level = 1
+    while sys._getframe(level - 1).f_code.co_filename.startswith(OWN_FOLDER):
+        level += 1
+    warnings.warn(message, ExportWarning, stacklevel=level)
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0] or type(error).__name__
+
+
+@contextlib.contextmanager
+def without_logs() -> Iterator[None]:
+    """PyTorch logs a traceback before some of its errors, also those that the caller handles."""
+    before = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        yield
+    finally:
+        logging.disable(before)
+
+
 @contextlib.contextmanager
 def blamed_on(what: str) -> Iterator[None]:
     """Turns what the user's function raises into an ExportError that names its line."""
@@ -36,12 +61,8 @@ def blamed_on(what: str) -> Iterator[None]:
     except ExportError:
         raise
     except Exception as error:
-        libraries = tuple(str(Path(file).parent) + "/" for file in (__file__, torch.__file__))
         frames = traceback.extract_tb(error.__traceback__)[1:]
-        places = [
-            f" at {x.filename}:{x.lineno}" for x in frames if not x.filename.startswith(libraries)
-        ]
-        summary = str(error).strip().partition("\n")[0]
-        raise ExportError(
-            f"{what} raises {type(error).__name__}{''.join(places[-1:])}: {summary}"
-        ) from error
+        users = [x for x in frames if not x.filename.startswith((OWN_FOLDER, TORCH_FOLDER))]
+        place = f" at {users[-1].filename}:{users[-1].lineno}" if users else ""
+        kind = type(error).__name__
+        raise ExportError(f"{what} raises {kind}{place}: {first_line(error)}") from error

@@ -35,8 +35,12 @@ def assert_exports(
     `options` go to `symport.export`. Returns its reports, or raises AssertionError.
     """
     __tracebackhide__ = True
-    if opsets is not None and (not opsets or "opset_version" in options):
-        raise UsageError("give at least one of opsets, and then no opset_version")
+    if opsets is not None and not (isinstance(opsets, Sequence) and opsets):
+        raise UsageError(f"opsets must be like [17, 20], and is {opsets!r}")
+    if opsets and "opset_version" in options:
+        raise UsageError("give opsets or opset_version, and not both")
+    _check_sizes("sizes", () if sizes is None else sizes)
+    _check_sizes("optional_sizes", optional_sizes)
     options = {"source_locations": True, **options}
     only = options.pop("opset_version", None)
     reports = []
@@ -60,6 +64,18 @@ def assert_exports(
             )
         reports.append(Report(**report_fields(report) | {"path": None}))
     return reports
+
+
+def _check_sizes(option: str, given: Any) -> None:
+    def is_one_set(sizes: Any) -> bool:
+        return isinstance(sizes, Mapping) and all(
+            isinstance(size, int) and size >= 0 for size in sizes.values()
+        )
+
+    if not isinstance(given, Sequence) or not all(map(is_one_set, given)):
+        raise UsageError(
+            f"{option} must be like [{{'batch': 1}}, {{'batch': 9}}], and is {given!r}"
+        )
 
 
 def _invalidity(path: str) -> str:

@@ -18,13 +18,13 @@ from torch._ops import HigherOrderOperator, OperatorBase, OpOverload
 from torch.utils import _pytree as pytree
 
 from .. import _C
+from .._folders import TORCH_FOLDER
 from .._patching import Patch
 from . import control_flow
 from .recording import active_recorder
 
 _aten = torch.ops.aten
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
-_TORCH_FOLDER = torch.__file__.removesuffix("__init__.py")
 # The program raises where these fail, so they say nothing about its results.
 _ASSERTIONS = ("aten::_assert", "aten::sym_constrain_range")
 
@@ -75,7 +75,7 @@ def _step(node: fx.Node, place: int) -> Callable[..., Any]:
     """Calls the node's target from the line and the module that the node was traced in."""
     target: Any = node.target
     frames = _FRAME.findall(node.meta.get("stack_trace") or "")
-    users = [frame for frame in frames if not frame[0].startswith(_TORCH_FOLDER)]
+    users = [frame for frame in frames if not frame[0].startswith(TORCH_FOLDER)]
     file, line = (users or frames or [("<graph>", place + 1)])[-1]
     call = lambda *given: _call(*given)  # noqa: E731  (its one line is to be the user's)
     call.__code__ = call.__code__.replace(co_filename=file, co_firstlineno=int(line))
@@ -171,7 +171,7 @@ def _scan(combine: Any, initial: Any, sequences: Any, fixed: Any) -> list[torch.
     # Only the shapes of these rows are used.
     rows = combine(*initial, *(x[0] for x in sequences), *fixed)[carries:]
     stacks = [row.new_zeros(count, *row.shape) for row in rows]
-    first = [torch.zeros(1, dtype=torch.int64), *initial, *stacks]
+    first = [sequences[0].new_zeros(1, dtype=torch.int64), *initial, *stacks]
     return list(control_flow.while_loop(lambda index, *_: index[0] < count, step, first)[1:])
 
 

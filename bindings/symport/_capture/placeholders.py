@@ -26,11 +26,12 @@ def watched_for_placeholders(
     # NaN may also be a true answer, to inputs that hold it.
     is_unwritten = is_unwritten and not any(x.isnan().any() for x in inputs)
     if is_unwritten or _other_generators() != before:
-        torch.rand(())
+        torch.rand((), device="cpu")
 
 
 def _other_generators() -> object:
-    return random.getstate(), pickle.dumps(np.random.get_state())
+    gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
+    return random.getstate(), pickle.dumps(np.random.get_state()), [x.tolist() for x in gpus]
 
 
 @contextlib.contextmanager

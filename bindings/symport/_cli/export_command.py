@@ -10,6 +10,7 @@ from .._exporting.option_checks import check_destination
 from .._exporting.report import Report, report_fields
 from .inputs import apply_inputs
 from .outcome import Outcome
+from .saved_files import refuse_onnx_file
 from .sources import default_stem, load_subject
 
 _OPTIONS = (
@@ -21,6 +22,7 @@ _OPTIONS = (
 def run(arguments: argparse.Namespace) -> Outcome:
     if arguments.static and arguments.dynamic:
         raise UsageError("--static and --dynamic contradict each other")
+    refuse_onnx_file(arguments.model)
     path = arguments.output or f"{default_stem(arguments.model)}.onnx"
     _check_destinations(arguments, [path, *filter(None, [arguments.report])])
     subject = apply_inputs(load_subject(arguments), arguments)

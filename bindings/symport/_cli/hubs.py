@@ -79,10 +79,9 @@ def _transformers(
         name, trust_remote_code=False, return_unused_kwargs=True, **settings
     )
     class_name = arguments.hf_class or (config.architectures or ["AutoModel"])[0]
-    kind = getattr(transformers, class_name, None)
+    kind: Any = getattr(transformers, class_name, None)
     if not hasattr(kind, "from_pretrained"):
         raise UsageError(f"transformers has no model class {class_name}; name one with --hf-class")
-    assert kind
     options = {key: value for key, value in unused.items() if key in settings}
     if pretrained:
         model = kind.from_pretrained(name, config=config, dtype=torch.float32, **options)

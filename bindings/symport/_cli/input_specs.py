@@ -37,7 +37,7 @@ class InputSpec:
 
     def draw(self, generator: torch.Generator) -> torch.Tensor:
         refuse_oversized(self.name, self.sizes, self.dtype.itemsize)
-        tensor = torch.empty(self.sizes, dtype=self.dtype)
+        tensor = torch.empty(self.sizes, dtype=self.dtype, device="cpu")
         if self.is_integer:
             # 0 and 1 are indices into any table. A random mask might hide a whole row.
             low, high = self.bounds or (int("mask" in self.name.lower()), 1)

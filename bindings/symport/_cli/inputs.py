@@ -76,7 +76,8 @@ def with_example(subject: Subject, sources: Sequence[str | InputSpec]) -> Subjec
     names = [name or default for (name, _), default in zip(tensors, leading, strict=True)]
     if repeated := [name for name, count in collections.Counter(names).items() if count > 1]:
         raise UsageError(f"more than one input is named {repeated[0]!r}")
-    by_name = {name: tensor for name, (_, tensor) in zip(names, tensors, strict=True)}
+    device = _device_of(subject.model)
+    by_name = {name: tensor.to(device) for name, (_, tensor) in zip(names, tensors, strict=True)}
     bare = Subject(subject.model, constants=subject.constants, notes=subject.notes)
     bare.dynamic_axes = {name: named for name, named in zip(names, axes, strict=True) if named}
 
@@ -103,6 +104,11 @@ def with_example(subject: Subject, sources: Sequence[str | InputSpec]) -> Subjec
         listed = ", ".join(parameters)
         raise UsageError(f"the inputs do not fit forward({listed}): {error}") from None
     return bare
+
+
+def _device_of(model: object) -> torch.device:
+    weights = model.parameters() if isinstance(model, torch.nn.Module) else ()
+    return next((x.device for x in weights if not x.is_meta), torch.device("cpu"))
 
 
 def _read_npz(path: str) -> list[_Named]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import json
-import logging
 import os
 import pickle
 import sys
@@ -14,7 +13,7 @@ from unittest import mock
 import torch
 from torch import nn
 
-from .._errors import UsageError
+from .._errors import UsageError, first_line, without_logs
 
 # Where training frameworks put the state dict in a checkpoint, and what they put before its names.
 _STATE_KEYS = ("state_dict", "model_state_dict", "model")
@@ -29,8 +28,7 @@ def load_saved_model(path: str, allow_pickle: bool) -> Any:
     if "constants.pkl" in members:
         with _reading(path, "a TorchScript archive"):
             return torch.jit.load(path, map_location="cpu")
-    if path.endswith(".onnx"):
-        raise UsageError(f"{path} stands where the PyTorch model is expected")
+    refuse_onnx_file(path)
     loaded = _load(path, allow_pickle, "a saved PyTorch model")
     if isinstance(loaded, Mapping):
         loaded = loaded.get("model")
@@ -40,6 +38,11 @@ def load_saved_model(path: str, allow_pickle: bool) -> Any:
             f"net.py:Net --weights {path}"
         )
     return loaded
+
+
+def refuse_onnx_file(path: str) -> None:
+    if path.endswith(".onnx"):
+        raise UsageError(f"{path} stands where the PyTorch model is expected")
 
 
 def load_weights(model: Any, path: str, allow_pickle: bool) -> None:
@@ -90,6 +93,7 @@ def _load(path: str, allow_pickle: bool, expected: str) -> Any:
     with open(path, "rb") as file:
         start = file.read(9)
     with _reading(path, expected):
+        # safetensors has the length of its JSON header first, and a pickle its protocol.
         if start[8:] == b"{" and not members:
             from safetensors.torch import load_file
 
@@ -126,10 +130,10 @@ def _needs_pickle(path: str) -> UsageError:
 
 @contextlib.contextmanager
 def _reading(path: str, expected: str) -> Iterator[None]:
-    """PyTorch's readers raise all kinds of errors, and some log a traceback first."""
-    logging.disable(logging.WARNING)
+    """PyTorch's readers raise all kinds of errors."""
     try:
-        yield
+        with without_logs():
+            yield
     except UsageError:
         raise
     except ImportError as error:
@@ -137,7 +141,5 @@ def _reading(path: str, expected: str) -> Iterator[None]:
     except Exception as error:
         if isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error):
             raise _needs_pickle(path) from error
-        cause = str(error).strip().partition("\n")[0][:300] or type(error).__name__
+        cause = first_line(error)[:300]
         raise UsageError(f"{path} is truncated, or is not {expected}: {cause}") from error
-    finally:
-        logging.disable(logging.NOTSET)

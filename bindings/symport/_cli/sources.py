@@ -32,6 +32,11 @@ def load_subject(arguments: argparse.Namespace) -> Subject:
     ):
         if is_misplaced:
             raise UsageError(f"{option} does not apply to {source}")
+    if is_saved and not os.path.exists(source):
+        raise UsageError(
+            f"{source}: No such file. A model is a saved file, or is named like net.py:Net, "
+            "package.module:Net, hf:NAME, timm:NAME or torchvision:NAME."
+        )
     if arguments.weights:
         os.stat(arguments.weights)
     # A model without stored weights is then the same for `export` and for `verify`.
@@ -68,7 +73,7 @@ def _subject_of(found: Any, source: str) -> Subject:
     if isinstance(model, torch.export.ExportedProgram):
         return Subject(model, carries_example=True)
     if not callable(model):
-        raise UsageError(f"{source} gives {type(model).__name__}, not a module or a function")
+        raise UsageError(f"{source} gives {type(model).__name__}, not an nn.Module or a function")
     if example is None:
         return Subject(model, carries_example=hasattr(model, "example_arguments"))
     if isinstance(example, dict):

@@ -20,6 +20,8 @@ from .subject import Subject
 
 
 def run(arguments: argparse.Namespace) -> Outcome:
+    if arguments.model.endswith(".onnx") and not arguments.file.endswith(".onnx"):
+        raise UsageError(f"the file comes first: symport verify {arguments.model} {arguments.file}")
     summary = summarize(arguments.file)
     subject = load_subject(arguments)
     declared = () if arguments.input or subject.has_example else _declared_inputs(summary)

@@ -72,6 +72,8 @@ class _Context(jit_utils.GraphContext):
 
     def op(self, opname: str, *raw_args: Any, outputs: int | None = None, **kwargs: Any) -> Any:
         inputs = [self.value_of(argument) for argument in raw_args]
+        # The call's own constants are on the host, and PyTorch's shape inference may mix the two.
+        kwargs = {key: x.cpu() if isinstance(x, torch.Tensor) else x for key, x in kwargs.items()}
         if outputs is not None and outputs < 1:
             raise ValueError(f"{opname} is given outputs={outputs}")
         with patched([(GLOBALS, "onnx_shape_inference", False)]):
@@ -122,7 +124,8 @@ def _exact_tensor(x: Any) -> torch.Tensor:
         return x
     numbers = x if isinstance(x, list | tuple) else [x]
     is_real = any(isinstance(number, float) for number in numbers)
-    return torch.tensor(x, dtype=torch.float64 if is_real else None if numbers else torch.int64)
+    dtype = torch.float64 if is_real else None if numbers else torch.int64
+    return torch.tensor(x, dtype=dtype, device="cpu")
 
 
 class _Drawing:
@@ -137,7 +140,8 @@ class _Drawing:
 
     def _add_input(self, operand: Operand) -> _Value:
         sizes = [size if isinstance(size, int) else None for size in operand.shape]
-        like: Any = torch._C.TensorType.create_from_tensor(torch.empty((), dtype=operand.dtype))
+        scalar = torch.empty((), dtype=operand.dtype, device="cpu")
+        like: Any = torch._C.TensorType.create_from_tensor(scalar)
         if None in sizes:
             kind = like.with_sizes(sizes)
             symbols = zip(kind.symbolic_sizes(), operand.shape, strict=True)

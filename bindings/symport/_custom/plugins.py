@@ -1,13 +1,13 @@
 """C++ plug-ins: building them against this package, and loading them."""
 
 import os
-from pathlib import Path
 
 from .. import _C
+from .._folders import OWN_FOLDER
 from .._patching import turn
 
 # For CMAKE_PREFIX_PATH, so that find_package(symport) finds this package.
-cmake_prefix_path = str(Path(__file__).parents[1])
+cmake_prefix_path = os.path.dirname(OWN_FOLDER)
 
 
 def load_plugin(path: str | os.PathLike[str]) -> None:

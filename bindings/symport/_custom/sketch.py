@@ -137,5 +137,5 @@ def _join(block: Block, items: list[Value | None], kind: Any) -> Value:
     """A list that is the input of a node is a sequence, or if it holds sizes a tensor."""
     if kind != torch._C.ListType.ofInts():
         return block.add("SequenceConstruct", items)
-    one = block.add("Constant", [], ("value", "t", torch.tensor([1])))
+    one = block.add("Constant", [], ("value", "t", torch.tensor([1], device="cpu")))
     return block.add("Concat", [block.add("Reshape", [x, one]) for x in items], ("axis", "i", 0))

@@ -1,8 +1,6 @@
 """symport.export."""
 
 import os
-import sys
-import warnings
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -11,7 +9,7 @@ import torch
 
 from .. import _C
 from .._capture.program import Program
-from .._errors import ExportError, ExportWarning, UsageError
+from .._errors import ExportError, UsageError, warn
 from .._inputs import naming
 from .._inputs.dynamic_shapes import DynamicAxes, InputAxes, axes_by_name, input_axes
 from .._inputs.example import Example
@@ -80,7 +78,7 @@ def export(
     opsets = option_checks.custom_opsets(custom_opsets)
     options = _C.ExportOptions()
     if opset_version is not None:
-        options.opset = int(choice("opset_version", opset_version, _C.OPSETS))
+        options.opset = option_checks.opset(opset_version)
     options.verify = bool(choice("verify", verify, (True, False, "onnxruntime")))
     options.keep_probes = verify == "onnxruntime"
     options.allow_custom_nodes = choice("custom_ops", custom_ops, ("allow", "forbid")) == "allow"
@@ -90,11 +88,7 @@ def export(
         do_constant_folding and export_params and not keep_initializers_as_inputs
     )
     options.tolerance = option_checks.tolerance(rtol, atol)
-    if not isinstance(verify_inputs, list | tuple | None):
-        raise UsageError("verify_inputs must be a list, each of whose items is like args")
-    if verify_inputs and not verify:
-        raise UsageError("verify_inputs has no use with verify=False")
-    extra = [example.tensors_like(given) for given in verify_inputs or ()]
+    extra = list(map(example.tensors_like, option_checks.verify_inputs(verify_inputs, verify)))
 
     writing = _C.WriteOptions()
     writing.external_data = None if external_data is None else bool(external_data)
@@ -111,13 +105,13 @@ def export(
         program.refuse_python_state()
         _name_outputs(exported, example, dynamic_axes or {})
         exported.set_custom_opsets(opsets)
-        fields = exported.report
+        ports = exported.input_names, exported.output_names
+        result = Report(path, options.opset, *ports, **exported.report)
         if verify == "onnxruntime":
             step("verifying in ONNX Runtime")
-            fields["notes"] += verify_in_onnxruntime(exported, program, options)
-        fields["repairs"] += program.repairs
-        fields["notes"] += _notes(program, in_onnx_export)
-        result = Report(path, options.opset, exported.input_names, exported.output_names, **fields)
+            result.notes.append(verify_in_onnxruntime(exported, program, options))
+        result.repairs.extend(program.repairs)
+        result.notes.extend(_notes(program, in_onnx_export))
         if page_path:
             step("measuring the error by layer")
             page = html_report.render(result, exported, example)
@@ -142,18 +136,18 @@ def _export_with_axes(
     """Again, if some Dim.AUTO proves to be static."""
     while True:
         options.inputs, options.axis_rules = axes.specs(example), axes.rules
-        exported = _export_program(example.program, extra, options)
+        exported = _export_program(example, extra, options)
         if not axes.settle(exported.report["unverified_axes"]):
             return exported
 
 
 def _export_program(
-    program: Program, extra: list[list[torch.Tensor]], options: "_C.ExportOptions"
+    example: Example, extra: list[list[torch.Tensor]], options: "_C.ExportOptions"
 ) -> "_C.Exported":
-    example = [leaf.value for leaf in program.inputs]
+    program = example.program
     while True:
         try:
-            return _C.export_program(program, example, extra, options)
+            return _C.export_program(program, example.tensors, extra, options)
         except RuntimeError as error:
             if "torch.jit.trace a dynamo-optimized function" in str(error):
                 raise ExportError(
@@ -166,10 +160,7 @@ def _export_program(
 
 def _name_outputs(exported: "_C.Exported", example: Example, dynamic_axes: DynamicAxes) -> None:
     results = example.program.outputs or []
-    defaults = naming.default_output_names(results)
-    names = naming.choose_names(
-        "output_names", example.output_names, defaults, exported.input_names
-    )
+    names = example.name_outputs(results, taken=exported.input_names)
     known = [*exported.input_names, *names]
     if unknown := [name for name in dynamic_axes if name not in known]:
         raise UsageError(
@@ -197,10 +188,5 @@ def _warn(report: Report) -> None:
     if report.custom_nodes:
         nodes = "; ".join(report.custom_nodes)
         messages.append(f"The file has custom nodes: {nodes}. {HOW_TO_RUN_CUSTOM_NODES}")
-    level = 1
-    while sys._getframe(level - 1).f_code.co_filename.startswith(
-        os.path.dirname(os.path.dirname(__file__)) + os.sep
-    ):
-        level += 1
     for message in messages:
-        warnings.warn(message, ExportWarning, stacklevel=level)
+        warn(message)

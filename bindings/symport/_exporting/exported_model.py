@@ -97,10 +97,12 @@ class ExportedModel(Report):
         tensors = self._source.example.tensors_like((*args, kwargs) if kwargs else args)
         if len(tensors) != len(self.inputs):
             raise TypeError(f"the graph takes {self.inputs}, and got {len(tensors)} tensors")
-        return tuple(run_session(self._session[0], dict(zip(self.inputs, tensors, strict=True))))
+        runtime, _ = self._session
+        return tuple(run_session(runtime, dict(zip(self.inputs, tensors, strict=True))))
 
     @functools.cached_property
     def _session(self) -> tuple[Any, object]:
+        """With the folder of its file, which is removed when nothing refers to it."""
         folder = tempfile.TemporaryDirectory()
         self.save(path := os.path.join(folder.name, "model.onnx"), include_initializers=True)
         return session(path), folder

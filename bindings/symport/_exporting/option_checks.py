@@ -37,6 +37,16 @@ def choice(option: str, value: T, allowed: Sequence[Any]) -> T:
     return value
 
 
+def opset(version: Any) -> int:
+    if version not in _C.OPSETS:
+        raise UsageError(
+            f"opset_version is {version!r}, and symport writes opsets {_C.OPSETS[0]} to "
+            f"{_C.OPSETS[-1]}. To override a script's choice, use `symport run --opset N` or "
+            "symport.hook(opset_version=N)."
+        )
+    return int(version)
+
+
 def refuse_unhonoured(keywords: Mapping[str, Any]) -> None:
     for name, value in keywords.items():
         if name == "operator_export_type":
@@ -70,6 +80,14 @@ def tolerance(rtol: float | None, atol: float | None) -> "_C.Tolerance | None":
     return _C.Tolerance(1e-3 if rtol is None else rtol, 1e-4 if atol is None else atol)
 
 
+def verify_inputs(given: Any, verify: object) -> Sequence[Any]:
+    if not isinstance(given, list | tuple | None):
+        raise UsageError("verify_inputs must be a list, each of whose items is like args")
+    if given and not verify:
+        raise UsageError("verify_inputs has no use with verify=False")
+    return given or ()
+
+
 def custom_opsets(given: Any) -> dict[str, int]:
     if not isinstance(given, Mapping | None) or not all(
         isinstance(domain, str) and isinstance(version, int) and 0 < version < 2**31
@@ -94,6 +112,8 @@ def report_path(report: Any, folder: str | os.PathLike[str], path: str | None) -
 def check_destination(f: Any, external_data: bool | None = None) -> str | None:
     """The path, or None for a stream. A bad one is refused before the work and not after it."""
     is_stream = hasattr(f, "write") and not isinstance(f, io.TextIOBase)
+    if is_stream and isinstance(f, io.BufferedReader):
+        raise UsageError('f is open for reading; open it with "wb"')
     if is_stream and external_data:
         raise UsageError("external_data=True needs a path to write beside, and f is a stream")
     if is_stream:

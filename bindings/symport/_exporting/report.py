@@ -4,6 +4,13 @@ import dataclasses
 import math
 from typing import Any
 
+_MOST_SHOWN = 6
+
+HOW_TO_RUN_CUSTOM_NODES = (
+    "A stock runtime does not know these nodes. Run the file with symport.session(path), or "
+    "replace them with standard operators through symport.register_symbolic."
+)
+
 
 @dataclasses.dataclass(frozen=True)
 class Report:
@@ -62,14 +69,6 @@ class Report:
         errors = [error for _, error in self.verified if math.isfinite(error)]
         largest = f" Largest relative error: {max(errors):.1e}." if errors else ""
         return f"Verified against PyTorch on {shown}{more}.{largest}"
-
-
-_MOST_SHOWN = 6
-
-HOW_TO_RUN_CUSTOM_NODES = (
-    "A stock runtime does not know these nodes. Run the file with symport.session(path), or "
-    "replace them with standard operators through symport.register_symbolic."
-)
 
 
 def report_fields(report: Report) -> dict[str, Any]:

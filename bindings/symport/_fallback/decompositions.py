@@ -3,10 +3,8 @@
 The extension imports this module when it meets the first operator without a symbolic.
 """
 
-import contextlib
 import dataclasses
-import logging
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
 
 import torch
@@ -16,6 +14,7 @@ from torch.utils import _pytree as pytree
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from .. import _C
+from .._errors import first_line, without_logs
 
 # PyTorch's enumerations, by the numbers that stand for them in an operator's arguments.
 ENUMERATIONS: dict[str, tuple[Any, ...]] = {
@@ -73,12 +72,12 @@ def decompose(
     for rule in rules_of(op):
         for hints in _choices_of_hints(arguments):
             try:
-                with _without_logs():
+                with without_logs():
                     return _trace(op, rule, arguments, hints)
             except _FixedSize as error:
                 complaints.append(f"holds for only one value of the dynamic size '{error}'")
             except Exception as error:
-                complaints.append(f"cannot be traced: {str(error).partition(chr(10))[0]}")
+                complaints.append(f"cannot be traced: {first_line(error)}")
     return complaints[0] if complaints else None
 
 
@@ -111,17 +110,6 @@ def _choices_of_hints(arguments: Arguments) -> list[dict[Size, int | None]]:
         {size: hint + 2 if hint in (0, 1) else hint for size, hint in example.items()},
     ]
     return [choice for i, choice in enumerate(choices) if choice not in choices[:i]]
-
-
-@contextlib.contextmanager
-def _without_logs() -> Iterator[None]:
-    """PyTorch logs a traceback for failures that are only an answer here."""
-    before = logging.root.manager.disable
-    logging.disable(logging.ERROR)
-    try:
-        yield
-    finally:
-        logging.disable(before)
 
 
 class _WithoutPrimitives(TorchDispatchMode):
@@ -188,5 +176,5 @@ def _as_declared(value: Any, formal: torch.Argument, op: OpOverload) -> Any:
         return torch.device("cpu")
     takes_numbers = torch._C._should_allow_numbers_as_tensors(op._schema.name.split("::")[1])
     if kind == "Tensor" and not isinstance(value, torch.Tensor) and not takes_numbers:
-        return torch.full((), value)
+        return torch.full((), value, device="cpu")
     return value

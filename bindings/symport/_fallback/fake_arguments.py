@@ -73,4 +73,4 @@ class FakeArguments:
         shape, dtype = [self._fake(size) for size in leaf.shape], getattr(torch, leaf.dtype)
         if leaf.is_complex:
             shape, dtype = shape[:-1], dtype.to_complex()
-        return torch.empty(shape, dtype=dtype)
+        return torch.empty(shape, dtype=dtype, device="cpu")

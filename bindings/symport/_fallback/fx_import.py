@@ -105,7 +105,7 @@ class _Importer:
         elif isinstance(argument, torch.device):
             argument = "cpu"
         elif isinstance(argument, complex):
-            argument = torch.tensor(argument)
+            argument = torch.tensor(argument, device="cpu")
         return self.out.constant(argument)
 
     def formula(self, expression: Any) -> int:
@@ -177,6 +177,5 @@ class _Importer:
 
     def _on_numbers(self, op: str, *operands: int) -> int:
         name, _, overload = op.partition(".")
-        return self.out.call(f"aten::{name}", overload, list(zip("ab", operands, strict=False)), 1)[
-            0
-        ]
+        arguments = list(zip("ab", operands, strict=False))
+        return self.out.call(f"aten::{name}", overload, arguments, 1)[0]

@@ -10,7 +10,7 @@ import torch
 
 from .. import _C
 from .._calls import Function
-from .._errors import UsageError
+from .._errors import UsageError, first_line
 from .._inputs.dynamic_shapes import DynamicAxes, InputAxes, axes_by_name
 from .._inputs.example import Example
 from .file_runner import FileRunner, RuntimeFailure
@@ -148,11 +148,15 @@ class _Checker:
         label = self._probes.describe(probe)
         if label in self._accepted:
             return self._accepted[label]
-        inputs = self._probes.inputs(probe)
+        try:
+            inputs = self._probes.inputs(probe)
+        except RuntimeError as error:
+            raise UsageError(f"no inputs can be made at {label}: {first_line(error)}") from error
         try:
             wanted = self._runner.wanted(inputs)
-        except Exception:
+        except Exception as error:
             if is_required:
+                error.add_note(f"PyTorch itself raises this, on {label}.")
                 raise
             return self._accepted.setdefault(label, False)
         run = self._run_file(label, inputs, wanted, is_required)

@@ -10,9 +10,9 @@ import torch
 from .. import _C
 from .._calls import Function
 from .._errors import UsageError
-from .._inputs import naming
 from .._inputs.example import Example
-from .._runtime.session import session, set_data_folder
+from .._protos import metadata_of
+from .._runtime.session import quiet_options, session, set_data_folder
 from .._runtime.session_io import run_session
 from .._runtime.stand_ins import GROUP_KEY
 from .file_summary import FileSummary, Port
@@ -46,7 +46,7 @@ class FileRunner:
         states = {f"{name}.next" for name in self._weights}
         ports = [port for port in summary.outputs if port.name not in states]
         results = example.program.learn_outputs(len(ports))
-        self.outputs = self._pair("outputs", ports, naming.default_output_names(results))
+        self.outputs = self._pair("outputs", ports, example.name_outputs(results, taken=()))
         self._session: ort.InferenceSession | None = None
 
     def _pair(self, kind: str, ports: list[Port], names: list[str]) -> list[tuple[Port, int]]:
@@ -80,7 +80,7 @@ class FileRunner:
         return [results[index] for _, index in self.outputs]
 
     def run(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
-        self._session = self._session or self._open(self.summary.path, ort.SessionOptions())
+        self._session = self._session or self._open(self.summary.path, quiet_options())
         outputs = self._run(self._session, [port.name for port, _ in self.outputs], inputs)
         for (port, _), output in zip(self.outputs, outputs, strict=True):
             if output is None:
@@ -98,15 +98,15 @@ class FileRunner:
         names = [
             name
             for node in nodes
-            if all(entry.key != GROUP_KEY for entry in node.metadata_props)
+            if GROUP_KEY not in metadata_of(node)
             for name in filter(None, node.output)
         ]
-        declared = {output.name for output in model.graph.output}
-        model.graph.output.extend(onnx.ValueInfoProto(name=x) for x in names if x not in declared)
-        options = ort.SessionOptions()
-        set_data_folder(options, model, self.summary.path)
         if not names:
             return {}
+        declared = {output.name for output in model.graph.output}
+        model.graph.output.extend(onnx.ValueInfoProto(name=x) for x in names if x not in declared)
+        options = quiet_options()
+        set_data_folder(options, model, self.summary.path)
         values = self._run(self._open(model.SerializeToString(), options), names, inputs)
         return {name: x for name, x in zip(names, values, strict=True) if x is not None}
 
@@ -120,7 +120,6 @@ class FileRunner:
             raise RuntimeFailure(f"ONNX Runtime raises: {str(error).strip()}") from error
 
     def _open(self, source: str | bytes, options: ort.SessionOptions) -> ort.InferenceSession:
-        options.log_severity_level = 4  # its errors are raised as well
         try:
             return session(source, self._functions, options=options)
         except Exception as error:

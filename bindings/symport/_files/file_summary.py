@@ -7,10 +7,11 @@ import os
 
 import onnx
 
-from .._runtime.stand_ins import all_graphs
-from .onnx_file import external_files, read_model, text
+from .._protos import all_graphs, metadata_of, text, text_attribute
+from .onnx_file import external_files, read_model
 
 _STANDARD_DOMAINS = ("", "ai.onnx", "ai.onnx.ml")
+_MOST_AXES = 64  # a damaged file may list so many that their product takes minutes
 _DTYPE_NAMES = {code: name.lower() for name, code in onnx.TensorProto.DataType.items()} | {
     onnx.TensorProto.FLOAT: "float32",
     onnx.TensorProto.DOUBLE: "float64",
@@ -68,7 +69,7 @@ def summarize(path: str) -> FileSummary:
         is_standard = node.domain in _STANDARD_DOMAINS or (node.domain, node.op_type) in local
         (operators if is_standard else custom)[_label(node)] += 1
     weights = {tensor.name for tensor in model.graph.initializer}
-    metadata = {entry.key: text(entry.value) for entry in model.metadata_props}
+    metadata = metadata_of(model)
     return FileSummary(
         path=path,
         total_bytes=os.path.getsize(path) + sum(external.values()),
@@ -79,7 +80,9 @@ def summarize(path: str) -> FileSummary:
         inputs=[_port(value) for value in model.graph.input if value.name not in weights],
         outputs=[_port(value) for value in model.graph.output],
         nodes=operators.total() + custom.total(),
-        weight_elements=sum(math.prod(x.dims[:64]) for graph in graphs for x in graph.initializer),
+        weight_elements=sum(
+            math.prod(x.dims[:_MOST_AXES]) for graph in graphs for x in graph.initializer
+        ),
         operators=dict(operators.most_common()),
         custom_nodes=dict(custom.most_common()),
         preconditions=metadata.get("symport.preconditions", "").splitlines(),
@@ -96,8 +99,8 @@ def format_size(count: int) -> str:
 
 def _label(node: onnx.NodeProto) -> str:
     name = "::".join(text(part) for part in (node.domain, node.op_type) if part)
-    targets = [text(a.s) for a in node.attribute if a.name in ("operator", "function")]
-    return f"{name} ({targets[0]})" if targets and node.domain == "ai.symport" else name
+    target = text_attribute(node, "operator") or text_attribute(node, "function")
+    return f"{name} ({target})" if target and node.domain == "ai.symport" else name
 
 
 def _port(value: onnx.ValueInfoProto) -> Port:

@@ -15,9 +15,8 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from .. import _C
 from .._calls import flat_tensors
-from .._runtime.stand_ins import all_graphs
+from .._protos import metadata_of, nodes_inside, text
 from .file_runner import FileRunner
-from .onnx_file import text
 
 # Gives the relative error of the first tensor against the second, and what differs, if anything.
 Compare = Callable[[torch.Tensor, torch.Tensor], tuple[float, str]]
@@ -25,6 +24,7 @@ Compare = Callable[[torch.Tensor, torch.Tensor], tuple[float, str]]
 # A value that is further than this from all of PyTorch's is taken to have no counterpart.
 _FURTHEST_COUNTERPART = 0.05
 _SAMPLED_ELEMENTS = 64
+_MOST_CANDIDATES = 8
 
 
 @dataclasses.dataclass(frozen=True)
@@ -94,7 +94,7 @@ def locate_divergence(
 
 
 def _describe(node: onnx.NodeProto) -> str:
-    metadata = {entry.key: text(entry.value) for entry in node.metadata_props}
+    metadata = metadata_of(node)
     origin = "".join(
         f" {word} {metadata[key]}"
         for word, key in (("for", "symport.operator"), ("at", "symport.source"))
@@ -110,8 +110,7 @@ def _layer_of(node: onnx.NodeProto) -> str:
 def _data_inputs(node: onnx.NodeProto) -> list[str]:
     if node.op_type in ("Shape", "Size"):
         return []
-    bodies = (graph for a in node.attribute if a.HasField("g") for graph in all_graphs(a.g))
-    inner = (name for graph in bodies for other in graph.node for name in other.input)
+    inner = (name for other in nodes_inside(node) for name in other.input)
     return [name for name in (*node.input, *inner) if name]
 
 
@@ -159,7 +158,7 @@ class _EagerValues(TorchDispatchMode):
             self._samples[kind] = torch.stack(list(map(_sample, self._by_kind[kind])))
         distances = (self._samples[kind] - _sample(value)).abs().amax(1)
         # Samples may tie, as those of a tensor before and after a write to a part of it do.
-        close = (distances <= 2 * distances.min()).nonzero().flatten().tolist()[:8]
+        close = (distances <= 2 * distances.min()).nonzero().flatten().tolist()[:_MOST_CANDIDATES]
         candidates: list[torch.Tensor] = [self._by_kind[kind][index] for index in close]
         return min(candidates, key=lambda x: float((_finite(x) - _finite(value)).abs().max()))
 
@@ -169,7 +168,6 @@ def _finite(tensor: torch.Tensor) -> torch.Tensor:
 
 
 def _sample(tensor: torch.Tensor) -> torch.Tensor:
-    places = torch.randint(
-        tensor.numel(), (_SAMPLED_ELEMENTS,), generator=torch.Generator().manual_seed(0)
-    )
+    generator = torch.Generator().manual_seed(0)
+    places = torch.randint(tensor.numel(), (_SAMPLED_ELEMENTS,), generator=generator, device="cpu")
     return _finite(tensor.reshape(-1)[places])

@@ -8,6 +8,7 @@ import onnx
 from google.protobuf.message import DecodeError, Message
 
 from .._errors import UsageError
+from .._protos import text
 
 _LARGEST_FILE = 2**31 - 1  # protobuf's limit
 
@@ -60,11 +61,6 @@ def external_files(model: onnx.ModelProto, path: str) -> dict[str, int]:
         if not are_counts or sum(map(int, counts)) > sizes[location]:
             raise UsageError(f"{where} which is truncated, or belongs to another model")
     return sizes
-
-
-def text(value: str | bytes) -> str:
-    """Protobuf gives bytes for a string that is not UTF-8."""
-    return value if isinstance(value, str) else value.decode(errors="backslashreplace")
 
 
 def _tensors(message: Message) -> Iterator[onnx.TensorProto]:

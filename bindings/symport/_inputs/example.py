@@ -11,7 +11,7 @@ from .._capture.model_state import preserved_generators, training_mode
 from .._capture.program import Program
 from .._errors import UsageError
 from .._patching import turn
-from .._structure import tensor_leaves
+from .._structure import Leaf, tensor_leaves
 from . import naming
 from .devices import comparable
 from .exported_program import as_model
@@ -21,9 +21,8 @@ from .exported_program import as_model
 class Example:
     program: Program
     names: list[str]  # of program.inputs
-    # What the model itself declares.
     output_names: Sequence[str] | None = None
-    dynamic_shapes: Any = None
+    dynamic_shapes: Any = None  # those that the model itself declares
 
     @classmethod
     def of(
@@ -42,14 +41,9 @@ class Example:
         args, dynamic_shapes = as_arguments(args), None
         if isinstance(model, torch.export.ExportedProgram):
             model, args, kwargs, dynamic_shapes = as_model(model, args, kwargs)
-        if isinstance(model, type):
-            raise UsageError(f"the model is the class {model.__name__}; pass an instance of it")
+        check_model(model)
         if isinstance(model, torch.nn.Module):
             model = dict(model.named_children()).get("_orig_mod", model)  # what torch.compile wraps
-        if not callable(model):
-            raise UsageError(
-                f"the model must be a module or a function, and is {type(model).__name__}"
-            )
         if isinstance(model, getattr(torch.onnx, "ExportableModule", ())) and not (args or kwargs):
             declared: Any = model
             args, kwargs = declared.example_arguments()
@@ -89,6 +83,10 @@ class Example:
     def tensors(self) -> list[torch.Tensor]:
         return [leaf.value for leaf in self.program.inputs]
 
+    def name_outputs(self, results: Sequence[Leaf], taken: Sequence[str]) -> list[str]:
+        defaults = naming.default_output_names(results)
+        return naming.choose_names("output_names", self.output_names, defaults, taken)
+
     def tensors_like(self, given: Any) -> list[torch.Tensor]:
         """Of other arguments. If the example has keyword arguments, a last dict holds theirs."""
         positional, keywords = self.program.arguments
@@ -96,6 +94,13 @@ class Example:
         if keywords and len(args) == len(positional) + 1 and isinstance(args[-1], Mapping):
             args, keywords = args[:-1], {k: args[-1].get(k, old) for k, old in keywords.items()}
         return [leaf.value for leaf in tensor_leaves((args, keywords))]
+
+
+def check_model(model: Any) -> None:
+    if isinstance(model, type):
+        raise UsageError(f"the model is the class {model.__name__}; pass an instance of it")
+    if not callable(model):
+        raise UsageError(f"the model must be a module or a function, and is {type(model).__name__}")
 
 
 def as_arguments(args: Any) -> tuple[Any, ...]:

@@ -70,7 +70,8 @@ def choose_names(
     if len(names) > len(defaults):
         raise UsageError(
             f"{option} has {len(names)} names for {len(defaults)} tensors; "
-            f"nothing takes {', '.join(map(repr, names[len(defaults) :]))}"
+            f"nothing takes {', '.join(map(repr, names[len(defaults) :]))}. A Python number is "
+            "fixed in the file and has no name, unless you make it a tensor."
         )
     for name, count in collections.Counter([*names, *taken]).items():
         if count > 1 and name in names:

@@ -5,12 +5,12 @@ import ctypes
 import traceback
 from collections.abc import Callable, Iterator
 from ctypes import CFUNCTYPE, POINTER, c_char_p, c_int64, c_size_t, c_void_p
-from pathlib import Path
 from typing import Any
 
 import torch
 
 from .._calls import FunctionCall
+from .._folders import OWN_FOLDER
 
 # By ONNX's numbers.
 _DTYPES = {
@@ -58,7 +58,7 @@ class _Callbacks(ctypes.Structure):
 
 def runtime_library() -> str:
     """The path of the ONNX Runtime custom-operator library that runs symport's custom nodes."""
-    return str(Path(__file__).parents[1] / "libsymport_runtime.so")
+    return f"{OWN_FOLDER}libsymport_runtime.so"
 
 
 def _receive(view: _Tensor) -> torch.Tensor:

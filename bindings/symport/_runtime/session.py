@@ -17,8 +17,9 @@ from .._calls import (
     qualified_name,
     remembered_function,
 )
+from .._protos import nodes_inside, text_attribute
 from .host import FunctionHost, runtime_library
-from .stand_ins import STAND_IN_KEY, all_graphs, swap_stand_ins, text_attribute
+from .stand_ins import STAND_IN_KEY, swap_stand_ins
 
 _DATA_FOLDER_KEY = "session.model_external_initializers_file_folder_path"
 
@@ -150,9 +151,15 @@ class _Opener:
 
 
 def _runtime_may_know(node: onnx.NodeProto) -> bool:
-    inner = (a.g for a in node.attribute if a.HasField("g"))
-    nodes = [node, *(n for body in inner for graph in all_graphs(body) for n in graph.node)]
+    nodes = [node, *nodes_inside(node)]
     return all(not n.domain or n.domain.startswith(("ai.onnx", "com.microsoft")) for n in nodes)
+
+
+def quiet_options() -> ort.SessionOptions:
+    """For a caller that handles ONNX Runtime's errors, which it would otherwise also print."""
+    options = ort.SessionOptions()
+    options.log_severity_level = 4
+    return options
 
 
 def set_data_folder(options: ort.SessionOptions, model: onnx.ModelProto, path: str) -> None:

@@ -1,25 +1,14 @@
 """Swaps a symbolic's custom nodes for the ai.symport node that their metadata holds."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 import onnx
 from google.protobuf import json_format
 
+from .._protos import all_graphs, metadata_of
+
 GROUP_KEY = "symport.group"
 STAND_IN_KEY = "symport.stand_in"
-
-
-def text_attribute(node: onnx.NodeProto, name: str) -> str:
-    return next((a.s.decode() for a in node.attribute if a.name == name), "")
-
-
-def all_graphs(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:
-    """Each graph comes before its subgraphs, so the caller may change its nodes."""
-    yield graph
-    for node in graph.node:
-        for attribute in node.attribute:
-            if attribute.HasField("g"):
-                yield from all_graphs(attribute.g)
 
 
 def swap_stand_ins(
@@ -27,11 +16,12 @@ def swap_stand_ins(
 ) -> bool:
     """Swaps each group for which `wanted(stand_in, nodes)`, and says whether there was one."""
     swapped = [_swap_in_graph(graph, wanted) for graph in all_graphs(model.graph)]
-    if any(swapped):
-        _drop_unused_constants(model.graph)
-    if any(swapped) and all(opset.domain != "ai.symport" for opset in model.opset_import):
+    if not any(swapped):
+        return False
+    _drop_unused_constants(model.graph)
+    if all(opset.domain != "ai.symport" for opset in model.opset_import):
         model.opset_import.add(domain="ai.symport", version=1)
-    return any(swapped)
+    return True
 
 
 def _drop_unused_constants(graph: onnx.GraphProto) -> None:
@@ -50,7 +40,7 @@ def _swap_in_graph(
     groups: dict[str, list[int]] = {}
     stand_ins: dict[str, onnx.NodeProto] = {}
     for position, node in enumerate(graph.node):
-        metadata = {entry.key: entry.value for entry in node.metadata_props}
+        metadata = metadata_of(node)
         if (group := metadata.get(GROUP_KEY)) is not None:
             groups.setdefault(group, []).append(position)
             if STAND_IN_KEY in metadata:

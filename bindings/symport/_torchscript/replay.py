@@ -10,6 +10,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from .._calls import flat_tensors
 from .._capture.model_state import seed_generators
+from .._errors import first_line
 from .script_operator import with_numbers
 
 # Takes the tensors of a call, where a traced size may be an int, and gives those of its result.
@@ -99,7 +100,7 @@ class Replay:
                 return "it copies a tensor to Python or NumPy"
             replayed = _Run(self._replay, self._tensors)
         except Exception as error:
-            return f"it cannot be traced ({str(error).strip().splitlines()[0]})"
+            return f"it cannot be traced ({first_line(error)})"
         if eager.reads > replayed.reads:
             return "it reads a number or a condition out of a tensor"
         if eager.exposed - replayed.exposed or not self._same(replayed, eager):

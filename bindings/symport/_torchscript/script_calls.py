@@ -25,6 +25,9 @@ from .script_operator import CALL, invoke, with_numbers
 
 # Every process that can load an archive has these, or they have no body.
 _BUILT_IN = ("aten::", "prim::", "quantized::", "_quantized::", "profiler::", "symport::")
+_ARITHMETIC = frozenset(
+    ("add", "sub", "rsub", "mul", "div", "floor_divide", "remainder", "pow", "neg", "reciprocal")
+)
 
 _Arguments = Sequence[Any]
 _Keywords = Mapping[str, Any]
@@ -185,11 +188,6 @@ def _is_size(value: Any) -> bool:
         elif node.kind() != "prim::Constant":
             return False
     return has_size
-
-
-_ARITHMETIC = frozenset(
-    ("add", "sub", "rsub", "mul", "div", "floor_divide", "remainder", "pow", "neg", "reciprocal")
-)
 
 
 def _traced(tensor: torch.Tensor) -> torch.Value:

@@ -14,8 +14,8 @@ from torch import nn
 
 from .._calls import Function
 from .._capture.model_state import leaving_no_mark, seed_generators
-from .._errors import ExportWarning, MismatchError, UsageError
-from .._inputs.example import as_arguments
+from .._errors import MismatchError, warn
+from .._inputs.example import as_arguments, check_model
 from .._patching import Patch, turn
 from .._runtime.session import KnownFunctions
 from .._structure import leaves, tensor_leaves, with_tensors
@@ -38,12 +38,11 @@ def trace(
     otherwise called through PyTorch's dispatcher. Raises `MismatchError` if the module and the
     model disagree, on the example or on other values. docs/torchscript.md has the details.
     """
-    if not callable(model):
-        raise UsageError(f"the model must be a module or a function, and is {type(model).__name__}")
+    check_model(model)
     if isinstance(model, torch.jit.ScriptModule):
         return model
     args = as_arguments(args)
-    module = model if isinstance(model, nn.Module) else _as_module(model)
+    module = _as_module(model)
     if kwargs:
         names = inspect.signature(module.forward).parameters
         args, kwargs = (), {**dict(zip(names, args, strict=False)), **kwargs}
@@ -98,20 +97,22 @@ def _saveable(original: Callable[..., Any]) -> Callable[..., Any]:
             return original(*args, **kwargs)
         given = inspect.signature(original).bind(*args, **kwargs).arguments
         model = next(iter(given.values()))
-        owner = model if isinstance(model, nn.Module) else getattr(model, "__self__", None)
-        module = owner if isinstance(owner, nn.Module) else nn.Module()
+        module = _as_module(model)
         examples = _with_values(_examples_by_method(given), torch.clone)
         with _tracing(module, examples) as tracer:
             traced = original(*args, **kwargs)
         if tracer.has_calls and given.get("check_trace", True):
             for name, example in examples.items():
-                pair = (x if name == "forward" else getattr(x, name) for x in (traced, model))
-                _verify(next(pair), next(pair), module, example)
+                _verify(_method(traced, name), _method(model, name), module, example)
         if tracer.has_calls:
             _warn_of_calls(traced, tracer)
         return traced
 
     return hooked
+
+
+def _method(model: Any, name: str) -> Any:
+    return model if name == "forward" else getattr(model, name)
 
 
 def _examples_by_method(given: Mapping[str, Any]) -> dict[str, _Example]:
@@ -128,6 +129,9 @@ def _examples_by_method(given: Mapping[str, Any]) -> dict[str, _Example]:
 
 
 def _as_module(function: Callable[..., Any]) -> nn.Module:
+    if isinstance(function, nn.Module):
+        return function
+
     class Traced(nn.Module):
         def __init__(self) -> None:
             super().__init__()
@@ -181,9 +185,7 @@ def _verify(traced: Any, model: Any, module: nn.Module, example: _Example) -> No
 def _warn_of_calls(traced: Any, tracer: CallTracer) -> None:
     names = dict.fromkeys(node.inputsAt(0).toIValue() for _, node in call_nodes(traced))
     if kept := [f"{name}, as {tracer.reasons[name]}" for name in names if name in tracer.reasons]:
-        warnings.warn(
+        warn(
             f"The traced module calls Python: {'; '.join(kept)}. In another process, open its "
-            "archive with symport.load_traced(path, functions=[...]).",
-            ExportWarning,
-            stacklevel=3,
+            "archive with symport.load_traced(path, functions=[...])."
         )

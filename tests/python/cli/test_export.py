@@ -178,6 +178,9 @@ def test_transformers_inputs_are_inferred(symport_command):
         (f"export nets.py:Net {X} --unknown", 2, "usage", "--unknown"),
         (f"export nets.py:Net {X} --opset 5", 2, "usage", "opset"),
         (f"export nets.py:Net {X} --dynamic y:0=n", 2, "usage", "'y'"),
+        ("export resnet18", 2, "usage", "timm:NAME"),
+        (f"export nets.py:Net {X} --no-verify --verify-in-onnxruntime", 2, "usage", "not allowed"),
+        ("verify nets.py:Net nets.onnx", 2, "usage", "verify nets.onnx nets.py:Net"),
         ("export timm:no_such_model", 2, "usage", "no_such_model"),
         (f"export nets.py:steps {X}", 1, "refused", "nets.py:"),
         (f"export nets.py:failing {X}", 3, "model", "raised ValueError: from the model"),
@@ -196,6 +199,17 @@ def test_faults_in_the_users_file_give_its_line(symport_command):
     assert "broken.py:2 has a syntax error" in symport_command(f"export broken.py:model {X}", 3).err
     Path("scalar.py").write_text("def model(x):\n    return x * x.item()\n")
     assert "scalar.py:2 raised" in symport_command(f"export scalar.py:model {X}", 3).err
+
+
+def test_a_file_that_the_model_misses_is_the_models_error(symport_command):
+    Path("reading.py").write_text("def model(x):\n    open('labels.txt')\n")
+    done = symport_command(f"export reading.py:model {X}", 3)
+    assert "reading.py:2 raised FileNotFoundError" in done.err
+
+
+def test_an_onnx_file_is_no_model(symport_command):
+    symport_command(f"export nets.py:Net {X}")
+    assert "PyTorch model is expected" in symport_command("export nets.onnx", 2).err
 
 
 def test_untrained_weights_are_pointed_out(symport_command):

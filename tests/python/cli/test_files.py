@@ -28,6 +28,14 @@ def test_verify_takes_its_inputs_from_the_file(symport_command):
     assert "'rows'" in symport_command("verify nets.onnx nets.py:Net --sizes rows=4", 2).err
 
 
+def test_verify_says_which_sizes_cannot_be_run(symport_command):
+    symport_command("export nets.py:Net --input x:float32[batch=2,width=4]")
+    verify = "verify nets.onnx nets.py:Net -i float32[2,4] --sizes"
+    assert "on batch=2, width=5" in symport_command(f"{verify} width=5", 3).err
+    huge = "batch=99999999999,width=9999"
+    assert "no inputs can be made" in symport_command(f"{verify} {huge}", 2).err
+
+
 def test_verify_names_the_node_that_diverges(symport_command):
     def spoil(model):
         next(node for node in model.graph.node if node.op_type == "Tanh").op_type = "Softsign"

@@ -95,6 +95,19 @@ def test_an_unknown_axis_is_a_mistake():
         assert_exports(stages, X, sizes=[{"batch": 2}], **DYNAMIC)
 
 
+@pytest.mark.parametrize(
+    "option",
+    [{"opsets": 17}, {"opsets": []}, {"sizes": {"n": 2}}, {"optional_sizes": [{"n": -1}]}],
+)
+def test_an_option_of_the_wrong_form_is_a_mistake(option):
+    with pytest.raises(ValueError, match=f"^{next(iter(option))} must be like"):
+        assert_exports(stages, X, **option, **DYNAMIC)
+
+
+def test_outputs_are_paired_by_the_names_that_they_were_given():
+    assert_exports(lambda x: {"a": x.sin(), "b": x.cos()}, X, output_names=["b", "a"])
+
+
 def test_custom_nodes_state_numbers_and_random_outputs():
     class Counting(nn.Module):
         def __init__(self):

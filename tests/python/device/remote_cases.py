@@ -4,10 +4,12 @@ import copy
 import faulthandler
 import sys
 import warnings
+from pathlib import Path
 
 import remote_device
 import symport
 import torch
+from _symport_entry import command
 from symport.testing import assert_exports
 from torch import nn
 
@@ -44,6 +46,46 @@ class Custom(nn.Module):
         return symport.opaque(torch.sin)(Doubling.apply(x)) + 1
 
 
+def only_on_the_device(x: torch.Tensor) -> torch.Tensor:
+    assert x.device == remote_device.DEVICE
+    return torch.from_numpy(x.cpu().numpy() * 2).to(x.device)
+
+
+def export_kernels_that_the_host_cannot_run():
+    x = torch.rand(3, 4)
+    for name, devices in (("for_one", remote_device.DEVICE.type), ("for_all", None)):
+        op = torch.library.custom_op(
+            f"remote_cases::{name}", only_on_the_device, mutates_args=(), device_types=devices
+        )
+        exported = symport.export(op, x.to(remote_device.DEVICE), dynamic_axes={"input_0": [0]})
+        torch.testing.assert_close(exported(x[:2]), (x[:2] * 2,))
+
+
+def export_a_symbolic_with_constants_on_the_device():
+    x, gain, shift = torch.rand(3, 4), torch.rand(4), torch.rand(4)
+    remote_x, remote_gain, remote_shift = (t.to(remote_device.DEVICE) for t in (x, gain, shift))
+
+    class Affine(torch.autograd.Function):
+        @staticmethod
+        def forward(ctx, x, gain):
+            return x * gain + remote_shift
+
+        @staticmethod
+        def symbolic(g, x, gain):
+            return g.op("Add", g.op("Mul", x, gain), g.op("Constant", value_t=remote_shift))
+
+    exported = symport.export(lambda x: Affine.apply(x, remote_gain), remote_x)
+    torch.testing.assert_close(exported(x), (x * gain + shift,))
+
+
+def export_from_the_command_line(folder):
+    Path(source := f"{folder}/placed.py").write_text(
+        "import torch\nmodel = torch.nn.Linear(4, 2).to('remote')"
+    )
+    line = ["export", f"{source}:model", "-i", "float32[n=2,4]", "-o", f"{folder}/placed.onnx"]
+    assert command.main(line) == 0
+
+
 def main(folder):
     faulthandler.enable()
     warnings.simplefilter("ignore", symport.ExportWarning)
@@ -62,6 +104,9 @@ def main(folder):
             (got,) = symport.session(path).run(None, {"x": other.numpy()})
             torch.testing.assert_close(torch.from_numpy(got), model(other), rtol=1e-4, atol=1e-4)
         assert_exports(remote, x, **axes)
+    export_kernels_that_the_host_cannot_run()
+    export_a_symbolic_with_constants_on_the_device()
+    export_from_the_command_line(folder)
 
 
 if __name__ == "__main__":

@@ -141,6 +141,13 @@ def test_streams():
     assert onnx.load_from_string(stream.content) == export(model, (X,)).model_proto
     with pytest.raises(symport.ExportError, match="binary stream"):
         export(model, (X,), io.StringIO())
+    with open(__file__, "rb") as file, pytest.raises(symport.ExportError, match="for reading"):
+        export(model, (X,), file)
+
+
+def test_a_name_for_a_python_number_is_refused_with_the_way_out():
+    with pytest.raises(symport.ExportError, match=r"nothing takes 'gain'.*make it a tensor"):
+        written(torch.mul, (X, 3), input_names=["x", "gain"], dynamo=False)
 
 
 def test_result_without_a_file(tmp_path):

@@ -4,6 +4,7 @@ import importlib
 import io
 
 import onnx
+import onnxruntime
 import pytest
 import symport
 import torch
@@ -187,6 +188,23 @@ test_conversions = table(
     row("pt2e_channels", pt2e_per_channel, X, opsets=[20]),
     row("pt2e_dynamic", pt2e_dynamic, X, opsets=[20]),
 )  # fmt: skip
+
+
+def test_a_fusion_that_quantizes_the_other_operand_is_named_as_the_cause():
+    """ONNX Runtime makes MatMulNBits of this, and by default rounds x to eight bits."""
+    weight = torch.linspace(-3, 3, 64 * 32).view(64, 32).sin()
+
+    def model(x):
+        return x @ fake(-128, 127, zero=0)(weight)
+
+    x = torch.linspace(-99, 99, 640).view(2, 5, 64).cos()
+    with pytest.raises(symport.MismatchError, match="its own fusions"):
+        symport.export(model, x, verify="onnxruntime")
+    options = onnxruntime.SessionOptions()
+    options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
+    content = symport.export(model, x, input_names=["in0"]).model_proto.SerializeToString()
+    (got,) = run(symport.session(content, options=options), x)
+    torch.testing.assert_close(got, model(x), rtol=1e-4, atol=1e-4)
 
 
 def test_a_quantized_result_is_written_as_its_real_values():
