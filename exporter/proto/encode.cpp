@@ -18,7 +18,7 @@ constexpr int kIrWithNodeMetadata = 10;
 constexpr int kDeepestSubgraph = 30;
 
 int lowest_ir_version(int opset) {
-  constexpr std::array kFirstOpsets{12, 15, 19, 21, 23, 24};  // of IR versions 7 to 12
+  constexpr std::array kFirstOpsets{12, 15, 19, 21, 23, 24, 25};  // of IR versions 7 to 13
   return 6 + static_cast<int>(std::ranges::upper_bound(kFirstOpsets, opset) - kFirstOpsets.begin());
 }
 
@@ -242,8 +242,9 @@ class Encoder {
       const Graph& body = node.attributes.graph(custom_format::kWrittenAs);
       const int first = graph.node_size();
       add_nodes(body, {proto.output().begin(), proto.output().end()}, graph);
-      if (!node.metadata.contains(custom_format::kPlaceholderKey))
+      if (!node.metadata.contains(custom_format::kPlaceholderKey)) {
         store_stand_in(proto, first, graph);
+      }
       return;
     }
     add_metadata(node, proto);
@@ -301,8 +302,9 @@ class Encoder {
     if (!options_.source_locations || !node.origin) return;
     const Origin& origin = *node.origin;
     if (!origin.op.empty()) annotate(proto, "symport.operator", origin.op);
-    if (!origin.location.file.empty())
+    if (!origin.location.file.empty()) {
       annotate(proto, "symport.source", to_string(origin.location));
+    }
   }
 
   void annotate(onnx::NodeProto& node, const std::string& key, const std::string& value) {

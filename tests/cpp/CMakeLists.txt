@@ -14,6 +14,12 @@ foreach(folder ${folders})
   endif()
 endforeach()
 
+add_library(onnx_reader OBJECT onnx_reader.cpp)
+target_link_libraries(onnx_reader PRIVATE symport symport_onnx)
+target_compile_options(onnx_reader PRIVATE -O0)
+target_link_libraries(kernels_test PRIVATE onnx_reader)
+target_link_libraries(proto_test PRIVATE onnx_reader)
+
 # The onnx Python package ships ONNX's own tests of each operator.
 find_package(Python REQUIRED COMPONENTS Interpreter)
 execute_process(

@@ -8,12 +8,12 @@
 #include <regex>
 #include <set>
 
-#include "exporter/proto/reader.h"
 #include "exporter/proto/writer.h"
 #include "ir/builder.h"
 #include "kernels/interpreter.h"
 #include "kernels/onnx/kernel.h"
 #include "passes/onnx/passes.h"
+#include "tests/cpp/onnx_reader.h"
 
 namespace symport {
 namespace {
@@ -99,8 +99,9 @@ const std::vector<Case>& cases() {
 
 void expect_outputs(const Case& c, const Model& model) {
   AtenTensors inputs;
-  for (size_t i = 0; i < model.graph().inputs().size(); ++i)
+  for (size_t i = 0; i < model.graph().inputs().size(); ++i) {
     inputs.push_back(to_aten(c.inputs[i]).clone());
+  }
   const AtenTensors outputs = interpret(model.graph(), inputs);
   for (size_t i = 0; i < outputs.size(); ++i) {
     const DType dtype = c.outputs[i].dtype();
@@ -166,8 +167,9 @@ TEST(OnnxNodeTests, KernelsGiveTheExpectedOutputs) {
 TEST(OnnxNodeTests, EveryKernelIsCovered) {
   std::set<std::string> uncovered;
   for (const auto& [op, kernel] : reference::standard_kernels()) uncovered.insert(op);
-  for (const Case& c : cases())
+  for (const Case& c : cases()) {
     walk(c.model->graph(), [&](const Node& node) { uncovered.erase(node.op()); });
+  }
   EXPECT_EQ(uncovered, kTestedByHand);
 }
 

@@ -1,13 +1,11 @@
 #include <gtest/gtest.h>
 
 #include <fstream>
-#include <random>
 #include <set>
 
-#include "exporter/proto/reader.h"
 #include "exporter/proto/writer.h"
 #include "ir/custom_format.h"
-#include "ir/text.h"
+#include "tests/cpp/onnx_reader.h"
 
 namespace symport {
 namespace {
@@ -154,6 +152,7 @@ TEST_F(Files, HaveTheLowestIrVersion) {
   EXPECT_EQ(version_at(18), 8);
   EXPECT_EQ(version_at(20), 9);
   EXPECT_EQ(version_at(23), 11);
+  EXPECT_EQ(version_at(25), 13);
   graph.first()->metadata["note"] = "text";
   EXPECT_EQ(version_at(18), 10);
 }
@@ -263,76 +262,6 @@ TEST_F(Files, AreWrittenThroughLinksAndKeepTheirPermissions) {
   EXPECT_TRUE(fs::is_symlink(path));
   EXPECT_EQ(fs::status(real).permissions(), owner_only);
   EXPECT_EQ(ops_of(read_model(real)->graph()), (Strings{"Add", "Mul"}));
-}
-
-TEST_F(Files, AreRefusedIfTruncatedOrForeign) {
-  add_two_weights();
-  write_model(model, path, external());
-  fs::resize_file(folder / "model.onnx.data", 5000);
-  EXPECT_THROW(read_model(path), ExportError);
-  for (size_t size = fs::file_size(path); size-- > 0;) {
-    fs::resize_file(path, size);
-    EXPECT_THROW(read_model(path), ExportError) << size;
-  }
-  std::ofstream(path) << "PK: this is an archive";
-  EXPECT_THROW(read_model(path), ExportError);
-  EXPECT_THROW(read_tensor(path), ExportError);
-}
-
-TEST_F(Files, AreReadOrRefusedWhenMutated) {
-  add_two_weights();
-  Graph& body = model.new_subgraph();
-  body.add_output(add(body, "Add", {x, model.constant(ramp(1))}));
-  const Attributes attributes{
-      {"body", &body}, {"axes", Ints{0, -1}}, {"mode", "edge"}, {"value", ramp(2)}};
-  graph.add_output(add(graph, "vendor::Op", {x}, attributes));
-  write_model(model, path, external());
-  const std::string whole = contents(path);
-  std::mt19937 random(0);
-  int read = 0;
-  for (int round = 0; round < 2000; ++round) {
-    std::string bytes = whole;
-    for (int edit = 0; edit <= round % 2; ++edit) {
-      char& byte = bytes[random() % bytes.size()];
-      byte = static_cast<char>(round % 3 == 0 ? random() : byte ^ (1U << (random() % 8)));
-    }
-    fs::remove(path);  // overwriting would wait for the disk
-    std::ofstream(path, std::ios::binary) << bytes;
-    try {
-      const std::unique_ptr<Model> mutated = read_model(path);
-      walk(mutated->graph(), [](const Node& node) {
-        for (const Value input : node.inputs()) {
-          if (!input || !input.constant()) continue;
-          ASSERT_EQ(input.constant()->load().data.size(), input.constant()->byte_size());
-        }
-      });
-      read += !to_text(mutated->graph()).empty();
-    } catch (const ExportError&) {
-      continue;
-    } catch (const fs::filesystem_error&) {
-      continue;
-    }
-  }
-  EXPECT_GT(read, 200);
-}
-
-TEST_F(Files, MayNotReachOutOfTheirFolder) {
-  add_two_weights();
-  write_model(model, path, external());
-  fs::copy_file(folder / "model.onnx.data", folder / "el.onnx.data");
-  std::string bytes = contents(path);
-  for (size_t at = 0; (at = bytes.find("model.onnx.data")) != std::string::npos;) {
-    bytes.replace(at, 3, "../");
-  }
-  fs::create_directory(folder / "below");
-  std::ofstream(folder / "below" / "model.onnx", std::ios::binary) << bytes;
-  EXPECT_THROW(read_model(folder / "below" / "model.onnx"), ExportError);
-}
-
-TEST_F(Files, MayHoldOneTensorInATypedField) {
-  // dims: 2, data_type: INT16, int32_data: [1, 300]
-  std::ofstream(path, std::ios::binary) << "\x08\x02\x10\x05\x2a\x03\x01\xac\x02";
-  EXPECT_EQ(read_tensor(path), Tensor::from_integers(DType::Int16, {2}, {1, 300}));
 }
 
 }  // namespace

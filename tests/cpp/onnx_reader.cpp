@@ -1,10 +1,7 @@
-#include "exporter/proto/reader.h"
+#include "tests/cpp/onnx_reader.h"
 
 #include <onnx/onnx_pb.h>
 
-#include <cerrno>
-#include <charconv>
-#include <cstring>
 #include <fstream>
 
 namespace symport {
@@ -12,35 +9,13 @@ namespace {
 
 namespace fs = std::filesystem;
 
-std::ifstream open(const fs::path& path) {
+template <typename Proto>
+Proto parse(const fs::path& path) {
   std::ifstream file(path, std::ios::binary);
-  if (!file || fs::is_directory(path)) {
-    const std::error_code code(file ? EISDIR : errno, std::generic_category());
-    throw fs::filesystem_error("cannot read", path, code);
-  }
-  return file;
+  Proto proto;
+  if (!file || !proto.ParseFromIstream(&file)) fail("{} cannot be read", path.string());
+  return proto;
 }
-
-class FileSlice final : public TensorSource {
- public:
-  FileSlice(fs::path path, size_t offset, size_t size)
-      : path_(std::move(path)), offset_(offset), size_(size) {}
-
-  Bytes load() const override {
-    auto bytes = std::make_shared<std::vector<std::byte>>(size_);
-    std::ifstream file = open(path_);
-    file.seekg(static_cast<std::streamoff>(offset_));
-    if (!file.read(reinterpret_cast<char*>(bytes->data()), std::ssize(*bytes))) {
-      fail("{} is truncated", path_.string());
-    }
-    return {*bytes, bytes};
-  }
-
- private:
-  fs::path path_;
-  size_t offset_;
-  size_t size_;
-};
 
 DType read_dtype(int code) {
   const bool is_held = code >= 0 && code <= static_cast<int>(DType::BFloat16);
@@ -50,45 +25,15 @@ DType read_dtype(int code) {
   return static_cast<DType>(code);
 }
 
-size_t byte_size(const onnx::TensorProto& proto, DType dtype) {
-  size_t size = size_of(dtype);
-  for (const int64_t dim : proto.dims()) {
-    if (dim < 0 || __builtin_mul_overflow(size, dim, &size)) {
-      fail("tensor '{}' has an impossible shape", proto.name());
-    }
+std::string external_bytes(const onnx::TensorProto& proto, const fs::path& folder) {
+  std::map<std::string, std::string> entries;
+  for (const auto& entry : proto.external_data()) entries[entry.key()] = entry.value();
+  std::string bytes(std::stoull(entries.at("length")), '\0');
+  std::ifstream file(folder / entries.at("location"), std::ios::binary);
+  if (!file.seekg(std::stoll(entries.at("offset"))).read(bytes.data(), std::ssize(bytes))) {
+    fail("the data of '{}' cannot be read", proto.name());
   }
-  return size;
-}
-
-size_t read_count(const std::string& text) {
-  size_t count = 0;
-  const auto [end, error] = std::from_chars(text.data(), text.data() + text.size(), count);
-  if (error != std::errc() || end != text.data() + text.size()) {
-    fail("'{}' is not an offset or a length of external data", text);
-  }
-  return count;
-}
-
-std::shared_ptr<const TensorSource> external_source(const onnx::TensorProto& proto, size_t size,
-                                                    const fs::path& folder) {
-  std::string location;
-  size_t offset = 0;
-  size_t length = size;
-  for (const onnx::StringStringEntryProto& entry : proto.external_data()) {
-    if (entry.key() == "location") location = entry.value();
-    if (entry.key() == "offset") offset = read_count(entry.value());
-    if (entry.key() == "length") length = read_count(entry.value());
-  }
-  const fs::path path = fs::weakly_canonical(folder / location);
-  const fs::path relative = path.lexically_relative(folder);
-  if (fs::path(location).is_absolute() || relative.empty() || *relative.begin() == "..") {
-    fail("the data of '{}' is at '{}', outside the model's folder", proto.name(), location);
-  }
-  const size_t available = fs::file_size(path);
-  if (length != size || offset > available || size > available - offset) {
-    fail("{} is truncated, or is not the data of '{}'", path.string(), proto.name());
-  }
-  return std::make_shared<FileSlice>(path, offset, size);
+  return bytes;
 }
 
 // A typed field widens each element, so its low bytes are the element.
@@ -101,23 +46,20 @@ std::string narrowed(const Numbers& numbers, DType dtype) {
   return bytes;
 }
 
-Tensor to_tensor(const onnx::TensorProto& proto, const fs::path& folder) {
-  const DType dtype = read_dtype(proto.data_type());
-  if (dtype == DType::Undefined) fail("tensor '{}' has no element type", proto.name());
-  const size_t size = byte_size(proto, dtype);
-  Ints sizes(proto.dims().begin(), proto.dims().end());
-  if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
-    return {dtype, std::move(sizes), external_source(proto, size, folder)};
-  }
-  const std::string typed =
-      narrowed(proto.float_data(), dtype) + narrowed(proto.double_data(), dtype) +
-      narrowed(proto.int32_data(), dtype) + narrowed(proto.int64_data(), dtype) +
-      narrowed(proto.uint64_data(), dtype);
-  const std::string& bytes = proto.has_raw_data() ? proto.raw_data() : typed;
-  return Tensor::from_bytes(dtype, std::move(sizes), std::as_bytes(std::span(bytes)));
+std::string bytes_of(const onnx::TensorProto& proto, DType dtype, const fs::path& folder) {
+  if (proto.data_location() == onnx::TensorProto::EXTERNAL) return external_bytes(proto, folder);
+  if (proto.has_raw_data()) return proto.raw_data();
+  return narrowed(proto.float_data(), dtype) + narrowed(proto.double_data(), dtype) +
+         narrowed(proto.int32_data(), dtype) + narrowed(proto.int64_data(), dtype) +
+         narrowed(proto.uint64_data(), dtype);
 }
 
-fs::path folder_of(const fs::path& file) { return fs::canonical(fs::absolute(file).parent_path()); }
+Tensor to_tensor(const onnx::TensorProto& proto, const fs::path& folder) {
+  const DType dtype = read_dtype(proto.data_type());
+  const std::string bytes = bytes_of(proto, dtype, folder);
+  return Tensor::from_bytes(dtype, {proto.dims().begin(), proto.dims().end()},
+                            std::as_bytes(std::span(bytes)));
+}
 
 bool is_standard(const std::string& domain) { return domain.empty() || domain == "ai.onnx"; }
 
@@ -126,7 +68,6 @@ class Decoder {
   Decoder(Model& model, fs::path folder) : model_(model), folder_(std::move(folder)) {}
 
   void read_graph(const onnx::GraphProto& proto, Graph& graph) {
-    if (proto.sparse_initializer_size() > 0) unsupported("sparse initializers are not supported");
     scopes_.emplace_back();
     for (const onnx::TensorProto& tensor : proto.initializer()) {
       define(tensor.name(), model_.constant(to_tensor(tensor, folder_), tensor.name()));
@@ -241,12 +182,7 @@ class Decoder {
 }  // namespace
 
 std::unique_ptr<Model> read_model(const fs::path& path) {
-  std::ifstream file = open(path);
-  onnx::ModelProto proto;
-  // A file that is cut between two fields still parses.
-  if (!proto.ParseFromIstream(&file) || !proto.has_graph() || proto.opset_import().empty()) {
-    fail("{} is truncated, or is not an ONNX model", path.string());
-  }
+  const auto proto = parse<onnx::ModelProto>(path);
   auto model = std::make_unique<Model>();
   for (const onnx::OperatorSetIdProto& opset : proto.opset_import()) {
     int& version =
@@ -255,17 +191,12 @@ std::unique_ptr<Model> read_model(const fs::path& path) {
   }
   for (const auto& entry : proto.metadata_props()) model->metadata[entry.key()] = entry.value();
   for (const auto& output : proto.graph().output()) model->output_names.push_back(output.name());
-  Decoder(*model, folder_of(path)).read_graph(proto.graph(), model->graph());
+  Decoder(*model, path.parent_path()).read_graph(proto.graph(), model->graph());
   return model;
 }
 
 Tensor read_tensor(const fs::path& path) {
-  std::ifstream file = open(path);
-  onnx::TensorProto proto;
-  if (!proto.ParseFromIstream(&file) || !proto.has_data_type()) {
-    fail("{} is truncated, or is not an ONNX tensor", path.string());
-  }
-  return to_tensor(proto, folder_of(path));
+  return to_tensor(parse<onnx::TensorProto>(path), path.parent_path());
 }
 
 }  // namespace symport
