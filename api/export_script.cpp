@@ -24,8 +24,8 @@ AtenTensors tensors_in(const c10::IValue& value) {
 }
 
 std::string summary_of(const std::exception& error) {
-  const auto* torchs = dynamic_cast<const c10::Error*>(&error);
-  return torchs ? torchs->what_without_backtrace() : error.what();
+  const auto* from_torch = dynamic_cast<const c10::Error*>(&error);
+  return from_torch ? from_torch->what_without_backtrace() : error.what();
 }
 
 class ScriptProgram final : public Program {
@@ -79,8 +79,9 @@ class ScriptProgram final : public Program {
   std::vector<NamedTensor> weights() override {
     std::vector<NamedTensor> weights;
     for (const auto& [name, value] : module_.named_attributes()) {
-      if (value.isTensor() && value.toTensor().defined())
+      if (value.isTensor() && value.toTensor().defined()) {
         weights.push_back({name, value.toTensor()});
+      }
     }
     return weights;
   }

@@ -6,6 +6,7 @@
 
 #include "ir/contents.h"
 #include "ir/hash.h"
+#include "ir/sizes.h"
 
 namespace symport {
 namespace {
@@ -13,15 +14,38 @@ namespace {
 // Larger constants are left to the folding pass, which knows what a file should store.
 constexpr int64_t kLargestFolded = 256;
 
+// Nodes that differ in nothing but an attribute may be many, as fills with different values are.
+struct AttributeHash {
+  template <typename T>
+  size_t operator()(const T& plain) const {
+    return std::hash<T>()(plain);
+  }
+  template <typename T>
+  size_t operator()(const std::vector<T>& list) const {
+    size_t seed = 0;
+    for (const T& item : list) seed = mix_hash(seed, (*this)(item));
+    return seed;
+  }
+  size_t operator()(const Tensor& tensor) const {
+    const bool is_number = tensor.count() == 1 && !is_complex(tensor.dtype());
+    return is_number ? (*this)(tensor.reals()) : (*this)(tensor.sizes());
+  }
+};
+
 size_t hash_of(const std::string& op, const Values& inputs, const Attributes& attributes) {
   size_t seed = std::hash<std::string>()(op);
   for (const Value input : inputs) seed = mix_hash(seed, std::hash<Value>()(input));
   for (const Attribute& attribute : attributes) {
-    if (const auto* number = std::get_if<int64_t>(&attribute.content)) {
-      seed = mix_hash(seed, *number);
-    }
+    seed = mix_hash(seed, std::visit(AttributeHash(), attribute.content));
   }
   return seed;
+}
+
+// A rule may build and erase one node again and again, and each search would pass all of those.
+void forget_erased(std::unordered_multimap<size_t, Node*>& nodes, size_t hash) {
+  for (auto [entry, end] = nodes.equal_range(hash); entry != end;) {
+    entry = entry->second->is_erased() ? nodes.erase(entry) : std::next(entry);
+  }
 }
 
 bool is_small(const Type& type) {
@@ -109,7 +133,9 @@ Node* Builder::adopt(Node& node) {
   if (node.is_standard() && !is_random(node) && node.subgraphs().empty()) {
     Node* same = find_equal(node.op(), node.inputs(), node.attributes, node.outputs().size());
     if (same && same != &node) return same;
-    scopes_.back().nodes.emplace(hash_of(node.op(), node.inputs(), node.attributes), &node);
+    const size_t hash = hash_of(node.op(), node.inputs(), node.attributes);
+    forget_erased(scopes_.back().nodes, hash);
+    scopes_.back().nodes.emplace(hash, &node);
   }
   for (const Value output : node.outputs()) note_sizes(output);
   return nullptr;
@@ -128,7 +154,12 @@ void Builder::infer_types(Node& node, size_t outputs) {
   if (types.size() < outputs) {
     fail("{} has {} outputs, but its shape rule gives {}", node.op(), outputs, types.size());
   }
-  for (size_t i = 0; i < outputs; ++i) node.output(i).set_type(std::move(types[i]));
+  for (size_t i = 0; i < outputs; ++i) {
+    for (Dim& size : types[i].shape) {
+      if (is_unwieldy(size)) size = types[i].is_sequence ? Type::kVaries : model().dims.fresh();
+    }
+    node.output(i).set_type(std::move(types[i]));
+  }
 }
 
 std::optional<Values> Builder::fold(const Node& node) {
@@ -161,9 +192,14 @@ Value Builder::integers(const Ints& values) const {
 }
 
 Value Builder::with_shape(Value value, const Shape& shape) {
-  if (value.type().has_shape && value.shape() == shape) return value;
+  const Type& known = value.type();
+  Shape claim = shape;
+  for (size_t axis = 0; axis < claim.size() && claim.size() == known.shape.size(); ++axis) {
+    if (is_unwieldy(claim[axis])) claim[axis] = known.shape[axis];
+  }
+  if (known.has_shape && known.shape == claim) return value;
   // A node of its own, since the value may be shared with users for which the claim is not made.
-  return typed_op("Identity", {value}, {}, {{value.dtype(), shape}}).output();
+  return typed_op("Identity", {value}, {}, {{value.dtype(), claim}}).output();
 }
 
 }  // namespace symport

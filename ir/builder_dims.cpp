@@ -85,8 +85,9 @@ Value Builder::compute(const Dim& dim) {
   const auto combine = [&](const char* op, const Dim& a, const Dim& b) {
     return size_op(op, {compute(a), compute(b)}, {}, {dim});
   };
-  if (dim.constant_term() != 0)
+  if (dim.constant_term() != 0) {
     return combine("Add", dim - dim.constant_term(), dim.constant_term());
+  }
   Term last = dim.terms().back();
   if (const Dim part(0, {last}); dim.terms().size() > 1) {
     return last.coefficient < 0 ? combine("Sub", dim - part, -part)

@@ -2,13 +2,15 @@
 
 #include <algorithm>
 
+#include "ir/sizes.h"
+
 namespace symport {
 namespace {
 
 using Maybe = std::optional<Dim>;
 using Arithmetic = Maybe (*)(const Dim&, const Dim&);
 
-// Repeated arithmetic on sizes must not grow an expression without bound.
+// In characters. A longer expression may take more nodes to compute than the ones that it replaces.
 constexpr size_t kLongestExpression = 200;
 constexpr int64_t kMostElements = 64;
 
@@ -60,16 +62,6 @@ std::optional<Shape> elementwise(Arithmetic apply, const Shape& a, const Shape& 
   return result;
 }
 
-// Counts from the end when negative, and is clamped, as the bounds of Shape and Slice are.
-int64_t bound(int64_t index, int64_t size) {
-  return std::clamp(index < 0 ? index + size : index, int64_t{0}, size);
-}
-
-Shape between(const Shape& dims, int64_t start, int64_t end) {
-  start = bound(start, std::ssize(dims));
-  return {dims.begin() + start, dims.begin() + std::max(start, bound(end, std::ssize(dims)))};
-}
-
 std::optional<Shape> gathered(const Shape& data, const Shape& indices) {
   const std::optional<Ints> places = constant_sizes(indices);
   if (!places) return std::nullopt;
@@ -95,7 +87,7 @@ std::optional<Shape> rearranged(const Node& node) {
   if (node.is("Slice") && (!node.input(4) || node.input(4).as_dims() == Shape{1})) {
     const std::optional<Ints> start = constant_sizes(*node.input(1).as_dims());
     const std::optional<Ints> end = constant_sizes(*node.input(2).as_dims());
-    if (start && end && start->size() == 1) return between(first, start->at(0), end->at(0));
+    if (start && end && start->size() == 1) return clamped_range(first, start->at(0), end->at(0));
   }
   if (!node.is("Concat")) return std::nullopt;
   Shape joined;
@@ -117,8 +109,8 @@ std::optional<Shape> known_contents(const Node& node) {
   if (node.is("Size")) return Shape{product(node.input(0).shape())};
   if (node.is("Shape")) {
     const Attributes& range = node.attributes;
-    return between(node.input(0).shape(), range.integer("start", 0),
-                   range.integer("end", INT64_MAX));
+    return clamped_range(node.input(0).shape(), range.integer("start", 0),
+                         range.integer("end", INT64_MAX));
   }
   if (!std::ranges::all_of(node.inputs(), [](Value input) { return !input || input.as_dims(); })) {
     return std::nullopt;

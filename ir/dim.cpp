@@ -1,8 +1,6 @@
 // The polynomial normal form. Division, minima and proofs are in dim_algebra.cpp.
 #include "ir/dim.h"
 
-#include <fmt/ranges.h>
-
 #include <algorithm>
 
 #include "ir/error.h"
@@ -60,26 +58,6 @@ std::optional<int64_t> evaluate_atom(const Atom& atom, const Sizes& sizes) {
     result = combine(atom.kind, *result, *next).constant();
   }
   return result;
-}
-
-std::string bracketed(const Dim& dim) {
-  const std::string text = to_string(dim);
-  // An axis may have a name such as "past + 1".
-  const bool is_formula = dim.symbol() && text.find_first_of("+-*/") != std::string::npos;
-  return dim.is_constant() || (dim.atom() && !is_formula) ? text : fmt::format("({})", text);
-}
-
-std::string atom_text(const Atom& atom) {
-  if (atom.kind == Atom::Kind::Symbol) return atom.symbol->name;
-  if (atom.kind == Atom::Kind::FloorDiv) {
-    return fmt::format("floor({}/{})", bracketed(atom.operands[0]), bracketed(atom.operands[1]));
-  }
-  std::vector<std::string> operands;
-  for (const Dim& operand : atom.operands) operands.push_back(to_string(operand));
-  const char* name = atom.kind == Atom::Kind::Min   ? "min"
-                     : atom.kind == Atom::Kind::Max ? "max"
-                                                    : "broadcast";
-  return fmt::format("{}({})", name, fmt::join(operands, ", "));
 }
 
 }  // namespace
@@ -223,26 +201,6 @@ Dim operator*(const Dim& a, const Dim& b) {
   return {wrapping_multiply(a.constant_term(), b.constant_term()), std::move(terms)};
 }
 
-std::string to_string(const Dim& dim) {
-  std::string text;
-  const auto append = [&](int64_t coefficient, std::vector<std::string> factors) {
-    text += coefficient < 0 ? (text.empty() ? "-" : " - ") : (text.empty() ? "" : " + ");
-    const std::string magnitude = std::to_string(coefficient).substr(coefficient < 0 ? 1 : 0);
-    if (magnitude != "1" || factors.empty()) factors.insert(factors.begin(), magnitude);
-    text += fmt::to_string(fmt::join(factors, "*"));
-  };
-  for (const Term& term : dim.terms()) {
-    std::vector<std::string> factors;
-    for (const Atom& factor : term.factors) {
-      const bool is_operand = factor.kind == Atom::Kind::Symbol && !dim.symbol();
-      factors.push_back(is_operand ? bracketed(Dim(factor)) : atom_text(factor));
-    }
-    append(term.coefficient, std::move(factors));
-  }
-  if (dim.constant_term() != 0 || text.empty()) append(dim.constant_term(), {});
-  return text;
-}
-
 Dim product(const Shape& shape) {
   Dim result = 1;
   for (const Dim& dim : shape) result = result * dim;
@@ -271,31 +229,5 @@ Shape broadcast(const Shape& a, const Shape& b) {
   }
   return result;
 }
-
-std::string to_string(const Shape& shape) {
-  std::vector<std::string> dims;
-  for (const Dim& dim : shape) dims.push_back(to_string(dim));
-  return fmt::format("[{}]", fmt::join(dims, ", "));
-}
-
-Dim DimTable::make(std::string name, bool from_input, bool may_be_negative) {
-  Symbol symbol{next_id_++, std::move(name), from_input, may_be_negative};
-  return Dim(Atom{Atom::Kind::Symbol, std::make_shared<const Symbol>(std::move(symbol)), {}});
-}
-
-Dim DimTable::named(const std::string& name) {
-  const auto found = named_.find(name);
-  if (found != named_.end()) return found->second;
-  return named_[name] = make(name, true, false);
-}
-
-std::string DimTable::unused_name() {
-  std::string name = fmt::format("n{}", next_id_);
-  while (named_.contains(name)) name += '_';
-  return name;
-}
-
-Dim DimTable::fresh() { return make(unused_name(), false, false); }
-Dim DimTable::fresh_integer() { return make(unused_name(), false, true); }
 
 }  // namespace symport

@@ -1,6 +1,5 @@
 // Floor division, minima, maxima and broadcasts of dimensions, and proofs about their sign.
 #include <algorithm>
-#include <cstdlib>
 #include <numeric>
 
 #include "ir/dim.h"
@@ -15,6 +14,7 @@ using Kind = Atom::Kind;
 constexpr int kProofDepth = 5;
 // Past this, scaling a coefficient could overflow and prove a falsehood.
 constexpr int64_t kLargestInProofs = int64_t{1} << 30;
+constexpr int kMostDivisionSteps = 64;
 
 int64_t floor_quotient(int64_t a, int64_t b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); }
 
@@ -98,7 +98,7 @@ std::optional<Dim> exact_quotient(Dim rest, const Dim& divisor) {
     return *std::ranges::max_element(dim.terms(), {}, [](auto& t) { return t.factors.size(); });
   };
   Dim quotient = 0;
-  for (int steps = 0; !rest.is_constant() && steps < 64; ++steps) {
+  for (int steps = 0; !rest.is_constant() && steps < kMostDivisionSteps; ++steps) {
     const std::optional<Term> next = divide_terms(leading(rest), leading(divisor));
     if (!next) return std::nullopt;
     quotient = quotient + from_term(*next);
@@ -133,12 +133,24 @@ Dim floor_div_by_constant(const Dim& a, int64_t divisor) {
   return quotient + Dim(Atom{Kind::FloorDiv, nullptr, {rest, divisor}});
 }
 
+// The operands of an atom of this kind, or else the expression itself. A constant moves into a
+// minimum or a maximum, so that the clamps of a chain of slices do not nest.
+std::vector<Dim> operands_in(Kind kind, const Dim& dim) {
+  const int64_t offset = kind != Kind::Broadcast && is_moderate(dim) ? dim.constant_term() : 0;
+  const Dim rest = dim - offset;
+  const Atom* atom = rest.atom();
+  if (!atom || atom->kind != kind) return {dim};
+  if (offset != 0 && !std::ranges::all_of(atom->operands, is_moderate)) return {dim};
+  std::vector<Dim> operands;
+  for (const Dim& operand : atom->operands) operands.push_back(operand + offset);
+  return operands;
+}
+
 // One flat, sorted atom of the operands of `a` and `b`, less those that another one absorbs.
 Dim flat_atom(Kind kind, const Dim& a, const Dim& b, bool (*absorbs)(const Dim&, const Dim&)) {
   std::vector<Dim> kept;
   for (const Dim& side : {a, b}) {
-    const Atom* atom = side.atom();
-    for (const Dim& next : atom && atom->kind == kind ? atom->operands : std::vector{side}) {
+    for (const Dim& next : operands_in(kind, side)) {
       if (std::ranges::any_of(kept, [&](const Dim& old) { return absorbs(old, next); })) continue;
       std::erase_if(kept, [&](const Dim& old) { return absorbs(next, old); });
       kept.push_back(next);
@@ -171,7 +183,11 @@ bool absorbs_in_broadcast(const Dim& a, const Dim& b) {
 
 }  // namespace
 
-bool provably_nonnegative(const Dim& dim) { return is_nonnegative(dim, kProofDepth); }
+bool provably_nonnegative(const Dim& dim) {
+  // Comparisons subtract, and (n - 2) - INT64_MAX wraps around to n + INT64_MAX.
+  const bool may_have_wrapped = !dim.is_constant() && dim.constant_term() > INT64_MAX / 2;
+  return !may_have_wrapped && is_nonnegative(dim, kProofDepth);
+}
 
 Dim floor_div(const Dim& a, const Dim& b) {
   if (b == 0) fail("a size is divided by zero");

@@ -2,26 +2,9 @@
 
 #include <algorithm>
 
+#include "ir/sizes.h"
+
 namespace symport {
-namespace {
-
-// The axes of `longer` that `shorter` lacks, if they all have size 1.
-std::optional<Ints> extra_unit_axes(const Shape& longer, const Shape& shorter) {
-  Ints extra;
-  size_t matched = 0;
-  for (int64_t axis = 0; axis < std::ssize(longer); ++axis) {
-    if (matched < shorter.size() && longer[axis] == shorter[matched]) {
-      ++matched;
-    } else if (longer[axis] == 1) {
-      extra.push_back(axis);
-    } else {
-      return std::nullopt;
-    }
-  }
-  return matched == shorter.size() ? std::optional(extra) : std::nullopt;
-}
-
-}  // namespace
 
 Value regroup(Builder& g, Value x, const Shape& shape) {
   if (const auto added = extra_unit_axes(shape, x.shape())) return unsqueeze(g, x, *added);

@@ -1,7 +1,5 @@
 #include "kernels/evaluate.h"
 
-#include <algorithm>
-
 #include "kernels/interpreter.h"
 #include "kernels/onnx/kernel.h"
 
@@ -27,6 +25,27 @@ std::optional<Inputs> constant_inputs(const Node& node) {
   return inputs;
 }
 
+Tensor recipe_for(Value output, std::function<at::Tensor()> compute) {
+  std::optional<Ints> sizes = constant_sizes(output.type().shape);
+  if (!sizes || !output.type().is_known_tensor()) {
+    fail("{} needs a constant shape to give a weight", output.producer()->op());
+  }
+  return from_recipe(output.dtype(), *std::move(sizes), std::move(compute));
+}
+
+// To run a whole Split for each of its parts would take quadratic time.
+std::vector<Tensor> derive_parts(const Node& split, const Tensor& whole) {
+  const int64_t axis = split.axis("axis", 0);
+  std::vector<Tensor> parts;
+  int64_t start = 0;
+  for (const Value part : split.outputs()) {
+    const int64_t length = part.dim(axis).constant_term();
+    parts.push_back(recipe_for(part, [=] { return to_aten(whole).narrow(axis, start, length); }));
+    start += length;
+  }
+  return parts;
+}
+
 }  // namespace
 
 std::optional<std::vector<Tensor>> evaluate(const Node& node, const Inputs& inputs) {
@@ -48,17 +67,18 @@ std::optional<std::vector<Tensor>> evaluate_constants(const Node& node) {
   return inputs ? evaluate(node, *inputs) : std::nullopt;
 }
 
-Tensor derive(const Node& node, size_t output) {
-  const Type& type = node.output(output).type();
-  std::optional<Inputs> inputs = constant_inputs(node);
-  std::optional<Ints> sizes = constant_sizes(type.shape);
-  if (!inputs || !sizes || !type.is_known_tensor()) {
-    fail("{} needs constant inputs and a constant shape to give a weight", node.op());
+std::vector<Tensor> derive(const Node& node) {
+  const std::optional<Inputs> inputs = constant_inputs(node);
+  if (!inputs) fail("{} needs constant inputs to give a weight", node.op());
+  if (node.is("Split")) return derive_parts(node, *inputs->front());
+  std::vector<Tensor> recipes;
+  for (const Value output : node.outputs()) {
+    // An erased node keeps its operator, attributes and outputs, but not its inputs.
+    recipes.push_back(recipe_for(output, [&node, given = *inputs, index = output.output_index()] {
+      return run(node, given).at(index).tensor;
+    }));
   }
-  // An erased node keeps its operator, attributes and outputs, but not its inputs.
-  return from_recipe(type.dtype, *std::move(sizes), [&node, inputs = *std::move(inputs), output] {
-    return run(node, inputs).at(output).tensor;
-  });
+  return recipes;
 }
 
 }  // namespace symport

@@ -16,8 +16,8 @@ std::optional<std::vector<Tensor>> evaluate(const Node& node,
 // The same for a node whose inputs are all constants. This is Builder's Evaluator.
 std::optional<std::vector<Tensor>> evaluate_constants(const Node& node);
 
-// One output of a node whose inputs are all constants, as a recipe: it is computed each time it is
-// read. It may outlive the node's place in the graph, but not the model.
-Tensor derive(const Node& node, size_t output);
+// The outputs of a node whose inputs are all constants, as recipes: each is computed whenever it is
+// read. They may outlive the node's place in the graph, but not the model.
+std::vector<Tensor> derive(const Node& node);
 
 }  // namespace symport

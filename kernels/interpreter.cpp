@@ -143,8 +143,9 @@ class Interpreter {
     inputs.resize(std::max<size_t>(inputs.size(), 2));
     const Graph& body = node.attributes.graph("body");
     const size_t state_count = inputs.size() - 1;  // the condition and the carried values
-    if (body.outputs().size() < state_count)
+    if (body.outputs().size() < state_count) {
       throw KernelError(node, "its body has too few outputs");
+    }
     const int64_t count =
         inputs[0].is_present() ? single(node, inputs[0], at::kLong).item<int64_t>() : INT64_MAX;
     Data state(std::make_move_iterator(inputs.begin() + 1), std::make_move_iterator(inputs.end()));

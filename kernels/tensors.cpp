@@ -43,8 +43,9 @@ Tensor from_recipe(DType dtype, Ints sizes, std::function<at::Tensor()> recipe) 
 }
 
 at::Tensor to_aten(const Tensor& tensor) {
-  if (const auto* source = dynamic_cast<const AtenSource*>(&tensor.source()))
+  if (const auto* source = dynamic_cast<const AtenSource*>(&tensor.source())) {
     return source->on_host();
+  }
   const Bytes bytes = tensor.load();
   return at::from_blob(
       const_cast<std::byte*>(bytes.data.data()), tensor.sizes(), [owner = bytes.owner](void*) {},

@@ -53,7 +53,7 @@ Shape after_sliding(const Node& node, const Dim& channels, const Shape& kernel) 
 
 Shape convolved(const Node& node, Value weight) {
   same_size(node, node.input(0).dim(1), weight.dim(1) * node.attributes.integer("group", 1));
-  return after_sliding(node, weight.dim(0), axes_between(weight.shape(), 2));
+  return after_sliding(node, weight.dim(0), part_of(weight.shape(), 2));
 }
 
 Types infer_conv(const Node& node, DimTable&) {
@@ -88,10 +88,10 @@ Types infer_conv_transpose(const Node& node, DimTable&) {
   const Value weight = node.input(1);
   same_size(node, x.dim(1), weight.dim(0));
   const Dim channels = weight.dim(1) * node.attributes.integer("group", 1);
-  Shape shape = before_sliding(node, channels, axes_between(weight.shape(), 2));
+  Shape shape = before_sliding(node, channels, part_of(weight.shape(), 2));
   if (node.attributes.has("output_shape")) {
     const Shape given = to_shape(node.attributes.integers("output_shape"));
-    shape = joined({x.dim(0), channels}, axes_between(given, std::ssize(given) + 2 - x.rank()));
+    shape = joined({x.dim(0), channels}, part_of(given, std::ssize(given) + 2 - x.rank()));
   }
   return {{common_dtype(node), shape}};
 }

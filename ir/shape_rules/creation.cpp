@@ -7,10 +7,6 @@
 namespace symport::shape_rules {
 namespace {
 
-DType dtype_or(const Node& node, DType fallback) {
-  return node.attributes.has("dtype") ? node.attributes.dtype("dtype") : fallback;
-}
-
 Types infer_constant(const Node& node, DimTable&) {
   return {node.attributes.tensor("value").type()};
 }
@@ -58,21 +54,21 @@ Types infer_one_hot(const Node& node, DimTable& dims) {
 }
 
 Types infer_like_with_dtype(const Node& node, DimTable&) {
-  return {{dtype_or(node, node.input(0).dtype()), node.input(0).shape()}};
+  return {{dtype_or(node, "dtype", node.input(0).dtype()), node.input(0).shape()}};
 }
 
 Types infer_random(const Node& node, DimTable&) {
-  return {{dtype_or(node, DType::Float32), to_shape(node.attributes.integers("shape"))}};
+  return {{dtype_or(node, "dtype", DType::Float32), to_shape(node.attributes.integers("shape"))}};
 }
 
 Types infer_multinomial(const Node& node, DimTable&) {
   const Dim& batch = shape_of_rank(node, 0, 2).front();
-  return {{dtype_or(node, DType::Int32), {batch, node.attributes.integer("sample_size", 1)}}};
+  return {
+      {dtype_or(node, "dtype", DType::Int32), {batch, node.attributes.integer("sample_size", 1)}}};
 }
 
 Types infer_window(const Node& node, DimTable& dims) {
-  const auto dtype = static_cast<DType>(node.attributes.integer("output_datatype", 1));
-  return {{dtype, {size_in(node.input(0), dims)}}};
+  return {{dtype_or(node, "output_datatype", DType::Float32), {size_in(node.input(0), dims)}}};
 }
 
 }  // namespace

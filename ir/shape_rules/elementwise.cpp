@@ -1,6 +1,4 @@
 // Operators that work on each element alone, with broadcasting.
-#include <algorithm>
-
 #include "ir/shape_rules/families.h"
 
 namespace symport::shape_rules {
@@ -55,10 +53,6 @@ Types infer_cast(const Node& node, DimTable&) {
 
 Types infer_cast_like(const Node& node, DimTable&) {
   return {{node.input(1).dtype(), node.input(0).shape()}};
-}
-
-DType dtype_or(const Node& node, std::string_view attribute, DType fallback) {
-  return node.attributes.integer(attribute, 0) != 0 ? node.attributes.dtype(attribute) : fallback;
 }
 
 Types infer_quantize(const Node& node, DimTable&) {

@@ -5,8 +5,6 @@
 #include <algorithm>
 #include <tuple>
 
-#include "ir/ops.h"
-
 namespace symport::shape_rules {
 namespace {
 
@@ -51,6 +49,10 @@ DType common_dtype(const Node& node) {
   DType dtype = DType::Undefined;
   for (const Value input : node.inputs()) dtype = agree(node, dtype, input);
   return dtype;
+}
+
+DType dtype_or(const Node& node, std::string_view attribute, DType fallback) {
+  return node.attributes.integer(attribute, 0) != 0 ? node.attributes.dtype(attribute) : fallback;
 }
 
 void require_indices(const Node& node, size_t place) {
@@ -120,17 +122,12 @@ Shape fresh_shape(int64_t rank, DimTable& dims) {
   return shape;
 }
 
-Shape axes_between(const Shape& shape, int64_t start, std::optional<int64_t> end) {
+Shape part_of(const Shape& shape, int64_t start, std::optional<int64_t> end) {
   const int64_t stop = end.value_or(std::ssize(shape));
   if (start < 0 || start > stop || stop > std::ssize(shape)) {
     fail("the shape {} has too few axes", to_string(shape));
   }
   return {shape.begin() + start, shape.begin() + stop};
-}
-
-Shape joined(Shape front, const Shape& back) {
-  front.insert(front.end(), back.begin(), back.end());
-  return front;
 }
 
 }  // namespace symport::shape_rules

@@ -4,7 +4,10 @@
 #include <initializer_list>
 #include <optional>
 
+#include "ir/ops.h"
 #include "ir/shape_rules/rules.h"
+#include "ir/shapes.h"
+#include "ir/sizes.h"
 
 namespace symport::shape_rules {
 
@@ -31,6 +34,8 @@ Types like_input(const Node& node, DimTable& dims);
 // The element type of the inputs at these places, which must agree. Absent inputs are skipped.
 DType common_dtype(const Node& node, std::initializer_list<size_t> places);
 DType common_dtype(const Node& node);  // of all inputs
+// The element type that an attribute names, unless it is missing or 0.
+DType dtype_or(const Node& node, std::string_view attribute, DType fallback);
 // Raises unless the input is absent, or is int32 or int64.
 void require_indices(const Node& node, size_t place);
 // The shape of an input that must have this rank.
@@ -55,8 +60,7 @@ Shape sizes_in(const Node& node, size_t place, int64_t count, DimTable& dims);
 std::optional<Ints> axes_in(Value value, int64_t rank, int64_t count);
 
 Shape fresh_shape(int64_t rank, DimTable& dims);
-// The axes from `start` to before `end`, or to the last.
-Shape axes_between(const Shape& shape, int64_t start, std::optional<int64_t> end = {});
-Shape joined(Shape front, const Shape& back);
+// The sizes of the axes from `start` to before `end`, or to the last.
+Shape part_of(const Shape& shape, int64_t start, std::optional<int64_t> end = {});
 
 }  // namespace symport::shape_rules

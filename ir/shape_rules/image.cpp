@@ -45,14 +45,15 @@ Shape resized_axes(const Node& node, const Shape& old, DimTable& dims) {
   }
   if (scales->count() != count) reject(node, "each axis needs one scale");
   Shape sizes;
-  for (const double scale : scales->reals())
+  for (const double scale : scales->reals()) {
     sizes.push_back(scaled(old[sizes.size()], scale, dims));
+  }
   return sizes;
 }
 
 Types infer_resize(const Node& node, DimTable& dims) {
   const Value x = node.input(0);
-  const Ints axes = node.attributes.integers("axes", *axes_in({}, x.rank(), x.rank()));
+  const Ints axes = node.attributes.integers("axes", all_axes(x.rank()));
   Shape old;
   for (const int64_t axis : axes) old.push_back(x.dim(axis));
   const Shape sizes = resized_axes(node, old, dims);
@@ -65,14 +66,14 @@ Types infer_grid_sample(const Node& node, DimTable&) {
   const Value x = node.input(0);
   const Shape& grid = shape_of_rank(node, 1, x.rank());
   const Shape front{same_size(node, x.dim(0), grid.at(0)), x.dim(1)};
-  return {{x.dtype(), joined(front, axes_between(grid, 1, x.rank() - 1))}};
+  return {{x.dtype(), joined(front, part_of(grid, 1, x.rank() - 1))}};
 }
 
 Types infer_affine_grid(const Node& node, DimTable& dims) {
   const Shape& theta = shape_of_rank(node, 0, 3);
   const std::optional<Shape> size = sizes_in(node.input(1), dims);
   if (!size) return {Type::unknown(node.input(0).dtype())};
-  Shape shape = joined({theta[0]}, axes_between(*size, 2));
+  Shape shape = joined({theta[0]}, part_of(*size, 2));
   shape.emplace_back(std::ssize(*size) - 2);
   return {{node.input(0).dtype(), shape}};
 }

@@ -80,8 +80,8 @@ Types infer_gather(const Node& node, DimTable&) {
   require_indices(node, 1);
   const Value data = node.input(0);
   const int64_t axis = node.axis("axis", 0);
-  const Shape front = joined(axes_between(data.shape(), 0, axis), node.input(1).shape());
-  return {{data.dtype(), joined(front, axes_between(data.shape(), axis + 1))}};
+  const Shape front = joined(part_of(data.shape(), 0, axis), node.input(1).shape());
+  return {{data.dtype(), joined(front, part_of(data.shape(), axis + 1))}};
 }
 
 Types infer_gather_elements(const Node& node, DimTable&) {
@@ -97,8 +97,8 @@ Type addressed(const Node& node) {
   const std::optional<int64_t> depth = indices.dim(-1).constant();
   if (!depth) return Type::unknown(data.dtype());
   const int64_t used = node.attributes.integer("batch_dims", 0) + *depth;
-  return {data.dtype(), joined(axes_between(indices.shape(), 0, indices.rank() - 1),
-                               axes_between(data.shape(), used))};
+  return {data.dtype(),
+          joined(part_of(indices.shape(), 0, indices.rank() - 1), part_of(data.shape(), used))};
 }
 
 Types infer_gather_nd(const Node& node, DimTable&) { return {addressed(node)}; }

@@ -7,7 +7,7 @@ namespace symport::shape_rules {
 namespace {
 
 Types infer_softmax(const Node& node, DimTable&) {
-  node.axis("axis", -1);
+  node.axis("axis", -1);  // raises if it is out of range
   if (!is_floating(node.input(0).dtype())) reject(node, "the operand must be floating-point");
   return {node.input(0).type()};
 }
@@ -26,7 +26,7 @@ Types infer_batch_norm(const Node& node, DimTable&) {
 
 Types infer_layer_norm(const Node& node, DimTable&) {
   const Value x = node.input(0);
-  Type statistics{static_cast<DType>(node.attributes.integer("stash_type", 1)), x.shape()};
+  Type statistics{dtype_or(node, "stash_type", DType::Float32), x.shape()};
   std::fill(statistics.shape.begin() + node.axis("axis", -1), statistics.shape.end(), 1);
   return {{common_dtype(node), x.shape()}, statistics, statistics};
 }

@@ -7,12 +7,9 @@ namespace symport::shape_rules {
 namespace {
 
 Types infer_shape(const Node& node, DimTable&) {
-  const int64_t rank = node.input(0).rank();
-  const auto bound = [&](const char* name, int64_t fallback) {
-    const int64_t axis = node.attributes.integer(name, fallback);
-    return std::clamp(axis < 0 ? axis + rank : axis, int64_t{0}, rank);
-  };
-  return {{DType::Int64, {std::max(bound("end", rank) - bound("start", 0), int64_t{0})}}};
+  const Shape read = clamped_range(node.input(0).shape(), node.attributes.integer("start", 0),
+                                   node.attributes.integer("end", kToEnd));
+  return {{DType::Int64, {std::ssize(read)}}};
 }
 
 Types infer_size(const Node&, DimTable&) { return {{DType::Int64, {}}}; }
@@ -60,8 +57,8 @@ Types infer_flatten(const Node& node, DimTable&) {
   const Value data = node.input(0);
   int64_t axis = node.attributes.integer("axis", 1);
   if (axis < 0) axis += data.rank();
-  const Dim rows = product(axes_between(data.shape(), 0, axis));
-  return {{data.dtype(), {rows, product(axes_between(data.shape(), axis))}}};
+  const Dim rows = product(part_of(data.shape(), 0, axis));
+  return {{data.dtype(), {rows, product(part_of(data.shape(), axis))}}};
 }
 
 // For a Squeeze or Unsqueeze whose axes are known only at run time.
@@ -104,7 +101,7 @@ Types infer_unsqueeze(const Node& node, DimTable& dims) {
 
 Types infer_transpose(const Node& node, DimTable&) {
   const Value data = node.input(0);
-  const Ints all = *axes_in({}, data.rank(), data.rank());
+  const Ints all = all_axes(data.rank());
   const Ints permutation = node.attributes.integers("perm", {all.rbegin(), all.rend()});
   if (!std::ranges::is_permutation(permutation, all)) reject(node, "perm must name each axis once");
   Shape shape;
@@ -139,12 +136,15 @@ Types infer_tile(const Node& node, DimTable& dims) {
 Types infer_concat(const Node& node, DimTable&) {
   const int64_t axis = normalize_axis(node.attributes.integer("axis"), node.input(0).rank());
   Shape shape = node.input(0).shape();
-  for (size_t place = 1; place < node.inputs().size(); ++place) {
+  Shape lengths;
+  for (size_t place = 0; place < node.inputs().size(); ++place) {
     const Shape& next = shape_of_rank(node, place, std::ssize(shape));
+    lengths.push_back(next[axis]);
     for (int64_t i = 0; i < std::ssize(shape); ++i) {
-      shape[i] = i == axis ? shape[i] + next[i] : same_size(node, shape[i], next[i]);
+      if (i != axis) shape[i] = same_size(node, shape[i], next[i]);
     }
   }
+  shape[axis] = total_size(lengths);
   return {{common_dtype(node), shape}};
 }
 
@@ -155,9 +155,7 @@ Types infer_split(const Node& node, DimTable& dims) {
   Shape sizes;
   if (node.input(1)) {
     sizes = sizes_in(node, 1, count, dims);
-    Dim sum = 0;
-    for (const Dim& size : sizes) sum = sum + size;
-    same_size(node, sum, total);
+    same_size(node, total_size(sizes), total);
   } else {
     sizes.assign(count, ceil_div(total, count));
     sizes.back() = total - sizes.front() * (count - 1);

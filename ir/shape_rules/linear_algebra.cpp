@@ -11,7 +11,7 @@ Shape matrix_product(const Node& node, Value a, Value b) {
   if (a.rank() == 0 || b.rank() == 0) reject(node, "an operand is a scalar");
   same_size(node, a.dim(-1), b.dim(b.rank() == 1 ? -1 : -2));
   const auto batch = [](Value x) {
-    return axes_between(x.shape(), 0, std::max(x.rank() - 2, int64_t{0}));
+    return part_of(x.shape(), 0, std::max(x.rank() - 2, int64_t{0}));
   };
   Shape shape = broadcast(batch(a), batch(b));
   if (a.rank() > 1) shape.push_back(a.dim(-2));
@@ -43,7 +43,7 @@ Types infer_gemm(const Node& node, DimTable&) {
 Types infer_det(const Node& node, DimTable&) {
   const Value x = node.input(0);
   same_size(node, x.dim(-1), x.dim(-2));
-  return {{x.dtype(), axes_between(x.shape(), 0, x.rank() - 2)}};
+  return {{x.dtype(), part_of(x.shape(), 0, x.rank() - 2)}};
 }
 
 // Sorts before the letters, as its axes come first in an implicit output.
@@ -61,7 +61,7 @@ void bind_labels(const Node& node, const std::string& term, Value operand, Label
   int64_t axis = 0;
   for (const char label : term) {
     const int64_t end = axis + (label == kEllipsis ? spare : 1);
-    labels[label] = broadcast(labels[label], axes_between(operand.shape(), axis, end));
+    labels[label] = broadcast(labels[label], part_of(operand.shape(), axis, end));
     axis = end;
   }
 }

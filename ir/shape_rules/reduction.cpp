@@ -34,7 +34,7 @@ Types infer_reduce(const Node& node, DimTable& dims) {
     return {{data.dtype(), fresh_shape(data.rank() - (keep_dims ? 0 : *count), dims)}};
   }
   if (axes->empty() && node.attributes.integer("noop_with_empty_axes", 0) == 0) {
-    axes = axes_in({}, data.rank(), data.rank());
+    axes = all_axes(data.rank());
   }
   return {{data.dtype(), reduced(node, *axes)}};
 }

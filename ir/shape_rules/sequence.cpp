@@ -23,7 +23,7 @@ const Type& sequence_input(const Node& node) {
 }
 
 Types infer_empty(const Node& node, DimTable&) {
-  return {{static_cast<DType>(node.attributes.integer("dtype", 1)), {}, false, true}};
+  return {{dtype_or(node, "dtype", DType::Float32), {}, false, true}};
 }
 
 Types infer_construct(const Node& node, DimTable&) {

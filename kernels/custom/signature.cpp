@@ -27,8 +27,9 @@ class Parser {
     while (!rest_.empty()) {
       const std::string name = read_word();
       if (!skip(':')) reject();
-      if (!arguments.emplace(name, read_form(custom_format::attribute_of(name), 0)).second)
+      if (!arguments.emplace(name, read_form(custom_format::attribute_of(name), 0)).second) {
         reject();
+      }
     }
     return arguments;
   }

@@ -6,8 +6,6 @@
 namespace symport::reference {
 namespace {
 
-using In = const at::Tensor&;
-
 // A scale or zero point for the whole tensor, for each index of an axis, or for each block of it.
 at::Tensor spread(const Arguments& in, In parameter) {
   const int64_t block = in.attributes.integer("block_size", 0);
@@ -15,8 +13,9 @@ at::Tensor spread(const Arguments& in, In parameter) {
   const int64_t axis = in.axis(1);
   const int64_t size = in[0].size(axis);
   if (block > 0) return parameter.repeat_interleave(block, axis).narrow(axis, 0, size);
-  if (parameter.numel() != size)
+  if (parameter.numel() != size) {
     fail("it has {} scales for an axis of {}", parameter.numel(), size);
+  }
   return along_axis(parameter, axis, in[0].dim());
 }
 

@@ -6,7 +6,6 @@
 namespace symport::reference {
 namespace {
 
-using In = const at::Tensor&;
 using Unary = at::Tensor (*)(In);
 using Binary = at::Tensor (*)(In, In);
 
@@ -189,8 +188,9 @@ at::Tensor activate(const std::string& op, const at::Tensor& x, double alpha, do
   if (op == "Relu") return x.relu();
   if (op == "LeakyRelu") return at::leaky_relu(x, alpha);
   if (op == "Elu") return at::elu(x, alpha);
-  if (op == "HardSigmoid")
+  if (op == "HardSigmoid") {
     return (at_least_float(x) * alpha + beta).clamp(0, 1).to(x.scalar_type());
+  }
   if (op == "ThresholdedRelu") return at::where(x > alpha, x, 0);
   if (op == "Softplus") return at::logaddexp(x, at::zeros({}, x.options()));
   if (op == "Softsign") return x / (x.abs() + 1);

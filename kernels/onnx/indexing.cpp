@@ -1,14 +1,10 @@
 // Gathers, scatters, and the operators that choose elements.
 #include <ATen/ATen.h>
 
-#include <algorithm>
-
 #include "kernels/onnx/kernel.h"
 
 namespace symport::reference {
 namespace {
-
-using In = const at::Tensor&;
 
 Ints joined(at::IntArrayRef front, at::IntArrayRef back) {
   Ints sizes = front.vec();
@@ -46,8 +42,9 @@ Rows rows_named(In x, In tuples, int64_t batch_axes) {
   const at::IntArrayRef batch = x.sizes().slice(0, batch_axes);
   const at::IntArrayRef outer = tuples.sizes().slice(0, tuples.dim() - 1);
   const int64_t depth = batch_axes + tuples.size(-1);
-  if (depth > x.dim() || outer.slice(0, batch_axes) != batch)
+  if (depth > x.dim() || outer.slice(0, batch_axes) != batch) {
     fail("the indices do not fit the data");
+  }
   Ints batch_sizes = batch.vec();
   batch_sizes.resize(outer.size(), 1);
   at::Tensor row =
@@ -120,55 +117,6 @@ Results reverse_sequence(const Arguments& in) {
   return x.gather(time_axis, at::where(time < lengths, lengths - 1 - time, time).expand_as(x));
 }
 
-struct Box {
-  float top, left, bottom, right;
-};
-
-Box box_at(const float* corners, bool is_centered) {
-  const float a = corners[0], b = corners[1], c = corners[2], d = corners[3];
-  if (is_centered) return {b - d / 2, a - c / 2, b + d / 2, a + c / 2};
-  return {std::min(a, c), std::min(b, d), std::max(a, c), std::max(b, d)};
-}
-
-bool overlap_exceeds(const Box& a, const Box& b, float limit) {
-  if (a.bottom <= b.top || b.bottom <= a.top || a.right <= b.left || b.right <= a.left)
-    return false;
-  const float shared = (std::min(a.bottom, b.bottom) - std::max(a.top, b.top)) *
-                       (std::min(a.right, b.right) - std::max(a.left, b.left));
-  const auto area = [](const Box& box) { return (box.bottom - box.top) * (box.right - box.left); };
-  return shared / (area(a) + area(b) - shared) > limit;
-}
-
-Results non_max_suppression(const Arguments& in) {
-  const at::Tensor boxes = in[0].contiguous();
-  const int64_t count = boxes.size(1);
-  if (boxes.dim() != 3 || boxes.size(2) != 4 || in[1].dim() != 3 || in[1].size(2) != count ||
-      in[1].size(0) != boxes.size(0)) {
-    fail("the scores do not fit the boxes");
-  }
-  const int64_t most = in.has(2) ? in.integer(2) : 0;
-  const float limit = in.has(3) ? in[3].item<float>() : 0;
-  const bool is_centered = in.flag("center_point_box");
-  Ints selected;
-  for (int64_t batch = 0; batch < boxes.size(0); ++batch) {
-    const float* corners = boxes.const_data_ptr<float>() + batch * count * 4;
-    for (int64_t label = 0; label < in[1].size(1); ++label) {
-      const auto [scores, by_score] = at::sort(in[1][batch][label], std::optional(true), 0, true);
-      const at::Tensor order = in.has(4) ? by_score.masked_select(scores > in[4].item()) : by_score;
-      std::vector<Box> kept;
-      for (const int64_t index : std::span(order.const_data_ptr<int64_t>(), order.numel())) {
-        if (std::ssize(kept) >= most) break;
-        const Box box = box_at(corners + index * 4, is_centered);
-        const auto hides = [&](const Box& better) { return overlap_exceeds(better, box, limit); };
-        if (std::ranges::any_of(kept, hides)) continue;
-        kept.push_back(box);
-        selected.insert(selected.end(), {batch, label, index});
-      }
-    }
-  }
-  return index_tensor(selected).reshape({std::ssize(selected) / 3, 3});
-}
-
 }  // namespace
 
 void add_indexing(Kernels& kernels) {
@@ -176,7 +124,6 @@ void add_indexing(Kernels& kernels) {
   kernels["Gather"] = {gather};
   kernels["GatherElements"] = {gather_elements};
   kernels["GatherND"] = {gather_tuples};
-  kernels["NonMaxSuppression"] = {non_max_suppression, same_type({0, 1, 3, 4})};
   kernels["NonZero"] = {+[](const Arguments& in) -> Results { return in[0].nonzero().t(); }};
   kernels["OneHot"] = {one_hot};
   kernels["ReverseSequence"] = {reverse_sequence};

@@ -11,11 +11,16 @@
 namespace symport::reference {
 namespace {
 
+bool includes(SameType inputs, size_t index) {
+  constexpr size_t kLastBit = 31;
+  return (static_cast<uint32_t>(inputs) >> std::min(index, kLastBit) & 1U) != 0;
+}
+
 void check_types(const Data& inputs, SameType same) {
   const at::Tensor* first = nullptr;
   for (size_t i = 0; i < inputs.size(); ++i) {
     const at::Tensor& input = inputs[i].tensor;
-    if (!input.defined() || !(static_cast<uint32_t>(same) >> std::min<size_t>(i, 31) & 1)) continue;
+    if (!input.defined() || !includes(same, i)) continue;
     if (!first) first = &input;
     if (first->scalar_type() != input.scalar_type()) {
       fail("its inputs are {} and {}, and must have one element type", to_string(type_of(*first)),
@@ -74,8 +79,9 @@ const Kernels& standard_kernels() {
   static const Kernels kernels = [] {
     Kernels all;
     for (const auto add :
-         {add_elementwise, add_reductions, add_layout, add_indexing, add_windows, add_sampling,
-          add_normalization, add_products, add_recurrent, add_conversions, add_creation}) {
+         {add_elementwise, add_reductions, add_layout, add_sequences, add_indexing, add_windows,
+          add_sampling, add_detection, add_normalization, add_products, add_attention, add_fourier,
+          add_recurrent, add_conversions, add_creation}) {
       add(all);
     }
     return all;
@@ -170,6 +176,13 @@ at::Tensor along_axis(const at::Tensor& vector, int64_t axis, int64_t rank) {
   Ints sizes(rank, 1);
   sizes.at(axis) = vector.numel();
   return vector.reshape(sizes);
+}
+
+at::Tensor concatenate(const AtenTensors& parts, int64_t axis) {
+  for (In part : parts) {
+    if (part.dim() != parts[0].dim()) fail("its inputs differ in rank");
+  }
+  return at::cat(parts, axis);
 }
 
 at::Tensor checked_indices(const at::Tensor& indices, int64_t size) {

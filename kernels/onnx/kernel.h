@@ -13,6 +13,8 @@
 
 namespace symport::reference {
 
+using In = const at::Tensor&;
+
 // A tensor, a sequence of tensors, or neither for an input that is left out.
 struct Datum {
   at::Tensor tensor;
@@ -89,11 +91,15 @@ Data run_kernel(const Node& node, Data inputs);
 void add_elementwise(Kernels& kernels);
 void add_reductions(Kernels& kernels);
 void add_layout(Kernels& kernels);
+void add_sequences(Kernels& kernels);
 void add_indexing(Kernels& kernels);
 void add_windows(Kernels& kernels);
 void add_sampling(Kernels& kernels);
+void add_detection(Kernels& kernels);
 void add_normalization(Kernels& kernels);
 void add_products(Kernels& kernels);
+void add_attention(Kernels& kernels);
+void add_fourier(Kernels& kernels);
 void add_recurrent(Kernels& kernels);
 void add_conversions(Kernels& kernels);
 void add_creation(Kernels& kernels);
@@ -103,6 +109,8 @@ at::Tensor at_least_float(const at::Tensor& x);
 at::Tensor index_tensor(const Ints& values);
 // A vector as a tensor of this rank that extends along one axis.
 at::Tensor along_axis(const at::Tensor& vector, int64_t axis, int64_t rank);
+// Unlike at::cat, it does not pass over an empty vector among tensors of another rank.
+at::Tensor concatenate(const AtenTensors& parts, int64_t axis);
 // As int64 in [0, size). Raises for an index outside [-size, size).
 at::Tensor checked_indices(const at::Tensor& indices, int64_t size);
 // The least value of the type: minus infinity, for a float.

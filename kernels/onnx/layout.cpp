@@ -1,15 +1,13 @@
-// Operators that rearrange elements without looking at them, and sequences.
+// Operators that rearrange elements without looking at them.
 #include <ATen/ATen.h>
 
 #include <algorithm>
-#include <numeric>
 
+#include "ir/ops.h"
 #include "kernels/onnx/kernel.h"
 
 namespace symport::reference {
 namespace {
-
-using In = const at::Tensor&;
 
 Ints normalized(Ints axes, int64_t rank) {
   for (int64_t& axis : axes) axis = normalize_axis(axis, rank);
@@ -20,10 +18,8 @@ Ints normalized(Ints axes, int64_t rank) {
 }
 
 // The axes in an optional input; the first `count` ones if it is missing.
-Ints axes_or_leading(const Arguments& in, size_t input, size_t count) {
-  Ints axes(count);
-  std::iota(axes.begin(), axes.end(), 0);
-  return normalized(in.has(input) ? in.integers(input) : axes, in[0].dim());
+Ints axes_or_leading(const Arguments& in, size_t input, int64_t count) {
+  return normalized(in.has(input) ? in.integers(input) : all_axes(count), in[0].dim());
 }
 
 Ints size_list(const Arguments& in, size_t input) {
@@ -71,9 +67,8 @@ Results unsqueeze(const Arguments& in) {
 }
 
 Results transpose(const Arguments& in) {
-  Ints reversed(in[0].dim());
-  std::iota(reversed.rbegin(), reversed.rend(), 0);
-  return in[0].permute(in.attributes.integers("perm", reversed));
+  const Ints axes = all_axes(in[0].dim());
+  return in[0].permute(in.attributes.integers("perm", {axes.rbegin(), axes.rend()}));
 }
 
 Results expand(const Arguments& in) {
@@ -85,13 +80,6 @@ Results expand(const Arguments& in) {
 Results tile(const Arguments& in) {
   if (in[1].numel() != in[0].dim()) fail("it needs one count for each axis");
   return in[0].repeat(in.integers(1));
-}
-
-at::Tensor join(const AtenTensors& parts, int64_t axis) {
-  for (In part : parts) {
-    if (part.dim() != parts[0].dim()) fail("its inputs differ in rank");
-  }
-  return at::cat(parts, axis);
 }
 
 Results split(const Arguments& in) {
@@ -119,7 +107,7 @@ at::Tensor slice_axis(In x, int64_t axis, int64_t start, int64_t end, int64_t st
 Results slice(const Arguments& in) {
   const Ints starts = in.integers(1);
   const Ints ends = in.integers(2);
-  const Ints axes = axes_or_leading(in, 3, starts.size());
+  const Ints axes = axes_or_leading(in, 3, std::ssize(starts));
   const Ints steps = in.has(4) ? in.integers(4) : Ints(starts.size(), 1);
   at::Tensor x = in[0];
   for (size_t i = 0; i < axes.size(); ++i) {
@@ -190,57 +178,12 @@ Results space_to_depth(const Arguments& in) {
       .flatten(1, 3);
 }
 
-Results sequence_of(AtenTensors items) {
-  for (In item : items) {
-    if (item.scalar_type() != items[0].scalar_type()) fail("a sequence has one element type");
-  }
-  return Datum{{}, std::make_shared<const AtenTensors>(std::move(items))};
-}
-
-// A position in [-size, last], counted from the front.
-int64_t position(int64_t index, int64_t size, int64_t last) {
-  if (index < -size || index > last) fail("{} is no position in a sequence of {}", index, size);
-  return index < 0 ? index + size : index;
-}
-
-Results sequence_at(const Arguments& in) {
-  const int64_t size = std::ssize(in.sequence(0));
-  return in.sequence(0)[position(in.integer(1), size, size - 1)];
-}
-
-Results sequence_insert(const Arguments& in) {
-  AtenTensors items = in.sequence(0);
-  const int64_t size = std::ssize(items);
-  items.insert(items.begin() + position(in.has(2) ? in.integer(2) : size, size, size), in[1]);
-  return sequence_of(std::move(items));
-}
-
-Results sequence_erase(const Arguments& in) {
-  AtenTensors items = in.sequence(0);
-  const int64_t size = std::ssize(items);
-  items.erase(items.begin() + position(in.has(1) ? in.integer(1) : -1, size, size - 1));
-  return sequence_of(std::move(items));
-}
-
-Results split_to_sequence(const Arguments& in) {
-  const int64_t axis = in.axis(0);
-  if (in.has(1) && in[1].dim() > 0)
-    return sequence_of(in[0].split_with_sizes(in.integers(1), axis));
-  if (in[0].size(axis) == 0) return sequence_of({});
-  if (!in.has(1) && !in.flag("keepdims", true)) return sequence_of(in[0].unbind(axis));
-  return sequence_of(in[0].split(in.has(1) ? in.integer(1) : 1, axis));
-}
-
-Results concat_from_sequence(const Arguments& in) {
-  const int64_t axis = in.attributes.integer("axis");
-  return in.flag("new_axis") ? at::stack(in.sequence(0), axis) : join(in.sequence(0), axis);
-}
-
 }  // namespace
 
 void add_layout(Kernels& kernels) {
-  kernels["Concat"] = {+[](const Arguments& in) -> Results { return join(in.all(), in.axis(0)); },
-                       SameType::All};
+  kernels["Concat"] = {
+      +[](const Arguments& in) -> Results { return concatenate(in.all(), in.axis(0)); },
+      SameType::All};
   kernels["DepthToSpace"] = {depth_to_space};
   kernels["Expand"] = {expand};
   kernels["Flatten"] = {flatten};
@@ -258,17 +201,6 @@ void add_layout(Kernels& kernels) {
   kernels["Transpose"] = {transpose};
   kernels["Trilu"] = {triangle};
   kernels["Unsqueeze"] = {unsqueeze};
-
-  kernels["ConcatFromSequence"] = {concat_from_sequence};
-  kernels["SequenceAt"] = {sequence_at};
-  kernels["SequenceConstruct"] = {+[](const Arguments& in) { return sequence_of(in.all()); }};
-  kernels["SequenceEmpty"] = {+[](const Arguments&) { return sequence_of({}); }};
-  kernels["SequenceErase"] = {sequence_erase};
-  kernels["SequenceInsert"] = {sequence_insert};
-  kernels["SequenceLength"] = {+[](const Arguments& in) -> Results {
-    return at::scalar_tensor(std::ssize(in.sequence(0)), at::kLong);
-  }};
-  kernels["SplitToSequence"] = {split_to_sequence};
 }
 
 }  // namespace symport::reference

@@ -1,20 +1,11 @@
 // Normalizations, softmax and losses.
 #include <ATen/ATen.h>
 
-#include <numeric>
-
+#include "ir/shapes.h"
 #include "kernels/onnx/kernel.h"
 
 namespace symport::reference {
 namespace {
-
-using In = const at::Tensor&;
-
-Ints axes_from(int64_t first, In x) {
-  Ints axes(x.dim() - first);
-  std::iota(axes.begin(), axes.end(), first);
-  return axes;
-}
 
 double epsilon(const Arguments& in) { return in.real("epsilon", 1e-5); }
 
@@ -27,7 +18,7 @@ Results batch_normalization(const Arguments& in) {
         .to(in[0].scalar_type());
   };
   if (!in.flag("training_mode")) return normalize(in[3], in[4]);
-  Ints axes = axes_from(2, x);
+  Ints axes = axes_between(2, x.dim());
   axes.push_back(0);
   const auto [variance, mean] = at::var_mean(x, axes, false, false);
   const double momentum = in.real("momentum", 0.9);
@@ -59,7 +50,7 @@ Results layer_normalization(const Arguments& in) {
 
 Results rms_normalization(const Arguments& in) {
   const at::Tensor x = at_least_float(in[0]);
-  const at::Tensor mean_square = x.square().mean(axes_from(in.axis(-1), x), true);
+  const at::Tensor mean_square = x.square().mean(axes_between(in.axis(-1), x.dim()), true);
   return (x * (mean_square + epsilon(in)).rsqrt()).to(in[1].scalar_type()) * in[1].expand_as(x);
 }
 

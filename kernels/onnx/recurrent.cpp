@@ -6,8 +6,6 @@
 namespace symport::reference {
 namespace {
 
-using In = const at::Tensor&;
-
 enum Input : uint8_t { kX, kW, kR, kBias, kLengths, kHidden, kCell, kPeepholes };
 
 // One direction of a layer.

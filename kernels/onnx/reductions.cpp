@@ -1,14 +1,12 @@
 // Reductions, scans and orderings.
 #include <ATen/ATen.h>
 
-#include <algorithm>
-
+#include "ir/ops.h"
 #include "kernels/onnx/kernel.h"
 
 namespace symport::reference {
 namespace {
 
-using In = const at::Tensor&;
 // Keeps the reduced axes, of which there is at least one.
 using Reduction = at::Tensor (*)(In x, const Ints& axes);
 
@@ -44,9 +42,7 @@ at::Tensor log_sum_exp(In x, const Ints& axes) {
 at::Tensor reduce(const Arguments& in, Reduction reduction) {
   const at::Tensor x = at_least_float(in[0]);
   Ints axes = in.has(1) ? in.integers(1) : Ints();
-  if (axes.empty() && !in.flag("noop_with_empty_axes")) {
-    for (int64_t axis = 0; axis < x.dim(); ++axis) axes.push_back(axis);
-  }
+  if (axes.empty() && !in.flag("noop_with_empty_axes")) axes = all_axes(x.dim());
   for (int64_t& axis : axes) axis = normalize_axis(axis, x.dim());
   if (axes.empty()) return reduction(x.unsqueeze(0), {0}).squeeze(0).to(in[0].scalar_type());
   const at::Tensor result = reduction(x, axes).to(in[0].scalar_type());

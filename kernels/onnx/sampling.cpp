@@ -3,14 +3,12 @@
 
 #include <algorithm>
 #include <cmath>
-#include <numeric>
 
+#include "ir/ops.h"
 #include "kernels/onnx/kernel.h"
 
 namespace symport::reference {
 namespace {
-
-using In = const at::Tensor&;
 
 struct ResizedAxis {
   int64_t axis = 0;
@@ -22,9 +20,7 @@ struct ResizedAxis {
 };
 
 std::vector<ResizedAxis> resized_axes(const Arguments& in) {
-  Ints axes(in[0].dim());
-  std::iota(axes.begin(), axes.end(), 0);
-  axes = in.attributes.integers("axes", axes);
+  const Ints axes = in.attributes.integers("axes", all_axes(in[0].dim()));
   const Reals region = in.has(1) ? in.reals(1) : Reals();
   const Reals scales = in.has(2) ? in.reals(2) : Reals();
   const Ints sizes = in.has(3) ? in.integers(3) : Ints();
@@ -94,8 +90,8 @@ at::Tensor resize_nearest(const Arguments& in, In x, const ResizedAxis& a) {
   return x.index_select(a.axis, index_tensor(indices));
 }
 
-at::Tensor cubic_filter(In distance, double a) {
-  In d = distance;
+// Keys's kernel with the coefficient `a`, at the distance `d`.
+at::Tensor cubic_filter(In d, double a) {
   const at::Tensor near = ((a + 2) * d - (a + 3)) * d * d + 1;
   const at::Tensor far = (((d - 5) * d + 8) * d - 4) * a;
   return at::where(d <= 1, near, at::where(d < 2, far, 0));
@@ -104,8 +100,9 @@ at::Tensor cubic_filter(In distance, double a) {
 at::Tensor sources(const Arguments& in, const ResizedAxis& a) {
   const std::string mode = coordinate_mode(in);
   Reals places;
-  for (int64_t index = 0; index < a.to; ++index)
+  for (int64_t index = 0; index < a.to; ++index) {
     places.push_back(source_of<double>(index, a, mode));
+  }
   return at::tensor(places, at::kDouble);
 }
 
@@ -181,95 +178,12 @@ Results affine_grid(const Arguments& in) {
   return at::matmul(points, theta.transpose(1, 2)).unflatten(1, sizes).to(in[0].scalar_type());
 }
 
-// The two pixels around each sample along one axis of a region, and their weights.
-struct Neighbors {
-  at::Tensor index[2];
-  at::Tensor weight[2];
-  int64_t per_bin = 0;
-};
-
-Neighbors region_samples(const Arguments& in, In from, In to, int64_t bins, int64_t size) {
-  const double scale = in.real("spatial_scale", 1);
-  const bool is_aligned = coordinate_mode(in) == "half_pixel";
-  const at::Tensor start = from * scale - (is_aligned ? 0.5 : 0);
-  const at::Tensor length = to * scale - (is_aligned ? 0.5 : 0) - start;
-  const at::Tensor bin = (is_aligned ? length : length.clamp_min(1)) / bins;
-  int64_t per_bin = in.attributes.integer("sampling_ratio", 0);
-  if (per_bin <= 0) per_bin = bin.ceil().clamp_min(0).item<int64_t>();
-
-  const at::Tensor within = (at::arange(per_bin, from.options()) + 0.5) * bin / per_bin;
-  const at::Tensor place =
-      ((start + at::arange(bins, from.options()) * bin).unsqueeze(1) + within).flatten();
-  const at::Tensor is_inside = (place >= -1) & (place <= size);
-  const at::Tensor clamped = place.clamp(0, size - 1);
-  const at::Tensor low = clamped.to(at::kLong);
-  return {{low, (low + 1).clamp_max(size - 1)},
-          {(1 - (clamped - low)) * is_inside, (clamped - low) * is_inside},
-          per_bin};
-}
-
-Results roi_align(const Arguments& in) {
-  const int64_t height = in.attributes.integer("output_height", 1);
-  const int64_t width = in.attributes.integer("output_width", 1);
-  const bool is_average = in.attributes.text("mode", "avg") == "avg";
-  const at::Tensor pixels = at_least_float(in[0]).flatten(2).transpose(1, 2).contiguous();
-  const at::Tensor regions = at_least_float(in[1]);
-  const Ints images = in.integers(2);
-  const at::Tensor result =
-      at::zeros({regions.size(0), height, width, in[0].size(1)}, pixels.options());
-  for (int64_t i = 0; i < regions.size(0); ++i) {
-    const at::Tensor box = regions[i];
-    const Neighbors y = region_samples(in, box[1], box[3], height, in[0].size(2));
-    const Neighbors x = region_samples(in, box[0], box[2], width, in[0].size(3));
-    if (y.per_bin == 0 || x.per_bin == 0) continue;
-    at::Tensor samples;
-    for (int corner = 0; corner < 4; ++corner) {
-      const at::Tensor index =
-          y.index[corner / 2].unsqueeze(1) * in[0].size(3) + x.index[corner % 2];
-      const at::Tensor weight = at::outer(y.weight[corner / 2], x.weight[corner % 2]);
-      const at::Tensor term =
-          pixels[images.at(i)].index_select(0, index.flatten()).mul_(weight.reshape({-1, 1}));
-      samples = corner == 0 ? term : is_average ? samples.add_(term) : at::maximum(samples, term);
-    }
-    const at::Tensor bins = samples.unflatten(0, {height, y.per_bin, width, x.per_bin});
-    result[i].copy_(is_average ? bins.mean(at::IntArrayRef{1, 3}) : bins.amax({1, 3}));
-  }
-  return result.permute({0, 3, 1, 2}).to(in[0].scalar_type());
-}
-
-Results max_roi_pool(const Arguments& in) {
-  const Ints& bins = in.attributes.integers("pooled_shape");
-  const auto scale = static_cast<float>(in.real("spatial_scale", 1));
-  const Reals regions = in.reals(1);
-  const at::Tensor result =
-      at::zeros({in[1].size(0), in[0].size(1), bins.at(0), bins.at(1)}, in[0].options());
-  for (int64_t i = 0; i < result.size(0); ++i) {
-    const auto bin_of = [&](In x, int64_t axis, int64_t bin) {
-      const int64_t start = std::lround(static_cast<float>(regions.at(5 * i + 2 - axis)) * scale);
-      const int64_t end = std::lround(static_cast<float>(regions.at(5 * i + 4 - axis)) * scale);
-      const float length = static_cast<float>(std::max<int64_t>(end - start + 1, 1)) / bins[axis];
-      return x.slice(1 + axis, std::max(start + std::lround(std::floor(bin * length)), 0L),
-                     std::max(start + std::lround(std::ceil((bin + 1) * length)), 0L));
-    };
-    const at::Tensor image = in[0][std::lround(regions.at(5 * i))];
-    for (int64_t row = 0; row < bins[0]; ++row) {
-      for (int64_t column = 0; column < bins[1]; ++column) {
-        const at::Tensor cell = bin_of(bin_of(image, 0, row), 1, column);
-        if (cell.numel() > 0) result[i].select(1, row).select(1, column).copy_(cell.amax({1, 2}));
-      }
-    }
-  }
-  return result;
-}
-
 }  // namespace
 
 void add_sampling(Kernels& kernels) {
   kernels["AffineGrid"] = {affine_grid};
   kernels["GridSample"] = {grid_sample};
-  kernels["MaxRoiPool"] = {max_roi_pool, SameType::All};
   kernels["Resize"] = {resize};
-  kernels["RoiAlign"] = {roi_align, same_type({0, 1})};
 }
 
 }  // namespace symport::reference

@@ -8,8 +8,6 @@
 namespace symport::reference {
 namespace {
 
-using In = const at::Tensor&;
-
 struct Window {
   Window(const Arguments& in, at::IntArrayRef kernel_sizes)
       : kernel(kernel_sizes.vec()),

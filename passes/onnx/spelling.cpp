@@ -60,8 +60,9 @@ class Speller {
     if (opset_ < 20) spell_before_20(node);
     // ONNX's shape inference needs these to be stated.
     if (node.is("STFT")) node.attributes.set({"onesided", node.attributes.integer("onesided", 1)});
-    if (opset_ >= 18 && node.is("Split") && !node.input(1))
+    if (opset_ >= 18 && node.is("Split") && !node.input(1)) {
       node.attributes.set({"num_outputs", node.outputs().size()});
+    }
     if (node.is_standard()) drop_trailing_absent_inputs(node);
   }
 
@@ -89,8 +90,9 @@ class Speller {
     if (node.is("Resize")) {
       Values inputs = node.inputs();
       for (const size_t required : {1, 2}) {
-        if (!inputs.at(required))
+        if (!inputs.at(required)) {
           inputs[required] = model_.constant(Tensor::from_reals(DType::Float32, {0}, {}));
+        }
       }
       node.set_inputs(inputs);
     }

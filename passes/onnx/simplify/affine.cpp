@@ -38,8 +38,9 @@ std::optional<Layer> as_layer(Value value) {
 bool absorb(Rewriter& g, Node& node, const Layer& layer, const Reals& scale, Reals shift,
             const std::string& shift_name) {
   const auto is_finite = [](double x) { return std::isfinite(static_cast<float>(x)); };
-  if (!std::ranges::all_of(scale, is_finite) || !std::ranges::all_of(shift, is_finite))
+  if (!std::ranges::all_of(scale, is_finite) || !std::ranges::all_of(shift, is_finite)) {
     return false;
+  }
   const Node& old = *layer.node;
   const DType dtype = node.output().dtype();
   g.set_origin(old.origin);
@@ -67,18 +68,19 @@ bool absorb_batch_norm(Rewriter& g, Node& node) {
   if (node.outputs().size() != 1 || node.attributes.integer("training_mode", 0) != 0) return false;
   const std::optional<Layer> layer = as_layer(node.input(0));
   if (!layer) return false;
-  std::vector<Reals> parameters;
-  for (size_t place = 1; place <= 4; ++place) {
+  const auto is_fixed = [&](size_t place) {
     const Tensor* tensor = node.input(place).constant();
-    if (!tensor || tensor->count() != layer->channels) return false;
-    parameters.push_back(tensor->reals());
-  }
-  Reals& scale = parameters[0];
-  Reals& shift = parameters[1];
+    return tensor && tensor->count() == layer->channels;
+  };
+  if (!std::ranges::all_of(Ints{1, 2, 3, 4}, is_fixed)) return false;
+  Reals scale = node.input(1).constant()->reals();
+  Reals shift = node.input(2).constant()->reals();
+  const Reals mean = node.input(3).constant()->reals();
+  const Reals variance = node.input(4).constant()->reals();
   const double epsilon = node.attributes.real("epsilon", 1e-5);
   for (size_t i = 0; i < scale.size(); ++i) {
-    scale[i] /= std::sqrt(parameters[3][i] + epsilon);
-    shift[i] -= parameters[2][i] * scale[i];
+    scale[i] /= std::sqrt(variance[i] + epsilon);
+    shift[i] -= mean[i] * scale[i];
   }
   return absorb(g, node, *layer, scale, shift, node.input(2).name());
 }

@@ -1,7 +1,4 @@
 // Expansions that a later operator would make by itself.
-#include <algorithm>
-
-#include "ir/ops.h"
 #include "passes/onnx/simplify/match.h"
 #include "passes/onnx/simplify/rules.h"
 
@@ -18,9 +15,11 @@ Value unexpanded(Rewriter& g, Value value) {
 }
 
 bool leave_to_broadcasting(Rewriter& g, Node& node) {
-  bool changed = false;
   // A node of very many operands would make this quadratic.
-  for (size_t place = 0; place < node.inputs().size() && node.inputs().size() <= 3; ++place) {
+  constexpr size_t kMostOperands = 3;
+  if (node.inputs().size() > kMostOperands) return false;
+  bool changed = false;
+  for (size_t place = 0; place < node.inputs().size(); ++place) {
     const Value source = unexpanded(g, node.input(place));
     if (!source) continue;
     const Values inputs = with(node.inputs(), place, source);

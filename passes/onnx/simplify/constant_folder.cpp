@@ -68,8 +68,9 @@ std::string name_for(const Node& node) {
   }
   if (!weight) return {};
   // One suffix is enough, however long the chain.
-  if (weight.uses().size() == 1 || weight.name().find('/') != std::string::npos)
+  if (weight.uses().size() == 1 || weight.name().find('/') != std::string::npos) {
     return weight.name();
+  }
   return weight.name() + "/" + node.op();
 }
 
@@ -100,7 +101,7 @@ bool ConstantFolder::is_released_by_folding(Value input) const {
   size_t bytes = 0;
   for (const Use& use : input.uses()) {
     if (!users.insert(use.node).second) continue;
-    if (!is_candidate(*use.node) || !output_bytes(*use.node)) return false;
+    if (is_wide(*use.node) || !is_candidate(*use.node) || !output_bytes(*use.node)) return false;
     bytes += *output_bytes(*use.node);
   }
   return users.size() == 1 || bytes <= input.constant()->byte_size();
@@ -137,15 +138,14 @@ bool ConstantFolder::fold(Rewriter& g, Node& node) {
   if ((node.is("Shape") || node.is("Size")) && is_typed(node)) return fold_sizes(g, node);
   if (!is_candidate(node)) return false;
   const std::optional<size_t> bytes = output_bytes(node);
-  if (bytes ? !is_worth_storing(node, *bytes) : repeats(node) || input_bytes(node) > kMostHeld) {
-    return false;
-  }
+  if (bytes && !is_worth_storing(node, *bytes)) return false;
+  // A size that depends on data shows only when the node has run, which must then be cheap.
+  if (!bytes && (repeats(node) || input_bytes(node) > kMostHeld)) return false;
   const int steps = steps_to_compute(node);
   const bool is_lazy = bytes > kLargestStored && may_be_recipe(node) && steps <= kMostSteps;
   std::optional<std::vector<Tensor>> tensors;
   if (is_lazy) {
-    tensors.emplace();
-    for (size_t i = 0; i < node.outputs().size(); ++i) tensors->push_back(derive(node, i));
+    tensors = derive(node);
   } else if (bytes.value_or(0) <= kMostHeld) {
     tensors = evaluate_constants(node);
   }

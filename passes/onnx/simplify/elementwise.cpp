@@ -1,5 +1,4 @@
 // Casts, logic and arithmetic that cancel.
-#include <algorithm>
 #include <cmath>
 
 #include "ir/ops.h"

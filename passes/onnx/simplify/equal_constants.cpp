@@ -23,8 +23,9 @@ size_t hash_of(std::span<const std::byte> bytes) {
 
 // Touches two pages of a weight, which may be mapped from disk.
 size_t hash_of_ends(const Tensor& tensor) {
+  constexpr size_t kEnd = 128;
   const Bytes bytes = tensor.load();
-  const size_t length = std::min<size_t>(bytes.data.size(), 128);
+  const size_t length = std::min(bytes.data.size(), kEnd);
   return mix_hash(hash_of(bytes.data.first(length)), hash_of(bytes.data.last(length)));
 }
 

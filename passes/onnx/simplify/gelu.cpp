@@ -3,7 +3,6 @@
 #include <cmath>
 #include <numbers>
 
-#include "ir/ops.h"
 #include "passes/onnx/simplify/match.h"
 #include "passes/onnx/simplify/rules.h"
 

@@ -10,6 +10,7 @@ namespace {
 
 // Rules read a constant once for each of its uses, so a large one would be slow.
 constexpr int64_t kLargestRead = 4096;
+constexpr size_t kWide = 64;
 
 bool is_among(const Node& node, std::initializer_list<const char*> ops) {
   return std::ranges::any_of(ops, [&](const char* op) { return node.is(op); });
@@ -23,10 +24,14 @@ bool is_typed(const Node& node) {
          std::ranges::all_of(node.outputs(), is_known);
 }
 
+bool is_wide(const Node& node) {
+  return std::max(node.inputs().size(), node.outputs().size()) >= kWide;
+}
+
 Node* made_by(Value value, std::string_view op) {
   Node* const node = value ? value.producer() : nullptr;
-  return node && (op.empty() || node->is(op)) && !is_pinned(*node) && is_typed(*node) ? node
-                                                                                      : nullptr;
+  if (!node || !(op.empty() || node->is(op))) return nullptr;
+  return !is_pinned(*node) && !is_wide(*node) && is_typed(*node) ? node : nullptr;
 }
 
 Node* made_only_for_user(Value value, std::string_view op) {

@@ -22,6 +22,9 @@ inline constexpr std::initializer_list<const char*> kBroadcastingOps{
 // Whether the node's inputs and outputs are all tensors of known type and rank.
 bool is_typed(const Node& node);
 
+// Whether the node has so many inputs or outputs that to look at it for each would be quadratic.
+bool is_wide(const Node& node);
+
 // The node that gives the value, if a rule may look through it and it is this operator (or any).
 Node* made_by(Value value, std::string_view op = {});
 // The same, if the value has one use and that is in the same graph: the node dies with its user.

@@ -1,7 +1,6 @@
 // Nodes that give back their input.
 #include <algorithm>
 
-#include "ir/ops.h"
 #include "passes/onnx/simplify/match.h"
 #include "passes/onnx/simplify/rules.h"
 

@@ -1,7 +1,4 @@
 // Layer and RMS normalisation that a model spells out, as the standard operators.
-#include <algorithm>
-
-#include "ir/ops.h"
 #include "passes/onnx/simplify/match.h"
 #include "passes/onnx/simplify/rules.h"
 

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ir/ops.h"
+#include "ir/sizes.h"
 #include "passes/onnx/simplify/match.h"
 #include "passes/onnx/simplify/rules.h"
 
@@ -39,30 +40,14 @@ std::optional<Ints> constant_target(const Shape& from, const Shape& to) {
   return unknown == 0 || (unknown == 1 && !may_be_empty) ? std::optional(target) : std::nullopt;
 }
 
-// The axes of size 1 that make `shorter` into `longer`.
-std::optional<Ints> added_axes(const Shape& shorter, const Shape& longer) {
-  Ints axes;
-  size_t matched = 0;
-  for (int64_t axis = 0; axis < std::ssize(longer); ++axis) {
-    if (matched < shorter.size() && shorter[matched] == longer[axis]) {
-      ++matched;
-    } else if (longer[axis] == 1) {
-      axes.push_back(axis);
-    } else {
-      return std::nullopt;
-    }
-  }
-  return matched == shorter.size() ? std::optional(axes) : std::nullopt;
-}
-
 // x in this shape by at most one node that needs no sizes at run time, or absent.
 Value reshape_statically(Rewriter& g, Value x, const Shape& shape) {
   if (x.shape() == shape) return x;
   if (const std::optional<Ints> target = constant_target(x.shape(), shape)) {
     return g.op("Reshape", {x, g.integers(*target)});
   }
-  if (const std::optional<Ints> axes = added_axes(x.shape(), shape)) return unsqueeze(g, x, *axes);
-  if (const std::optional<Ints> axes = added_axes(shape, x.shape())) return squeeze(g, x, *axes);
+  if (const auto added = extra_unit_axes(shape, x.shape())) return unsqueeze(g, x, *added);
+  if (const auto dropped = extra_unit_axes(x.shape(), shape)) return squeeze(g, x, *dropped);
   for (int64_t axis = 0; shape.size() == 2 && axis <= x.rank(); ++axis) {
     const auto split = x.shape().begin() + axis;
     if (Shape{product({x.shape().begin(), split}), product({split, x.shape().end()})} == shape) {
@@ -92,8 +77,7 @@ bool merge_reshapes(Rewriter& g, Node& node) {
   if (const Value direct = reshape_statically(g, source, node.output().shape())) {
     return g.replace(node, direct);
   }
-  if (has_absolute_target(node)) return g.rewire(node, {source, node.input(1)});
-  return false;
+  return has_absolute_target(node) && g.rewire(node, {source, node.input(1)});
 }
 
 bool make_target_constant(Rewriter& g, Node& node) {

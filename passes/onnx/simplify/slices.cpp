@@ -1,7 +1,6 @@
 // Cutting tensors apart and joining them.
 #include <algorithm>
 
-#include "ir/ops.h"
 #include "passes/onnx/simplify/match.h"
 #include "passes/onnx/simplify/rules.h"
 
@@ -10,6 +9,23 @@ namespace {
 
 // Each Slice looks at its siblings, so their number is bounded.
 constexpr size_t kMostSiblings = 64;
+
+// The inputs of a Slice, with axes that are not negative.
+struct Ranges {
+  Ints starts, ends, axes, steps;
+};
+
+std::optional<Ranges> ranges_of(const Node& slice) {
+  const std::optional<Ints> starts = literal_integers(slice.input(1));
+  const std::optional<Ints> ends = literal_integers(slice.input(2));
+  std::optional<Ints> axes = literal_integers(slice.input(3));
+  if (!starts || !ends || !axes) return std::nullopt;
+  const std::optional<Ints> steps =
+      slice.input(4) ? literal_integers(slice.input(4)) : Ints(axes->size(), 1);
+  if (!steps) return std::nullopt;
+  for (int64_t& axis : *axes) axis = normalize_axis(axis, slice.input(0).rank());
+  return Ranges{*starts, *ends, *axes, *steps};
+}
 
 // A Slice with constant bounds and a step of 1, along one axis of constant size.
 struct Cut {
@@ -75,41 +91,33 @@ bool slices_into_split(Rewriter& g, Node& node) {
 // x[a:b][:, c:d] is x[a:b, c:d].
 bool merge_slices(Rewriter& g, Node& node) {
   const Node* inner = made_only_for_user(node.input(0), "Slice");
-  if (!inner) return false;
-  std::vector<Ints> lists(4);  // starts, ends, axes and steps
-  for (const Node* slice : {inner, static_cast<const Node*>(&node)}) {
-    for (size_t i = 0; i < lists.size(); ++i) {
-      const bool has_default_steps = i == 3 && !slice->input(4);
-      const std::optional<Ints> numbers = has_default_steps
-                                              ? Ints(lists[0].size() - lists[3].size(), 1)
-                                              : literal_integers(slice->input(i + 1));
-      if (!numbers) return false;
-      lists[i].insert(lists[i].end(), numbers->begin(), numbers->end());
-    }
+  std::optional<Ranges> ranges = inner ? ranges_of(*inner) : std::nullopt;
+  const std::optional<Ranges> more = ranges ? ranges_of(node) : std::nullopt;
+  if (!more || std::ranges::find_first_of(ranges->axes, more->axes) != ranges->axes.end()) {
+    return false;
   }
-  for (int64_t& axis : lists[2]) axis = normalize_axis(axis, node.input(0).rank());
-  const auto is_repeated = [&](int64_t axis) { return std::ranges::count(lists[2], axis) > 1; };
-  if (std::ranges::any_of(lists[2], is_repeated)) return false;
   Values inputs{inner->input(0)};
-  for (const Ints& list : lists) inputs.push_back(g.integers(list));
+  for (Ints Ranges::* list : {&Ranges::starts, &Ranges::ends, &Ranges::axes, &Ranges::steps}) {
+    std::ranges::copy((*more).*list, std::back_inserter((*ranges).*list));
+    inputs.push_back(g.integers((*ranges).*list));
+  }
   return g.rewire(node, inputs);
 }
 
 bool join_whole_split(Rewriter& g, Node& node) {
-  const Node* split = made_by(node.input(0), "Split");
-  return split && split->outputs() == node.inputs() &&
+  // Not made_by, since the Split may be wide.
+  const Node* split = node.input(0).producer("Split");
+  return split && !is_pinned(*split) && split->outputs() == node.inputs() &&
          split->axis("axis", 0) == node.axis("axis", 0) && g.replace(node, split->input(0));
 }
 
-// Leaves out empty parts, and takes in those of an inner Concat.
+// Leaves out empty parts, and takes in those of an inner Concat that is not wide.
 bool flatten_concat(Rewriter& g, Node& node) {
-  // A list that grows by one part at a time would otherwise be copied each time.
-  constexpr size_t kMostParts = 64;
   const int64_t axis = node.axis("axis", 0);
   Values parts;
   for (const Value part : node.inputs()) {
     const Node* inner = made_only_for_user(part, "Concat");
-    if (inner && inner->axis("axis", 0) == axis && inner->inputs().size() < kMostParts) {
+    if (inner && inner->axis("axis", 0) == axis) {
       parts.insert(parts.end(), inner->inputs().begin(), inner->inputs().end());
     } else if (part.dim(axis) != 0) {
       parts.push_back(part);

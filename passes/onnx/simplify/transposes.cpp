@@ -1,6 +1,4 @@
 // Transposes that cancel, or that a matrix product can make by itself.
-#include <algorithm>
-
 #include "ir/ops.h"
 #include "passes/onnx/simplify/match.h"
 #include "passes/onnx/simplify/rules.h"

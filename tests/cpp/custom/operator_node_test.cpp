@@ -26,8 +26,9 @@ class OperatorNode : public testing::Test {
   static std::vector<Reals> run(const Node& node) {
     const Tensor two = Tensor::from_integers(DType::Int64, {}, {2});
     AtenTensors inputs;
-    for (const Value x : node.inputs())
+    for (const Value x : node.inputs()) {
       inputs.push_back(to_aten(x.constant() ? *x.constant() : two));
+    }
     std::vector<Reals> results;
     for (const at::Tensor& result : dispatcher_kernel()->run(node, inputs)) {
       results.push_back(from_aten(result).reals());

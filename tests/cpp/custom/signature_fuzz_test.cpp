@@ -3,22 +3,27 @@
 #include <random>
 
 #include "ir/error.h"
-#include "kernels/custom/signature.h"
+#include "kernels/custom/operator_call.h"
 
 namespace symport {
 namespace {
 
 class AnyAttributes final : public AttributeReader {
  public:
-  explicit AnyAttributes(std::string signature) : signature_(std::move(signature)) {}
+  explicit AnyAttributes(std::string signature, std::string op = {}, std::string overload = {})
+      : signature_(std::move(signature)), op_(std::move(op)), overload_(std::move(overload)) {}
 
-  std::string text(const std::string& /*name*/) const override { return signature_; }
+  std::string text(const std::string& name) const override {
+    return name == "operator" ? op_ : name == "overload" ? overload_ : signature_;
+  }
   int64_t integer(const std::string& /*name*/) const override { return 1; }
   Ints integers(const std::string& /*name*/) const override { return {1, 2}; }
   Reals reals(const std::string& name) const override { return Reals(name.size() % 3); }
 
  private:
   std::string signature_;
+  std::string op_;
+  std::string overload_;
 };
 
 void collect_inputs(const Form& form, std::vector<size_t>& inputs) {
@@ -53,6 +58,39 @@ TEST(Signatures, AreReadOrRefusedWhenMutated) {
     }
   }
   EXPECT_GT(read, 100);
+}
+
+TEST(Signatures, AreRunOrRefusedWhateverFormsTheyGiveAnOperator) {
+  struct Operator {
+    std::string name;
+    std::string overload;
+    std::vector<std::string> arguments;
+  };
+  const std::vector<Operator> operators{{"aten::add", "Tensor", {"self", "other", "alpha"}},
+                                        {"aten::sum", "dim_IntList", {"self", "dim", "keepdim"}},
+                                        {"aten::cat", "", {"tensors", "dim"}},
+                                        {"aten::gelu", "", {"self", "approximate"}}};
+  const std::vector<std::string> forms{"tensor", "complex", "number",  "none",
+                                       "bool",   "int",     "ints",    "floats",
+                                       "str",    "[]",      "[[int]]", "[tensor tensor]"};
+  const AtenTensors inputs(2, to_aten(Tensor::from_reals(DType::Float32, {1, 2}, {1, 2})));
+  std::mt19937 random(0);
+  int ran = 0;
+  for (int round = 0; round < 2000; ++round) {
+    const auto& [name, overload, arguments] = operators[random() % operators.size()];
+    std::string text;
+    for (const std::string& argument : arguments) {
+      if (random() % 4 > 0) text += argument + ":" + forms[random() % forms.size()] + " ";
+    }
+    try {
+      ran += std::ssize(OperatorCall(AnyAttributes(text, name, overload)).run(inputs, 1));
+    } catch (const std::runtime_error&) {
+      continue;
+    } catch (const c10::Error&) {
+      continue;  // the operator's own refusal
+    }
+  }
+  EXPECT_GT(ran, 20);
 }
 
 TEST(Signatures, AreRefusedWhenNestedTooDeeply) {

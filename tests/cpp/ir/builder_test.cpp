@@ -36,6 +36,22 @@ TEST_F(BuilderTest, SizesAreComputedFromATensorThatHasThem) {
 return %2)");
 }
 
+TEST_F(BuilderTest, ASliceThatEndsFarBeforeTheAxisIsEmpty) {
+  EXPECT_EQ(slice(g, input({5}), 0, 0, -kToEnd).shape(), Shape{0});
+}
+
+TEST_F(BuilderTest, ASizeThatKeepsGrowingBecomesASymbol) {
+  Value doubling = x;
+  Value claimed = x;
+  for (int step = 0; step < 200; ++step) {
+    doubling = concat(g, {doubling, slice(g, doubling, 1, -2, kToEnd)}, 1);
+    const Dim rest = claimed.dim(1) - floor_div(claimed.dim(1), 3);
+    claimed = g.with_shape(slice(g, claimed, 1, 0, rest), {n, rest});
+    ASSERT_LT(to_string(Shape{doubling.dim(1), claimed.dim(1)}).size(), 10000);
+  }
+  EXPECT_EQ(doubling.dim(0), n);
+}
+
 TEST_F(BuilderTest, ABranchKeepsTheSizesThatBothSidesShare) {
   const Value result = g.branch(
       input({}, DType::Bool), [&] { return Values{x}; },

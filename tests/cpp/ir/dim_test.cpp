@@ -50,6 +50,17 @@ TEST_F(DimTest, MinimaUseWhatIsProvable) {
   EXPECT_FALSE(provably_nonnegative(table.fresh_integer()));
 }
 
+TEST_F(DimTest, ClampsOfAChainDoNotNest) {
+  EXPECT_EQ(max(max(t - 1, 0) - 2, 0), max(t - 3, 0));
+  EXPECT_EQ(min(min(t, 9) + 1, n), min(min(t + 1, n), 10));
+}
+
+TEST_F(DimTest, AnOverflowProvesNothing) {
+  const Sizes sizes{{n.symbol()->id, 7}};
+  EXPECT_EQ(min(n - 2, INT64_MAX).evaluate(sizes), 5);
+  EXPECT_EQ(max(2 - n, -INT64_MAX).evaluate(sizes), -5);
+}
+
 TEST_F(DimTest, BroadcastKeepsANameOnlyWhereItMust) {
   EXPECT_EQ(broadcast(n, min(n, 512)), n);
   EXPECT_EQ(broadcast(n, Dim(4)), 4);

@@ -28,8 +28,9 @@ class ShapeRulesTest : public GraphTest {
     }
     for (int id = model.dims.next_id(); id >= 0; --id) {
       const std::string name = "n" + std::to_string(id);
-      for (size_t at; (at = text.find(name)) != std::string::npos;)
+      for (size_t at; (at = text.find(name)) != std::string::npos;) {
         text.replace(at, name.size(), "?");
+      }
     }
     return text;
   }

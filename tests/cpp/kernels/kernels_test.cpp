@@ -135,7 +135,7 @@ TEST_F(Kernels, RejectWhatARuntimeWould) {
 
 TEST_F(Kernels, DerivedWeightOutlivesItsNode) {
   Node& node = *g.op("Neg", {floats({2}, {1, 2})}).producer();
-  const Tensor weight = derive(node, 0);
+  const Tensor weight = derive(node).at(0);
   node.erase();
   EXPECT_EQ(weight.reals(), (Reals{-1, -2}));
 }

@@ -1,4 +1,3 @@
-
 #include "tests/cpp/optimize/optimize_fixture.h"
 
 namespace symport {
@@ -139,6 +138,12 @@ TEST_F(LayoutTest, ConcatsFlattenAndUndoASplit) {
   EXPECT_EQ(optimized({concat(g, {twice, input({0, 4}), x}, 0)}), R"(
 %0: float32[3*n, 4] = Concat(%a, %a, %a) {axis=0}
 return %0)");
+}
+
+TEST_F(LayoutTest, AConcatUndoesAWideSplit) {
+  const Value x = input({n, 100});
+  const Values columns = g.op("Split", {x}, {{"axis", 1}, {"num_outputs", 100}}, Outputs{100});
+  EXPECT_EQ(optimized({concat(g, columns, 1)}), "\nreturn %a");
 }
 
 TEST_F(LayoutTest, ConcatsAlongOtherAxesStay) {

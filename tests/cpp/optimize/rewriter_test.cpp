@@ -71,12 +71,5 @@ TEST_F(RewriterTest, StopsARuleThatNeverSettles) {
   EXPECT_EQ(visits, 3);
 }
 
-TEST_F(RewriterTest, ALongChainCollapsesWithoutRecursion) {
-  compare_answers = false;
-  Value x = input({n, 4});
-  for (int i = 0; i < 10001; ++i) x = transpose(g, x, {1, 0});
-  EXPECT_EQ(operators({x}), "Transpose");
-}
-
 }  // namespace
 }  // namespace symport

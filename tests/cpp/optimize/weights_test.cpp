@@ -1,4 +1,3 @@
-
 #include "tests/cpp/optimize/optimize_fixture.h"
 
 namespace symport {
@@ -63,6 +62,14 @@ TEST_F(WeightsTest, ThePartsOfAWeightAreFolded) {
   const Value w = weight("w", {8, 4});
   const Value x = input({n, t, 4});
   EXPECT_EQ(operators({linear(x, slice(g, w, 0, 0, 5)), linear(x, slice(g, w, 0, 5, 8))}),
+            "MatMul MatMul");
+}
+
+TEST_F(WeightsTest, ALargeWeightIsSplitAsItIsWritten) {
+  const Value w = weight("w", {4, 2000});
+  const Values parts = g.op("Split", {w, g.integers({500, 1500})}, {{"axis", -1}}, Outputs{2});
+  const Value x = input({n, 4});
+  EXPECT_EQ(operators({g.op("MatMul", {x, parts[0]}), g.op("MatMul", {x, parts[1]})}),
             "MatMul MatMul");
 }
 
