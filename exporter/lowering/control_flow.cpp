@@ -115,6 +115,7 @@ std::optional<Operands> Lowerer::unroll_loop(const Graph& body, const Operands& 
 
 Operands Lowerer::lower_loop(Node& node, const Operands& arguments) {
   const Graph& body = node.attributes.graph("body");
+  if (always_raises(body)) return {arguments.begin() + 2, arguments.end()};
   if (std::optional<Operands> unrolled = unroll_loop(body, arguments)) return *std::move(unrolled);
   if (std::none_of(arguments.begin() + 2, arguments.end(), is_placeholder)) {
     return build_loop(body, arguments, 0);

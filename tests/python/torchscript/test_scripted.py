@@ -139,6 +139,40 @@ def checks_its_input(x):
     return F.interpolate(x, scale_factor=2.0, mode="nearest")
 
 
+def raises_after_a_write(x):
+    y = x.clone()
+    if x.sum() > 0:
+        y.add_(1)
+        if x.max() > 50:
+            y.mul_(7)
+            raise ValueError("too large")
+        y = y * 2
+    elif x.min() < -50:
+        if x.max() > 0:
+            raise ValueError("too wide")
+        raise ValueError("too small")
+    return y
+
+
+def raises_unless_it_returns(x):
+    for t in range(x.size(1)):
+        assert t < 100, f"step {t}"
+        if x[:, t].max() > -2:
+            return x[:, t]
+    raise ValueError("every step is too small")
+
+
+def raises_in_any_step(x):
+    y = x * 2
+    for _ in range(100, x.size(1)):
+        y = y + 1
+        raise ValueError("too long")
+    while bool(y.max() > 50):
+        y.add_(1)
+        raise ValueError("too large")
+    return y
+
+
 class Pair(NamedTuple):
     total: Tensor
     steps: int
@@ -183,6 +217,9 @@ def uses_an_object(x):
         uses_a_dict,
         changes_shape_in_place,
         checks_its_input,
+        raises_after_a_write,
+        raises_unless_it_returns,
+        raises_in_any_step,
         carries_a_tuple,
         uses_an_object,
     ],
