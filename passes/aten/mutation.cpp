@@ -118,7 +118,9 @@ class Aliases {
 
 class MutationRemover {
  public:
-  explicit MutationRemover(const Aliases& aliases) : aliases_(aliases) {}
+  // That of a body sees what the `outer` one knows, and leaves it as it is.
+  explicit MutationRemover(const Aliases& aliases, const MutationRemover* outer = nullptr)
+      : aliases_(aliases), outer_(outer) {}
 
   void rewrite(Graph& graph) {
     for (Node* node : graph.nodes()) {
@@ -145,7 +147,18 @@ class MutationRemover {
 
   Value contents(Value root) const {
     const auto found = roots_.find(root);
-    return found == roots_.end() ? root : found->second;
+    if (found != roots_.end()) return found->second;
+    return outer_ ? outer_->contents(root) : root;
+  }
+
+  Taken taken(Value view) const {
+    const auto found = views_.find(view);
+    if (found != views_.end()) return found->second;
+    return outer_ ? outer_->taken(view) : Taken{};
+  }
+
+  const Values& items_of(const Node& list) const {
+    return outer_ && !list_items_.contains(&list) ? outer_->items_of(list) : list_items_.at(&list);
   }
 
   void refresh_inputs(Node& node) {
@@ -163,11 +176,11 @@ class MutationRemover {
     value = aliases_.canonical(value);
     const Value latest = contents(aliases_.root(value));
     Values stale;
-    while (aliases_.parent(value) && views_[value].from != latest) {
+    while (aliases_.parent(value) && taken(value).from != latest) {
       stale.push_back(value);
       value = aliases_.parent(value);
     }
-    Value base = aliases_.parent(value) ? views_[value].value : latest;
+    Value base = aliases_.parent(value) ? taken(value).value : latest;
     for (auto view = stale.rbegin(); view != stale.rend(); ++view) {
       base = replay_view(*view, base, place);
       views_[*view] = {base, latest};
@@ -177,9 +190,8 @@ class MutationRemover {
 
   // TorchScript may write to a tensor between putting it in a list and reading the list.
   Value reread_list(const Node& list, Node& place) {
-    const Values& items = list_items_.at(&list);
     Values present;
-    for (const Value item : items) present.push_back(read(item, place));
+    for (const Value item : items_of(list)) present.push_back(read(item, place));
     if (present == list.inputs()) return list.output();
     return aten::copy_node(list, place, present).output();
   }
@@ -233,7 +245,7 @@ class MutationRemover {
       for (const Value root : written) node.add_input(contents(root));
     }
     for (Graph* body : node.subgraphs()) {
-      MutationRemover inner = *this;
+      MutationRemover inner(aliases_, this);
       if (node.is(aten::kLoop)) {
         for (const Value root : written) inner.roots_[root] = body->add_input(Type::unknown());
       }
@@ -244,6 +256,7 @@ class MutationRemover {
   }
 
   const Aliases& aliases_;
+  const MutationRemover* outer_;
   std::unordered_map<Value, Value> roots_;
   std::unordered_map<Value, Taken> views_;
   std::unordered_map<const Node*, Values> list_items_;
