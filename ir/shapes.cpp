@@ -61,6 +61,7 @@ Shape with_size(Shape shape, int64_t axis, const Dim& size) {
 }
 
 bool is_often_zero(const Dim& size) {
+  if (provably_less(0, size)) return false;
   return size == 0 || size.any_symbol([](const Symbol& symbol) { return !symbol.from_input; });
 }
 

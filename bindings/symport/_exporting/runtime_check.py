@@ -21,11 +21,18 @@ def verify_in_onnxruntime(
         path = os.path.join(folder, "model.onnx")
         exported.write_to_path(path, _C.WriteOptions())
         check = _Check(path, exported, program, options)
-        errors = [error for error in map(check.error_on, exported.probes) if error is not None]
+        probes = _without_emptied(exported.probes)
+        errors = [error for error in map(check.error_on, probes) if error is not None]
     if not exported.is_repeatable:
         return f"the file runs in ONNX Runtime on {len(errors)} inputs; values were not compared"
     largest = max(errors, default=0)
     return f"ONNX Runtime agrees on {len(errors)} inputs, to a relative error of {largest:.1e}"
+
+
+def _without_emptied(probes: list[list[torch.Tensor]]) -> list[list[torch.Tensor]]:
+    """On an empty input, some of ONNX Runtime's kernels hang or end the process."""
+    empties = [sum(tensor.numel() == 0 for tensor in inputs) for inputs in probes]
+    return [inputs for inputs, count in zip(probes, empties, strict=True) if count == min(empties)]
 
 
 class _Check:
@@ -49,7 +56,7 @@ class _Check:
             relative_error, detail = self._compare(self._runtime, inputs, wanted)
         except Exception as error:
             # Outside its checks, another node may raise before the check does.
-            if self._exported.report["checks"] or any(0 in tensor.shape for tensor in inputs):
+            if self._exported.report["checks"]:
                 return None
             raise MismatchError(
                 f"ONNX Runtime raises on inputs of {sizes}: {error}\nNothing was written."

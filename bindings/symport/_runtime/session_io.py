@@ -36,7 +36,9 @@ def _from_runtime(value: ort.OrtValue) -> torch.Tensor | None:
     if not value.is_tensor() or value.data_type() == "tensor(string)":
         return None
     if value.data_type() != _BFLOAT16:
-        return torch.from_numpy(value.numpy().copy())
+        array = value.numpy()
+        # PyTorch does not take ONNX Runtime's spelling of uint64.
+        return torch.from_numpy(array.view(array.dtype.name).copy())
     tensor = torch.empty(value.shape(), dtype=torch.bfloat16, device="cpu")
     if tensor.numel():
         ctypes.memmove(tensor.data_ptr(), value.data_ptr(), tensor.nbytes)

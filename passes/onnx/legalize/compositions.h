@@ -51,6 +51,8 @@ void add_layers(Compositions& all);
 void add_convolutions(Compositions& all);
 void add_pools(Compositions& all);
 void add_products(Compositions& all);
+void add_einsum(Compositions& all);
+void add_fourier(Compositions& all);
 void add_recurrent(Compositions& all);
 void add_sampling(Compositions& all);
 void add_detection(Compositions& all);

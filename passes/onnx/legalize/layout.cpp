@@ -139,6 +139,17 @@ Values non_zero(const Site& s) {
 
 bool has_scalar_input(const Site& s) { return has_rank(s[0], 0); }
 
+// ONNX Runtime takes an Expand to a constant size of 0 for a step that changes nothing.
+bool expands_to_nothing(const Site& s) {
+  const std::optional<Shape>& target = s[1].as_dims();
+  return target && s.node.output().type().has_shape && std::ranges::count(*target, Dim(0)) > 0;
+}
+
+Values expand_to_nothing(const Site& s) {
+  if (!expands_to_nothing(s)) return {};
+  return {full(s.g, s.node.output().shape(), 0, s[0].dtype())};
+}
+
 Values constant_of_shape(const Site& s) {
   const Tensor value =
       Tensor::from_reals(DType::Float32, {1}, s.attributes.tensor("value").reals());
@@ -155,6 +166,7 @@ Values eye_like(const Site& s) {
 void add_layout(Compositions& all) {
   all["ConstantOfShape"] = {constant_of_shape};
   all["DepthToSpace"] = all["SpaceToDepth"] = {depth_to_space};
+  all["Expand"] = {expand_to_nothing, expands_to_nothing};
   all["EyeLike"] = {eye_like, always};
   all["GatherND"] = {gather_tuples};
   all["Identity"] = {[](const Site& s) -> Values { return {s[0]}; }};

@@ -18,9 +18,10 @@ constexpr size_t kMostProblemsShown = 20;
 const Composition* find_composition(const std::string& op) {
   static const Compositions compositions = [] {
     Compositions all;
-    for (const auto add : {add_activations, add_transcendentals, add_integer_arithmetic, add_layout,
-                           add_reductions, add_layers, add_convolutions, add_pools, add_products,
-                           add_recurrent, add_sampling, add_detection, add_random}) {
+    for (const auto add :
+         {add_activations, add_transcendentals, add_integer_arithmetic, add_layout, add_reductions,
+          add_layers, add_convolutions, add_pools, add_products, add_einsum, add_fourier,
+          add_recurrent, add_sampling, add_detection, add_random}) {
       add(all);
     }
     return all;

@@ -1,4 +1,5 @@
-// RNN, GRU and LSTM as loops, for float64, and for the layout that ONNX Runtime refuses.
+// RNN, GRU and LSTM: as loops for float64, and in the layout and at the sizes that ONNX Runtime
+// takes.
 #include "passes/onnx/legalize/compositions.h"
 
 namespace symport::legal {
@@ -13,6 +14,22 @@ Values time_first(const Site& s) {
   }
   Values outputs = s.again(inputs, s.without({"layout"}));
   for (Value& output : outputs) output = move_axis(s.g, output, -2, 0);
+  return outputs;
+}
+
+// ONNX Runtime's GRU and LSTM end the process on an empty batch. Packed sequences never are one.
+bool may_lack_sequences(const Site& s) {
+  return !s.node.is("RNN") && !s.has(kLengths) && has_rank(s[kX], 3) && is_often_zero(s[kX].dim(1));
+}
+
+Values with_one_sequence_at_least(const Site& s) {
+  const Dim& batch = s[kX].dim(1);
+  Values inputs = s.node.inputs();
+  for (const size_t input : {kX, kHidden, kCell}) {
+    if (s.has(input)) inputs[input] = s[input].padded(1, 0, max(batch, 1) - batch);
+  }
+  Values outputs = s.again(inputs);
+  for (Value& output : outputs) output = slice(s.g, output, -2, 0, batch);
   return outputs;
 }
 
@@ -93,6 +110,7 @@ class Direction {
 
 Values recurrent_layer(const Site& s) {
   if (s.flag("layout")) return time_first(s);
+  if (has_kernel(s.node, s[kX].dtype(), s.opset)) return with_one_sequence_at_least(s);
   // No PyTorch layer has these.
   if (s.has(kPeepholes) || s.flag("input_forget") || s.attributes.has("clip") ||
       s.attributes.has("activation_alpha") || s.attributes.has("activation_beta")) {
@@ -110,8 +128,8 @@ Values recurrent_layer(const Site& s) {
 }  // namespace
 
 void add_recurrent(Compositions& all) {
-  all["GRU"] = all["LSTM"] =
-      all["RNN"] = {recurrent_layer, [](const Site& s) { return s.flag("layout"); }};
+  all["GRU"] = all["LSTM"] = all["RNN"] = {
+      recurrent_layer, [](const Site& s) { return s.flag("layout") || may_lack_sequences(s); }};
 }
 
 }  // namespace symport::legal

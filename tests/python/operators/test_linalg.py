@@ -45,6 +45,7 @@ test_solvers = table(
     case("solve_vectors", linalg.solve, SQUARE, doubles("n", "t")),
     case("solve_on_the_right", linalg.solve, SQUARE, doubles(1, 2, "t"), left=False),
     case("lu_solve", lu_solve, SQUARE, SIDES, adjoint=True),
+    case("lu_solve_of_nothing", lu_solve, doubles(0, "t", "t"), doubles(0, "t", 0), adjoint=True),
     case("triangular", linalg.solve_triangular, DEFINITE, doubles(2, "t"), upper=True, left=False),
     case(
         "unit_triangular", torch.triangular_solve, SIDES, SQUARE, transpose=True, unitriangular=True

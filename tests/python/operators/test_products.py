@@ -15,6 +15,22 @@ def with_no_rows(a, v):
     return kept @ v, kept.T @ kept, F.linear(kept.T, kept.T), torch.addmm(v, kept.T, kept, beta=2)
 
 
+def on_a_selection(fn):
+    """The selection is empty for the sets of sizes with fewer than three rows."""
+    return lambda x, *rest: fn(x[(x[:, 0, 0] < 99) & (x.size(0) > 2)], *rest)
+
+
+def broadcast_products(kept, b):
+    rows = kept.flatten(1)
+    stacked = rows.expand(2, -1, -1)
+    return rows.T @ rows[:, 0], rows[:, 0] @ stacked, rows.T @ stacked, b.T @ kept.mT
+
+
+def transposed_products(kept):
+    heads = kept.transpose(0, 1)
+    return heads.mT @ heads, (heads * 0.5) @ heads.mT @ heads
+
+
 test_matrices = table(
     row(
         "matmul",
@@ -25,6 +41,8 @@ test_matrices = table(
     ),
     row("integers", torch.matmul, ints("n", 4, dtype=torch.int8), ints(4, 2, dtype=torch.int8)),
     row("empty", with_no_rows, A, V),
+    row("empty_and_broadcast", on_a_selection(broadcast_products), BATCH, B),
+    row("empty_and_transposed", on_a_selection(transposed_products), BATCH),
     row(
         "addmm", lambda c, a, b: (c.addmm(a, b), c.addmm(a, b, beta=0.5, alpha=2)), floats(4), A, B
     ),
@@ -61,6 +79,11 @@ test_contractions = table(
     row("attention", lambda q: einsum("b i d, b j d -> b i j", q, q), BATCH),
     row("implicit", lambda a, b: (einsum("...j,jA", a, b), einsum("ba", b)), BATCH, B),
     row("ellipses", lambda a, b: einsum("...t,...t->...", a, b), BATCH, floats(1, "t")),
+    row(
+        "shared_empty_axis",
+        on_a_selection(lambda q: (einsum("bid,bjd->bij", q, q), einsum("bid,bie->ide", q, q))),
+        BATCH,
+    ),
     row("diagonal", lambda a: (einsum("ii->i", a), einsum("ii", a)), floats("t", "t")),
     row("scalars", lambda a, s: (einsum("ij,->j", a, s), einsum(",", s, s)), A, floats()),
     row("tensordot", lambda a, b: (torch.tensordot(a, b, 1), torch.tensordot(b, b, 0)), BATCH, B),

@@ -140,6 +140,15 @@ def test_onnx_runtime_can_be_asked_too():
     assert re.match(r"ONNX Runtime agrees on [2-9] inputs", report.notes[0])
 
 
+def test_onnx_runtime_is_not_given_the_empty_batch_that_would_end_the_process():
+    check(nn.LSTM(3, 4), floats("t", "n", 3), verify="onnxruntime")
+
+
+def test_onnx_runtime_can_give_uint64():
+    report = report_of(torch.hash_tensor, torch.arange(3), verify="onnxruntime")
+    assert report.notes[0].startswith("ONNX Runtime agrees")
+
+
 def test_a_model_with_a_branch_for_tracing_is_exported_with_a_warning():
     with pytest.warns(symport.ExportWarning, match="asks whether it is traced"):
         report_of(lambda x: x + 1 if torch.jit.is_tracing() else x, torch.randn(3))
