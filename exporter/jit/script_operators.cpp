@@ -6,8 +6,10 @@
 #include <unordered_set>
 
 #include "exporter/capture/quantized.h"
-#include "exporter/jit/refusal.h"
 #include "exporter/jit/script_importer.h"
+#include "passes/aten/refusal.h"
+#include "passes/aten/sharing.h"
+#include "symbolics/aten/math/identity.h"
 
 namespace symport {
 namespace {
@@ -32,11 +34,14 @@ bool only_talks(const jit::Node& node) {
          node.kind() == c10::Symbol::aten("set_grad_enabled");
 }
 
+bool asks_for_identity(const jit::Node& node) {
+  return node.kind() == c10::aten::__is__ || node.kind() == c10::aten::__isnot__;
+}
+
 bool asks_for_type(const jit::Node& node) {
   const auto is_none = [](const jit::Value* x) { return x->type()->kind() == Kind::NoneType; };
   return node.kind() == prim::isinstance ||
-         ((node.kind() == c10::aten::__is__ || node.kind() == c10::aten::__isnot__) &&
-          std::ranges::any_of(node.inputs(), is_none));
+         (asks_for_identity(node) && std::ranges::any_of(node.inputs(), is_none));
 }
 
 std::optional<c10::OperatorHandle> dispatched(const jit::Node& node) {
@@ -44,13 +49,45 @@ std::optional<c10::OperatorHandle> dispatched(const jit::Node& node) {
   return schema ? c10::Dispatcher::singleton().findSchema(schema->operator_name()) : std::nullopt;
 }
 
-// Without a run to show it, the schema is believed, except that a conversion usually copies.
+// Without a run to show it, the schema is believed.
 bool may_alias(const c10::FunctionSchema& schema) {
   if (schema.arguments().empty() || schema.returns().size() != 1) return false;
   const c10::Argument& self = schema.arguments().front();
   const c10::AliasInfo* result = schema.returns().front().alias_info();
-  return schema.name() != "aten::to" && result && self.alias_info() &&
+  return result && self.alias_info() &&
          (self.type()->kind() == Kind::TensorType || result->isWrite());
+}
+
+// Whether it gives its input, a view or a copy, as the input's type and strides decide.
+bool may_copy(const jit::Node& node) {
+  static const std::unordered_set<std::string_view> names{
+      "alpha_dropout",   "atleast_1d",  "atleast_2d", "atleast_3d",
+      "contiguous",      "cpu",         "dropout",    "feature_alpha_dropout",
+      "feature_dropout", "flatten",     "ravel",      "reshape",
+      "reshape_as",      "sum_to_size", "to",         "type_as"};
+  return node.kind().is_aten() && names.contains(node.kind().toUnqualString());
+}
+
+bool holds_tensors(const c10::TypePtr& type) {
+  return type->kind() == Kind::TensorType || type->kind() == Kind::AnyType ||
+         std::ranges::any_of(type->containedTypes(), holds_tensors);
+}
+
+// The operators of lists, tuples and dicts pass tensors on as they are.
+void mark_containers(const jit::Node& node, Node& imported) {
+  if (node.inputs().empty() || dispatched(node)) return;
+  const Kind first = node.input(0)->type()->kind();
+  if (first != Kind::ListType && first != Kind::DictType && first != Kind::TupleType) return;
+  if (imported.attributes.has(aten::kWrites)) imported.attributes.set({aten::kEdits, 1});
+  const auto gives_tensors = [](const jit::Value* x) { return holds_tensors(x->type()); };
+  if (!imported.attributes.has(aten::kWrites) &&
+      std::ranges::none_of(node.outputs(), gives_tensors))
+    return;
+  Ints shared;
+  for (int64_t i = 0; i < std::ssize(node.inputs()); ++i) {
+    if (gives_tensors(node.input(i))) shared.push_back(i);
+  }
+  imported.attributes.set({aten::kMayShare, shared});
 }
 
 // The recorder may look inside a custom operator or a Function. It also makes a constant of a
@@ -126,12 +163,20 @@ Slots ScriptImporter::import_operator(const Step& step) {
   const c10::FunctionSchema* schema = node.maybeSchema();
   if (schema && !imported.signature) {
     imported.signature = signature_of(*schema);
-    if (may_alias(*schema)) imported.attributes.set({aten::kAliases, Ints{0}});
+    if (!runs_ && may_copy(node)) {
+      imported.attributes.set({aten::kMayShare, Ints{0}});
+    } else if (may_alias(*schema)) {
+      imported.attributes.set({aten::kAliases, Ints{0}});
+    }
     mark_effects(step, imported, results);
   }
+  if (!imported.is(aten::kList)) mark_containers(node, imported);
   if (!runs_) return results;
 
   set_examples(results, run_node(node, examples_of(inputs)));
+  if (asks_for_identity(node)) {
+    imported.attributes.set({math::kWereOneObject, inputs[0]->example->is(*inputs[1]->example)});
+  }
   mark_quantized(imported, examples_of(results));
   const auto is_tensor = [](const Slots& slots) {
     return !slots.empty() && slots[0]->example->isTensor() && slots[0]->memory.defined();
@@ -151,8 +196,18 @@ Slots ScriptImporter::import_operator(const Step& step) {
 
 std::optional<Slots> ScriptImporter::fold(const Step& step) {
   const auto& [node, frame, inputs, origin] = step;
+  if (asks_for_identity(node) && inputs[0] == inputs[1]) {
+    return described(step, {node.kind() == c10::aten::__is__});
+  }
+  const bool writes = node.maybeSchema() && node.schema().is_mutable();
+  // A module's list or dict of plain values may not be edited.
+  const auto is_setting = [&](const Slot& slot) {
+    return !writes && !slot->attribute.empty() && slot->example &&
+           !holds_tensors(slot->example->type());
+  };
   const auto is_known = [&](const Slot& slot) {
-    return slot->is_static() || (asks_for_type(step.node) && slot->has_one_type && slot->example);
+    return slot->is_static() || is_setting(slot) ||
+           (asks_for_type(step.node) && slot->has_one_type && slot->example);
   };
   const auto is_plain = [](const jit::Value* output) { return is_immutable(output->type()); };
   if (node.outputs().empty() || !std::ranges::all_of(inputs, is_known) ||
@@ -203,7 +258,7 @@ void ScriptImporter::mark_effects(const Step& step, Node& node, const Slots& res
 }
 
 void ScriptImporter::refuse(const Step& step, const std::string& reason) {
-  writer(step).node(aten::kRefusal, {}, {{"reason", reason}}).add_output({DType::Int64, {}});
+  aten::refuse(writer(step), reason);
 }
 
 aten::Writer ScriptImporter::writer(const Step& step) const {

@@ -106,6 +106,9 @@ std::optional<Operands> Lowerer::unroll_loop(const Graph& body, const Operands& 
     return {};
   Operands carried(arguments.begin() + 1, arguments.end());
   for (int64_t index = 0; index < *count; ++index) {
+    // The body has the types of the example's first iteration.
+    std::optional<Holding<bool>> untraced;
+    if (index > 0) untraced.emplace(follows_trace_, false);
     carried.front() = Dim(index);
     bind(body.inputs(), carried);
     carried = lower_graph(body);

@@ -1,9 +1,9 @@
 // The nodes that give a graph its structure: constants, lists, numbers, escapes and checks.
 #include <type_traits>
 
-#include "exporter/jit/refusal.h"
 #include "exporter/lowering/layout.h"
 #include "exporter/lowering/lowerer.h"
+#include "passes/aten/refusal.h"
 #include "passes/aten/vocabulary.h"
 #include "symbolics/aten/math/numbers.h"
 #include "symbolics/promotion.h"

@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "passes/aten/inverse_views.h"
+#include "passes/aten/sharing.h"
 #include "passes/aten/vocabulary.h"
 
 namespace symport {
@@ -27,16 +28,13 @@ bool is_list_edit(const Node& node) {
          node.is("aten::_set_item") || node.is("aten::reverse");
 }
 
-// Editing a list of pieces does not change the tensor that they were cut from.
-bool is_edited_list(Value value) {
-  return std::ranges::any_of(
-      value.uses(), [](const Use& use) { return use.index == 0 && is_list_edit(*use.node); });
-}
-
 // What is known before any node changes: which value is a view of which.
 class Aliases {
  public:
   explicit Aliases(const Graph& graph) {
+    walk(graph, [&](const Node& node) {
+      if (node.attributes.has(aten::kEdits)) edited_.insert(node.input(0));
+    });
     walk(graph, [&](const Node& node) { note(node); });
   }
 
@@ -89,12 +87,26 @@ class Aliases {
       const int64_t index = i < aliases.size() ? aliases[i] : -1;
       if (node.is(aten::kUnpack)) {
         note_piece(node.output(i), node.input(0));
+      } else if (const Value item = known_item(node)) {
+        same_[node.output(i)] = canonical(item);
       } else if (index >= 0 && std::ranges::count(writes, index)) {
         same_[node.output(i)] = canonical(node.input(index));
-      } else if (index >= 0 && !is_edited_list(node.output(i))) {
+      } else if (index >= 0 && !edited_.contains(node.output(i))) {
+        // Editing a list of pieces does not change the tensor that they were cut from.
         note_view(node.output(i), node.input(index));
       }
     }
+  }
+
+  // What `items[2]` gives, if that is no list and `items` is never edited. Otherwise absent.
+  Value known_item(const Node& node) const {
+    if (!node.is("aten::__getitem__") || !node.signature || node.signature->overload != "t")
+      return {};
+    const Node* list = node.input(0).producer(aten::kList);
+    const std::optional<int64_t> index = aten::constant_integer(node.input(1));
+    if (!list || !index || edited_.contains(node.input(0))) return {};
+    const Value item = list->input(*index < 0 ? *index + std::ssize(list->inputs()) : *index);
+    return item && !item.producer(aten::kList) ? item : Value();
   }
 
   void note_view(Value view, Value base) {
@@ -103,7 +115,7 @@ class Aliases {
   }
 
   void note_piece(Value piece, Value list) {
-    if (const Node* made = list.producer(aten::kList)) {
+    if (const Node* made = list.producer(aten::kList); made && !edited_.contains(list)) {
       same_[piece] = canonical(made->input(piece.output_index()));
     } else if (parent(list)) {
       note_view(piece, list);
@@ -114,6 +126,7 @@ class Aliases {
   Links roots_;
   Links same_;
   std::unordered_set<Value> written_;
+  std::unordered_set<Value> edited_;
 };
 
 class MutationRemover {
@@ -266,7 +279,9 @@ class MutationRemover {
 
 void remove_mutation(Graph& graph) {
   const Aliases aliases(graph);
-  if (aliases.has_writes()) MutationRemover(aliases).rewrite(graph);
+  if (!aliases.has_writes()) return;
+  aten::refuse_uncertain_writes(graph, [&](Value value) { return aliases.root(value); });
+  MutationRemover(aliases).rewrite(graph);
 }
 
 }  // namespace symport

@@ -1,6 +1,7 @@
 // Comparisons and logic on Python numbers, strings and lists.
 #include "symbolics/aten/math/elementwise.h"
 #include "symbolics/aten/math/families.h"
+#include "symbolics/aten/math/identity.h"
 
 namespace symport::math {
 namespace {
@@ -45,10 +46,32 @@ Expr contains(Builder& g, const Operand& list, const Operand& wanted) {
   return found;
 }
 
-Expr are_identical(Builder& g, const Operand& a, const Operand& b) {
+// Whether a run decides which tensor this is. Only the inputs of a body have no name.
+bool is_chosen(Value x) {
+  if (!x.producer()) return !x.constant() && x.name().empty();
+  return x.producer("If") || x.producer("Loop") || x.producer("SequenceAt");
+}
+
+Expr are_identical(Builder& g, const Call& call) {
+  const Operand& a = call.at(0);
+  const Operand& b = call.at(1);
   if (a.is_none() || b.is_none() || a.kind() != b.kind()) return truth(g, a.kind() == b.kind());
-  if (!a.is(Kind::Bool)) unsupported("'is' between two values that are not None or bool");
-  return are_equal(g, a, b);
+  if (a.is(Kind::Bool)) return are_equal(g, a, b);
+  if (a.is(Kind::Tensor) && a.value() == b.value() && call.node().attributes.has(kWereOneObject)) {
+    return truth(g, call.node().attributes.integer(kWereOneObject) != 0);
+  }
+  if (a.is(Kind::Tensor) && a.value() != b.value() && !is_chosen(a.value()) &&
+      !is_chosen(b.value())) {
+    return truth(g, false);
+  }
+  unsupported("'is' between two values that may or may not be one object");
+}
+
+Symbolic identity_test(bool negated) {
+  return [=](Builder& g, const Call& call) {
+    const Expr result = are_identical(g, call);
+    return Operand::number(negated ? !result : result);
+  };
 }
 
 Symbolic relation(Expr (*holds)(Builder&, const Operand&, const Operand&), bool negated) {
@@ -88,6 +111,13 @@ Operand bitwise_not(Builder& g, const Call& call) {
   return call.at(0).is(Kind::Bool) ? logical_not(g, call) : -call.at(0).dim() - 1;
 }
 
+Operand to_text(Builder&, const Call& call) {
+  const Operand& x = call.at(0);
+  if (x.is(Kind::Text)) return x;
+  if (!x.is(Kind::Int) || !x.dim().is_constant()) unsupported("a string that is made at run time");
+  return Operand::text(to_string(x.dim()));
+}
+
 Symbolic over_list(bool is_and) {
   return [is_and](Builder& g, const Call& call) {
     Expr result = truth(g, is_and);
@@ -99,6 +129,7 @@ Symbolic over_list(bool is_and) {
 }  // namespace
 
 void register_number_logic(Registry& registry) {
+  add_all(registry, {"str"}, to_text);
   const auto add_number = [&](std::initializer_list<std::string_view> names,
                               const Symbolic& symbolic) {
     add_all(registry, names, symbolic, "number::");
@@ -124,8 +155,8 @@ void register_number_logic(Registry& registry) {
     registry.add(fmt::format("aten::ne.{}_list", element), relation(are_equal, true));
   }
   registry.add("aten::__contains__", relation(contains, false));
-  registry.add("aten::__is__", relation(are_identical, false));
-  registry.add("aten::__isnot__", relation(are_identical, true));
+  registry.add("aten::__is__", identity_test(false));
+  registry.add("aten::__isnot__", identity_test(true));
 }
 
 }  // namespace symport::math

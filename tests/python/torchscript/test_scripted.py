@@ -173,6 +173,20 @@ def raises_in_any_step(x):
     return y
 
 
+def walks_levels_of_several_sizes(x):
+    levels = [x, x[:, :, :2], x[:, :, :1]]
+    sums = {str(i): level.sum(2) for i, level in enumerate(levels)}
+    return sums["0"] * sums["2"]
+
+
+def unpacks_an_edited_list(x):
+    items = [x + 1, x * 2]
+    items.reverse()
+    first, second = items
+    first.add_(1)
+    return first - second
+
+
 class Pair(NamedTuple):
     total: Tensor
     steps: int
@@ -220,6 +234,8 @@ def uses_an_object(x):
         raises_after_a_write,
         raises_unless_it_returns,
         raises_in_any_step,
+        walks_levels_of_several_sizes,
+        unpacks_an_edited_list,
         carries_a_tuple,
         uses_an_object,
     ],
@@ -262,6 +278,11 @@ def test_loaded_module(how):
     proto = check(reloaded(torch.jit.freeze(module) if how == "frozen" else module), X)
     assert not {"If", "Loop"} & set(op_types(proto))
     assert how == "frozen" or "shift" in {weight.name for weight in proto.graph.initializer}
+
+
+def test_attention_that_asks_whether_its_arguments_are_one_tensor():
+    layer = nn.TransformerDecoderLayer(4, 2, 8, batch_first=True)
+    check(torch.jit.script(layer.eval()), X, floats("n", "h", 4))
 
 
 def test_scripted_parts_of_an_eager_model():
