@@ -2,6 +2,7 @@
 
 #include "exporter/lowering/lowerer.h"
 #include "kernels/evaluate.h"
+#include "passes/aten/refusal.h"
 #include "passes/aten/vocabulary.h"
 #include "symbolics/aten/quantized/grid.h"
 #include "symbolics/promotion.h"
@@ -123,6 +124,8 @@ void Lowerer::lower_node(Node& node) {
     if (!Failures::is_blocked(*results)) compare_with_trace(node, arguments, *results);
     bind(node.outputs(), *results);
   } catch (const ExportError& error) {
+    // A refusal stands even if nothing needs the results of the loop or the branch that holds it.
+    if (Node* refusal = aten::refusal_inside(node)) lower_node(*refusal);
     bind(node.outputs(), failures_.add(g_, node, arguments, error.what()));
     // The stand-ins have the example's sizes, which the rest may not fit.
     follows_trace_ = false;

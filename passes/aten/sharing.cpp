@@ -26,7 +26,8 @@ Values from(const Values& values, int64_t first) { return {values.begin() + firs
 // Numbers the nodes in the order of execution, and finds when each root is made and last read.
 class Lifetimes {
  public:
-  Lifetimes(Graph& graph, const Root& root) : root_(root), spans_(graph.model().value_count()) {
+  Lifetimes(Graph& graph, const Root& root) : root_(root), spans_(graph.model().value_count() + 1) {
+    spans_.back().last = SIZE_MAX;
     walk(graph, [&](const Node& node) {
       if (node.attributes.has(kEdits)) edited_.insert(root(node.input(0)));
     });
@@ -36,6 +37,8 @@ class Lifetimes {
     }
   }
 
+  // An id of no value, which counts as made first and read for ever.
+  size_t eternal() const { return spans_.size() - 1; }
   bool is_edited(Value value) const { return edited_.contains(root_(value)); }
   // Such a list is built again wherever it is read, so it stands for its items.
   bool is_fixed_list(Value value) const { return value.producer(kList) && !is_edited(value); }
@@ -141,7 +144,7 @@ class Sharing {
   void link_tensors(const Node& node) {
     if (node.is(kList)) {
       if (lifetimes_.is_fixed_list(node.output())) return;
-      for (const Value item : node.inputs()) link(node.output(), sharers(item, node));
+      for (const Value item : node.inputs()) put(item, node.output(), node);
       return;
     }
     const auto is_root = [&](Value value) { return root_(value) == value; };
@@ -154,9 +157,8 @@ class Sharing {
     if (shared.empty()) return;
     Ids sources;
     for (const int64_t index : shared) {
-      Ids more = sharers(node.input(index), node);
-      if (edits && index > 0) link(node.input(0), more);
-      sources.merge(more);
+      sources.merge(sharers(node.input(index), node));
+      if (edits && index > 0) put(node.input(index), node.input(0), node);
     }
     if (node.is("aten::pop")) sources.erase(root_(node.input(0)).id());
     std::erase_if(sources, [&](size_t id) { return take_other_items(node, makers_[id]); });
@@ -164,6 +166,16 @@ class Sharing {
       makers_[output.id()] = &node;
       if (is_root(output)) link(output, sources);
     }
+  }
+
+  // A write to one item of a list that holds a tensor twice changes another, which has no value.
+  void put(Value item, Value list, const Node& node) {
+    Ids ids = sharers(item, node);
+    const Node* write = item ? item.producer() : nullptr;
+    const bool is_put_back = write && write->attributes.has(kWrites) &&
+                             list_that_gets_it_back(*write) == list && node.is("aten::_set_item");
+    if (ids.contains(root_(list).id()) && !is_put_back) ids.insert(lifetimes_.eternal());
+    link(list, ids);
   }
 
   void visit_branch(const Node& node) {

@@ -63,7 +63,7 @@ std::string OptimizeTest::optimized(const Values& results) {
   Types types;
   for (const Value result : results) types.push_back(result.type());
   std::map<int64_t, std::vector<Tensor>> expected;
-  for (const int64_t size : compare_answers ? Ints{0, 2} : Ints{}) {
+  for (const int64_t size : compare_answers ? Ints{0, 1, 2} : Ints{}) {
     expected[size] = answers(graph, size);
   }
 

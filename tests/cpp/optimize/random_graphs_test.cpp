@@ -28,7 +28,7 @@ class RandomGraphTest : public OptimizeTest, public testing::WithParamInterface<
 
   Value step(Value x) {
     const int64_t axis = below(x.rank());
-    switch (below(10)) {
+    switch (below(14)) {
       case 0:
         return permuted(x);
       case 1:
@@ -53,6 +53,21 @@ class RandomGraphTest : public OptimizeTest, public testing::WithParamInterface<
         return g.op(below(2) == 0 ? "Neg" : "Relu", {x});
       case 8:
         return cast(g, cast(g, x, below(2) == 0 ? DType::Float64 : DType::Int32), DType::Float32);
+      case 9:
+        return g.op("Flatten", {x}, {{"axis", axis - x.rank()}});
+      case 10: {
+        const Value pads = g.integers({below(2), below(2)});
+        return g.op("Pad", {x, pads, {}, g.integers({axis - x.rank()})});
+      }
+      case 11: {
+        const Value is_small = g.op("Less", {x, full(g, x.shape(), 2, DType::Float32)});
+        return g.op("Where", {g.op("Not", {is_small}), x, full(g, x.shape(), 1, DType::Float32)});
+      }
+      case 12: {
+        const Value from_end = g.integers({axis - x.rank()});
+        const Value end = g.dims({below(2) == 0 ? n : x.dim(axis)});
+        return g.op("Slice", {x, g.integers({below(4) - 2}), end, from_end});
+      }
       default:
         return g.op("Add", {x, expand(g, reduce(g, "ReduceSum", x, {axis}, true), x.shape())});
     }

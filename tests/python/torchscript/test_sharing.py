@@ -1,9 +1,11 @@
 """Writes in scripted code to memory that may be shared. No example comes near 40."""
 
+import random
+
 import pytest
 import symport
 import torch
-from support import check, export, floats, run, stock_session
+from support import check, export, floats, ints, run, stock_session
 from torch import nn
 
 pytestmark = pytest.mark.filterwarnings("ignore::DeprecationWarning")
@@ -134,6 +136,23 @@ def writes_to_an_edited_list_of_pieces(x):
     return a
 
 
+def writes_to_an_item_that_is_there_twice(x):
+    items = [x * 2]
+    items.append(items[0])
+    if x.max() > 50:
+        items[0] += 5
+    return torch.stack(items)
+
+
+def writes_in_a_loop_whose_results_are_unused(x):
+    a = x.clone()
+    y = a
+    for _ in range(int(x.max() > 50)):
+        y += 1
+        y = y * 2
+    return a
+
+
 def writes_to_a_dropout(x):
     a = x.clone()
     if x.max() > 50:
@@ -160,6 +179,8 @@ def writes_to_a_dropout(x):
         edits_a_branch_result,
         edits_a_list_in_a_dict,
         writes_to_an_edited_list_of_pieces,
+        writes_to_an_item_that_is_there_twice,
+        writes_in_a_loop_whose_results_are_unused,
         writes_to_a_dropout,
     ],
 )
@@ -288,3 +309,50 @@ def test_settings_of_a_module_decide_what_a_dict_holds():
             return taps
 
     check(torch.jit.script(Taps()), X)
+
+
+def random_block(draw, depth):
+    """Lines over the tensors a, b and c and the list `items`. The input decides each branch."""
+    lines = []
+    for _ in range(draw.randint(1, 3)):
+        p, q = draw.choice("abc"), draw.choice("abc")
+        flag = f"x[{draw.randrange(4)}]"
+        simple = [
+            f"{p} = {q}",
+            f"{p} = {q} * 2",
+            f"{p} = {p} + {q}",
+            f"{p} = {q}[:]",
+            f"{p}.add_(1)",
+            f"{p}[0] += 3",
+            f"{p}, {q} = {q}, {p}",
+            f"{p} = items[{draw.choice([0, -1])}]",
+            f"items.append({p})",
+            "items[0] += 5",
+            f"items = [{p}, {q} + 1]",
+        ]
+        if depth == 0 or draw.random() < 0.6:
+            lines.append(draw.choice(simple))
+            continue
+        for head in draw.choice([[f"if {flag} > 0:", "else:"], [f"for _ in range(int({flag})):"]]):
+            lines += [head, *(f"    {line}" for line in random_block(draw, depth - 1))]
+    return lines
+
+
+@torch.jit.optimized_execution(False)
+def test_random_writes_are_followed_or_refused():
+    draw, exported = random.Random(0), 0
+    for _ in range(300):
+        result = " + ".join(draw.sample(["a", "b * 3", "c * 7", "torch.stack(items).sum(0)"], 2))
+        lines = ["a, b, c = x + 1, x * 2, x - 3", "items = [x * 5]"]
+        lines += [*random_block(draw, 2), *random_block(draw, 1), f"return {result}"]
+        source = "\n    ".join(["def f(x):", *lines, ""])
+        scripted = torch.jit.CompilationUnit(source).f
+        try:
+            runtime = stock_session(export(scripted, ints(4, high=3), verify=False))
+        except symport.UnsupportedError:
+            continue
+        exported += 1
+        for _ in range(8):
+            x = torch.tensor([draw.randrange(3) for _ in range(4)])
+            assert torch.equal(run(runtime, x)[0], scripted(x)), source
+    assert exported > 100
