@@ -25,11 +25,11 @@ void record_whole(Recorder& recorder, const py::object& call, AtenTensors argume
                         std::make_shared<PythonKernel>(call), run);
 }
 
-void finish(Recorder& recorder, const AtenTensors& results,
-            const std::map<std::string, at::Tensor>& replaced) {
+Strings finish(Recorder& recorder, const AtenTensors& results,
+               const std::map<std::string, at::Tensor>& replaced) {
   std::vector<NamedTensor> named;
   for (const auto& [name, tensor] : replaced) named.push_back({name, tensor});
-  recorder.finish(results, named);
+  return recorder.finish(results, named);
 }
 
 // A number, a tensor, or a list of them.
@@ -75,6 +75,7 @@ void bind_recorder(py::module_& module) {
       .def("add_number", add_number)
       .def("announce_numbers", announce_numbers)
       .def("set_assigning", &Recorder::set_assigning)
+      .def("set_data", &Recorder::set_data)
       .def("escape_array", &Recorder::escape_array)
       .def("keeps_whole", &Recorder::keeps_whole)
       .def("enter_function", &Recorder::enter_function)

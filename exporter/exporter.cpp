@@ -6,8 +6,9 @@
 #include <tuple>
 #include <utility>
 
+#include "exporter/repair/join.h"
 #include "exporter/repair/resolver.h"
-#include "ir/custom_format.h"
+#include "exporter/repair/routes.h"
 
 namespace symport {
 namespace {
@@ -52,11 +53,31 @@ void verify_whole(Workbench& bench, const Compiled& compiled, Exploration& explo
   }
 }
 
+// Of a trace that has gained Ifs or checks.
+Compiled compile_whole(Workbench& bench, Path& path, Exploration& exploration) {
+  Lowered lowered = bench.lower(path);
+  // What follows a join knows less of its sizes than it did on either path.
+  if (bench.joins_sides && exploration.branches > 0 && has_new_caveats(lowered))
+    throw KeepSidesApart{};
+  if (exploration.shares_branches) {
+    std::vector<Probe> probes = exploration.side_probes;
+    std::erase_if(probes, [&](const Probe& probe) { return probe.sizes == path.probe.sizes; });
+    probes.insert(probes.begin(), path.probe);
+    check_routes(bench, path.trace, probes);
+  }
+  Compiled compiled = bench.compile(std::move(lowered), path.trace);
+  verify_whole(bench, compiled, exploration);
+  return compiled;
+}
+
 Compiled verified(Workbench& bench, Path& path, Exploration& exploration) {
-  std::optional<Compiled> compiled = Resolver(bench, exploration, path).run();
-  if (!compiled) {
-    compiled = bench.compile(bench.lower(path), path.trace);
-    verify_whole(bench, *compiled, exploration);
+  std::optional<Compiled> compiled;
+  try {
+    compiled = Resolver(bench, exploration, path).run();
+    if (!compiled) compiled = compile_whole(bench, path, exploration);
+  } catch (const ExportError&) {
+    if (bench.joins_sides && !exploration.side_probes.empty()) throw KeepSidesApart{};
+    throw;
   }
   for (const auto& [axis, size] : bench.probes.example_sizes()) {
     if (!exploration.varied_axes.contains(axis)) bench.report.unverified_axes.push_back(axis);
@@ -68,19 +89,17 @@ Compiled unverified(Workbench& bench, Path& path) {
   Lowered lowered = bench.lower(path);
   if (has_guards(path.trace, lowered)) {
     Strings lines;
-    const Guards guards(path.trace, std::move(lowered));
+    const Guards guards(path.trace, lowered);
     if (bench.program.follow_numbers(guards.lines_to_follow())) throw TraceAgain{};
     for (const Guard& guard : guards.all())
       add_line(lines, to_string(guard.node->origin->location));
-    lowered = bench.lower(path);
     constexpr size_t kMostShown = 3;
     const size_t count = lines.size();
     lines.resize(std::min(count, kMostShown));
     if (count > 0) {
       bench.report.warnings.push_back(fmt::format(
           "With verify=False, the file may be wrong for inputs unlike the example: the trace fixed "
-          "a size, a value "
-          "or a branch at {}{}.",
+          "a size, a value or a branch at {}{}.",
           fmt::join(lines, ", "),
           count > kMostShown ? fmt::format(" and {} more lines", count - kMostShown) : ""));
     }
@@ -134,6 +153,8 @@ Compiled compile_program(Workbench& bench, Exploration& exploration) {
     } catch (const BodyIsNotEnough& found) {
       if (!bench.keep_whole(found.function))
         fail("{} can be exported neither by its body nor whole", found.function);
+    } catch (const KeepSidesApart&) {
+      bench.joins_sides = false;
     } catch (const TraceAgain&) {
       // The program knows how.
     } catch (const ExportError&) {
@@ -142,49 +163,6 @@ Compiled compile_program(Workbench& bench, Exploration& exploration) {
     bench.report = {};
     exploration = {};
   }
-}
-
-void report_custom_nodes(const Graph& graph, Report& report) {
-  for (const Node* node : graph.nodes()) {
-    if (node->is_standard()) {
-      for (const Graph* body : node->subgraphs()) report_custom_nodes(*body, report);
-      continue;
-    }
-    const std::string call =
-        node->origin ? fmt::format("{} at {}", node->origin->op, to_string(node->origin->location))
-                     : "a call";
-    Strings written;
-    for (const Graph* body : node->subgraphs()) {
-      walk(*body, [&](const Node& inner) {
-        if (!inner.is_standard()) add_line(written, inner.op());
-      });
-    }
-    if (node->attributes.has(custom_format::kWrittenAs)) {
-      add_line(report.notes,
-               fmt::format("the symbolic of {} writes nodes that have no reference kernel, so they "
-                           "were not run; {}",
-                           call,
-                           node->metadata.contains(custom_format::kPlaceholderKey)
-                               ? "the call only returns random placeholders, so symport.session "
-                                 "cannot run them either"
-                               : "what follows them was verified on the call's own results"));
-    } else {
-      written = {node->op()};
-    }
-    if (!written.empty())
-      add_line(report.custom_nodes, fmt::format("{} for {}", fmt::join(written, ", "), call));
-  }
-}
-
-// Lines that are stored lose their source path.
-std::string for_metadata(const Strings& lines) {
-  Strings conditions;
-  for (const std::string& line : lines) {
-    add_line(conditions, line.ends_with(')') && line.rfind(" (") != std::string::npos
-                             ? line.substr(0, line.rfind(" ("))
-                             : line);
-  }
-  return fmt::to_string(fmt::join(conditions, "\n"));
 }
 
 }  // namespace
@@ -203,22 +181,12 @@ Exported export_program(Program& program, const AtenTensors& example,
 
   Exported exported{std::move(compiled.model), compiled.result_count,  std::move(bench.report), {},
                     exploration.is_repeatable, compiled.initial_state, compiled.coarsest_float};
-  Model& model = *exported.model;
-  Report& report = exported.report;
   if (options.keep_probes) {
     for (const Probe& probe : exploration.accepted)
       exported.probes.push_back(bench.probes.inputs(probe));
   }
-  report_custom_nodes(model.graph(), report);
-  if (!report.preconditions.empty())
-    model.metadata["symport.preconditions"] = for_metadata(report.preconditions);
-  if (!report.checks.empty()) model.metadata["symport.checks"] = for_metadata(report.checks);
-  if (const auto reduced = model.metadata.find("symport.reduced_precision");
-      reduced != model.metadata.end()) {
-    report.notes.push_back(fmt::format(
-        "{} run in float32, as ONNX Runtime has no float64 kernel for them", reduced->second));
-  }
-  spell_for_opset(model, options.opset);
+  finish_report(*exported.model, exported.report);
+  spell_for_opset(*exported.model, options.opset);
   return exported;
 }
 

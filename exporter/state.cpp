@@ -5,9 +5,16 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "exporter/verify/compare.h"
+#include "kernels/evaluate.h"
+
 namespace symport {
 namespace {
 
+// The last digits only, so that a slow decay is still a change.
+constexpr Tolerance kSettled{5e-7, 0};
+
+// What is in `found` already is not looked behind.
 void add_ancestors(Values pending, std::unordered_set<Value>& found) {
   while (!pending.empty()) {
     const Value value = pending.back();
@@ -19,12 +26,54 @@ void add_ancestors(Values pending, std::unordered_set<Value>& found) {
   }
 }
 
-bool changes(const State& state, Value after) {
-  if (from_aten(state.after) != *state.before.constant()) return true;
+// What `after` would be in the next call, which starts from this one's result. Nothing if it
+// follows anything but constants.
+std::optional<Tensor> in_next_call(const Graph& graph, Value before, Value after,
+                                   const Tensor& start) {
   std::unordered_set<Value> sources;
   add_ancestors({after}, sources);
-  return std::ranges::any_of(sources,
-                             [](Value value) { return !value.producer() && !value.constant(); });
+  std::unordered_map<Value, std::optional<Tensor>> known{{before, start}};
+  const auto contents = [&](Value value) -> std::optional<Tensor> {
+    return known.contains(value) || !value || !value.constant() ? known[value] : *value.constant();
+  };
+  for (const Node* node : graph.nodes()) {
+    if (std::ranges::none_of(node->outputs(), [&](Value x) { return sources.contains(x); }))
+      continue;
+    std::vector<std::optional<Tensor>> inputs;
+    for (const Value input : node->inputs()) {
+      inputs.push_back(contents(input));
+      if (input && !inputs.back()) return std::nullopt;
+    }
+    const bool is_plain = node->is_standard() && !is_random(*node) && node->subgraphs().empty();
+    const std::optional<std::vector<Tensor>> results =
+        is_plain ? evaluate(*node, inputs) : std::nullopt;
+    if (!results) return std::nullopt;
+    for (size_t i = 0; i < node->outputs().size(); ++i) known[node->output(i)] = results->at(i);
+  }
+  return contents(after);
+}
+
+bool follows_inputs(Value value) {
+  std::unordered_set<Value> sources;
+  add_ancestors({value}, sources);
+  return std::ranges::any_of(sources, [](Value x) { return !x.producer() && !x.constant(); });
+}
+
+// As a weight is that forward clamps before it uses it: the second clamp changes nothing.
+bool is_settled_before_use(const Graph& graph, const State& state, Value before, Value after) {
+  std::unordered_set<Value> read{after};
+  add_ancestors(graph.outputs(), read);
+  if (read.contains(before) || before.type() != after.type()) return false;
+  const std::optional<Tensor> next =
+      in_next_call(graph, before, after, from_aten(as_stored(state.after)));
+  return next && Comparer(kSettled, DType::Float64)
+                     .compare(to_aten(*next), state.after, Strictness::Outputs)
+                     .agrees;
+}
+
+bool changes(const Graph& graph, const State& state, Value before, Value after) {
+  if (from_aten(state.after) == *state.before.constant()) return follows_inputs(after);
+  return !is_settled_before_use(graph, state, before, after);
 }
 
 }  // namespace
@@ -43,8 +92,10 @@ AtenTensors settle_state(Lowered& lowered, const Trace& trace, bool as_io) {
     before = carried.size();
     for (size_t i = 0; i < trace.states.size(); ++i) {
       const Value after = all[trace.results.size() + i];
-      if (read.contains(lowered.operand(trace.states[i].before).value()) &&
-          changes(trace.states[i], after) && carried.insert(i).second) {
+      const Value first = lowered.operand(trace.states[i].before).value();
+      if (read.contains(first) && !carried.contains(i) &&
+          changes(graph, trace.states[i], first, after)) {
+        carried.insert(i);
         add_ancestors({after}, read);
       }
     }

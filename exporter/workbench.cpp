@@ -27,26 +27,22 @@ DType coarsest_float(const Model& model) {
 
 }  // namespace
 
-void add_line(Strings& lines, std::string line) {
-  if (!std::ranges::count(lines, line)) lines.push_back(std::move(line));
-}
-
 void Workbench::begin_step(const std::string& name) const {
   program.checkpoint();
   if (options.progress) options.progress(name);
 }
 
-Trace Workbench::trace(const Probe& probe, const Forced& forced, bool diagnose) {
+Trace Workbench::record(const Probe& probe, Steering steering) {
   begin_step("tracing on " + probes.describe(probe));
-  const auto keeps_whole = [this](const std::string& key) {
+  steering.seed = probe.seed;
+  steering.keeps_whole = [this](const std::string& key) {
     if (whole_.contains(key) || (extensions_.has_symbolic && extensions_.has_symbolic(key)))
       return true;
     const auto next = extensions_.registry->entries().lower_bound(key);
     return next != extensions_.registry->entries().end() &&
            (next->first == key || next->first.starts_with(key + "."));
   };
-  Trace result =
-      symport::trace(program, probes.inputs(probe), {keeps_whole, forced, probe.seed, diagnose});
+  Trace result = symport::trace(program, probes.inputs(probe), steering);
   for (const HiddenAccess& access : result.hidden) {
     if (!access.function.empty()) throw BodyIsNotEnough{access.function};
   }
@@ -57,13 +53,21 @@ Trace Workbench::trace(const Probe& probe, const Forced& forced, bool diagnose) 
       place = result.escapes.back().node->origin->location;
     fail(
         "{}: a tensor used here was filled behind PyTorch's back, by an extension or through "
-        "NumPy, "
-        "and a trace does not see that. Wrap the function that fills it: "
+        "NumPy, and a trace does not see that. Wrap the function that fills it: "
         "`function = symport.opaque(function)`. It then becomes one custom node.",
         to_string(result.hidden.front().location));
   }
   if (!result.raised) remove_mutation(result.model->graph());
   return result;
+}
+
+Trace Workbench::trace(const Probe& probe, const Forced& forced, bool diagnose) {
+  return record(probe, {.forced = forced, .diagnose = diagnose});
+}
+
+std::optional<Trace> Workbench::try_route(const Probe& probe, const std::vector<bool>& answers) {
+  Trace result = record(probe, {.route = answers});
+  return result.raised ? std::nullopt : std::optional(std::move(result));
 }
 
 std::optional<Trace> Workbench::try_trace(const Probe& probe, const Forced& forced) {
@@ -89,6 +93,7 @@ Lowered Workbench::lower(Path& path) {
   hooks.observed_types = [&](const Call& call, const std::vector<Claim>& claims, DimTable& dims) {
     return observe_result_types(*this, path, call, claims, dims);
   };
+  hooks.checkpoint = [this] { program.checkpoint(); };
   return symport::lower(*path.trace.model, options, *extensions_.registry, hooks);
 }
 

@@ -4,6 +4,7 @@
 
 #include "exporter/capture/trace.h"
 #include "exporter/lowering/lower.h"
+#include "exporter/report.h"
 #include "exporter/verify/compare.h"
 #include "exporter/verify/probes.h"
 #include "kernels/interpreter.h"
@@ -45,6 +46,9 @@ struct BodyIsNotEnough {
 // The program will be traced another way, so all that was found of it is void.
 struct TraceAgain {};
 
+// The sides of some branch cannot share what follows it, so each If must hold all of that.
+struct KeepSidesApart {};
+
 // The steps that the analyses repeat, and what they share within one export.
 class Workbench {
  public:
@@ -56,6 +60,8 @@ class Workbench {
   Trace trace(const Probe& probe, const Forced& forced = {}, bool diagnose = false);
   // Nothing where the model raises.
   std::optional<Trace> try_trace(const Probe& probe, const Forced& forced = {});
+  // The same, with an answer for each branch in turn.
+  std::optional<Trace> try_route(const Probe& probe, const std::vector<bool>& answers);
   // Untraced eager.
   AtenTensors run_eager(const Probe& probe);
 
@@ -78,15 +84,17 @@ class Workbench {
   const ExportOptions& options;
   const ProbeMaker probes;
   Report report;
+  // Whether the sides of a branch may share what follows it.
+  bool joins_sides = true;
+  // The instructions of branches that seem to change nothing, until a later one goes the other way.
+  std::set<uint64_t> decisive_tests;
 
  private:
   void begin_step(const std::string& name) const;
+  Trace record(const Probe& probe, Steering steering);
 
   const Extensions& extensions_;
   std::set<std::string> whole_;
 };
-
-// Appends the line unless it is there.
-void add_line(Strings& lines, std::string line);
 
 }  // namespace symport

@@ -65,12 +65,6 @@ bool has_effect_on_tensors(const c10::FunctionSchema& schema) {
          std::ranges::any_of(schema.returns(), [](auto& r) { return mentions_tensor(*r.type()); });
 }
 
-AtenTensors tensors_in(c10::ArrayRef<c10::IValue> values) {
-  AtenTensors tensors;
-  for (const c10::IValue& value : values) collect_tensors(value, tensors);
-  return tensors;
-}
-
 // The argument whose memory the result shares, or -1.
 int64_t aliased_argument(const c10::IValue& result, c10::ArrayRef<c10::IValue> arguments) {
   const AtenTensors pieces = tensors_in(result);
@@ -100,6 +94,12 @@ void Recorder::dispatch(const Operator& op) {
   }
   if (looks_inside(op, arguments)) {
     return run_plainest_way(schema.name(), op.stack, [&] { op.run(); });
+  }
+  constexpr c10::DispatchKey kPortable = c10::DispatchKey::CompositeExplicitAutograd;
+  if (schema.name().starts_with("aten::_foreach_") &&
+      op.handle.hasKernelForDispatchKey(kPortable)) {
+    // This kernel calls one operator for each tensor, where a device's may fuse them.
+    return op.handle.callBoxedForDispatchKey(kPortable, op.stack);
   }
   trace_.has_functions = trace_.has_functions || !is_aten;
   if (!is_aten && !keeps_whole(schema.name())) {
@@ -308,47 +308,6 @@ void Recorder::record_fresh_constant(const Operator& op) {
   const at::Tensor& tensor = op.stack.back().toTensor();
   const Value literal = trace_.model->constant(from_aten(tensor.clone()));
   bind_result(tensor, writer("aten::lift_fresh").call("aten::clone", {{"self", literal}}));
-}
-
-void Recorder::record_escape(const Operator& op, Escape::Kind kind) {
-  catch_up();
-  const Quiet quiet;
-  const c10::FunctionSchema& schema = op.schema();
-  const Stack arguments(op.stack.end() - std::ssize(schema.arguments()), op.stack.end());
-  op.run();
-  const AtenTensors tensors = tensors_in(arguments);
-  if (std::ranges::none_of(tensors, [&](auto& tensor) { return tensors_.is_explained(tensor); }))
-    return;
-  c10::IValue& answer = op.stack.back();
-  if (answer.isComplexDouble()) return escape_array(tensors.front(), false);
-  check_memory(tensors);
-
-  const aten::Writer out = writer(schema.name());
-  Values inputs;
-  for (const c10::IValue& argument : arguments)
-    inputs.push_back(import_argument(out, {}, argument));
-  const auto exact = numbers_.find(inputs.front());
-  if (kind == Escape::Kind::Number && exact != numbers_.end()) answer = exact->second;
-  if (answer.isBool()) kind = Escape::Kind::Branch;
-
-  const size_t ordinal = next_ordinal_++;
-  if (const auto forced = steering_.forced.find(ordinal); forced != steering_.forced.end()) {
-    const double number = forced->second;
-    answer = answer.isBool()  ? c10::IValue(number != 0)
-             : answer.isInt() ? c10::IValue(static_cast<int64_t>(number))
-                              : c10::IValue(number);
-  }
-  // `n > 1 and ...` gives the tensor itself if it is false, and the model may then ask it again.
-  if (kind == Escape::Kind::Branch && inputs.size() == 1 && !trace_.escapes.empty()) {
-    const Escape& last = trace_.escapes.back();
-    if (last.kind == kind && steering_.forced.contains(last.ordinal) &&
-        !steering_.forced.contains(ordinal) && last.node->input(0).producer()->inputs() == inputs) {
-      answer = last.number != 0;
-    }
-  }
-  const Value value = add_operator(schema, inputs).add_output();
-  trace_.escapes.push_back({kind, &out.node(aten::kEscape, {value}), site_, ordinal,
-                            answer.toScalar().toDouble(), answer.isDouble()});
 }
 
 }  // namespace symport

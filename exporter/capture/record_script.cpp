@@ -7,9 +7,8 @@ namespace symport {
 c10::IValue Recorder::record_script(torch::jit::Function& function, const Stack& arguments) {
   catch_up();
   std::optional<Quiet> quiet(std::in_place);
+  check_memory(tensors_in(arguments));
   AtenTensors written;
-  for (const c10::IValue& argument : arguments) collect_tensors(argument, written);
-  check_memory(std::exchange(written, {}));
   const auto accept_writes = [&] {
     for (const at::Tensor& tensor : written) {
       if (watch_.is_watched(tensor)) watch_.accept(tensor);

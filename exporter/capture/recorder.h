@@ -24,7 +24,8 @@ class Recorder {
 
   void add_input(const at::Tensor& tensor);
   // `replaced` holds the tensors that forward put in the place of the weights of those names.
-  void finish(const AtenTensors& results, const std::vector<NamedTensor>& replaced);
+  // Returns the names of the weights that it wrote to.
+  Strings finish(const AtenTensors& results, const std::vector<NamedTensor>& replaced);
 
   void enter_module(std::string path) { modules_.push_back(std::move(path)); }
   void leave_module() { modules_.pop_back(); }
@@ -55,6 +56,8 @@ class Recorder {
   }
   // While `x[index] = value` runs, which reshapes the value with the example's sizes.
   void set_assigning(bool assigning) { assigning_ = assigning; }
+  // `tensor.data = source`, which no operator shows.
+  void set_data(const at::Tensor& tensor, const at::Tensor& source);
   // `exposes_memory`: the caller gets the tensor's own memory, as from numpy().
   void escape_array(const at::Tensor& tensor, bool exposes_memory);
 
@@ -93,6 +96,7 @@ class Recorder {
   void record_out_variant(const Operator& op, const c10::FunctionSchema& functional);
   void record_fresh_constant(const Operator& op);
   void record_escape(const Operator& op, Escape::Kind kind);
+  std::optional<double> steered_answer(Escape::Kind kind, size_t ordinal, const Values& inputs);
   void run_on_numbers(const Operator& op, Node& node);
 
   // Brings the graph up to date with the tracer, and notes where the program is.
@@ -105,6 +109,9 @@ class Recorder {
   void bind_results(Node& node, c10::ArrayRef<c10::IValue> results,
                     c10::ArrayRef<c10::IValue> arguments);
   Graph& record_body(const Body& body, const AtenTensors& inputs, bool is_loop);
+
+  void note_captured(const Operator& op);
+  AtenTensors run_whole(const AtenTensors& arguments, const std::function<AtenTensors()>& run);
 
   bool watches_all() const { return steering_.diagnose || !functions_.empty(); }
   void check_memory(const AtenTensors& tensors);
@@ -122,8 +129,11 @@ class Recorder {
   Site site_;
   Strings modules_{""};
   Strings functions_;
+  // While a call that is kept whole runs: the memory that its node accounts for.
+  std::optional<std::set<const c10::StorageImpl*>> handed_over_;
   bool assigning_ = false;
   size_t next_ordinal_ = 0;
+  size_t branch_count_ = 0;
   // What traced numbers are in Python, where a float32 tensor would round them.
   std::unordered_map<Value, c10::Scalar> numbers_;
   std::pair<std::string, std::map<std::string, c10::IValue>> announced_;

@@ -95,6 +95,12 @@ void collect_tensors(const c10::IValue& value, AtenTensors& tensors) {
   }
 }
 
+AtenTensors tensors_in(c10::ArrayRef<c10::IValue> values) {
+  AtenTensors tensors;
+  for (const c10::IValue& value : values) collect_tensors(value, tensors);
+  return tensors;
+}
+
 Type traced_type(const at::Tensor& tensor) {
   if (tensor.is_quantized()) return {DType::Float32, to_shape(tensor.sizes().vec())};
   const at::ScalarType type = tensor.scalar_type();

@@ -27,6 +27,7 @@ Value import_value(const aten::Writer& out, const c10::IValue& value,
 
 // The defined tensors in a value, through lists and tuples.
 void collect_tensors(const c10::IValue& value, AtenTensors& tensors);
+AtenTensors tensors_in(c10::ArrayRef<c10::IValue> values);
 
 // Unknown for a tensor that the IR cannot describe.
 Type traced_type(const at::Tensor& tensor);

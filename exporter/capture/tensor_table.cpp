@@ -2,6 +2,8 @@
 
 #include <ATen/ATen.h>
 
+#include <algorithm>
+
 #include "exporter/capture/memory_watch.h"
 
 namespace symport {
@@ -95,10 +97,21 @@ void TensorTable::before_write(const at::Tensor& tensor) {
   written_.push_back(memory);
 }
 
+void TensorTable::set_data(const at::Tensor& tensor, const at::Tensor& source) {
+  const Value value = value_of(source);
+  const Value before = first_value_of(tensor);
+  const auto is_it = [&](const Written& each) { return each.tensor.is_same(tensor); };
+  if (before.constant() && std::ranges::none_of(reassigned_, is_it))
+    reassigned_.push_back({before.name(), before, tensor});
+  tensor.set_data(source);
+  bind(tensor, value);
+}
+
 std::vector<TensorTable::Written> TensorTable::written_constants() const {
-  std::vector<Written> written;
+  std::vector<Written> written = reassigned_;
   for (const Memory* memory : written_) {
     const Constant& constant = memory->constants.front();
+    if (std::ranges::count(reassigned_, constant.value, &Written::value)) continue;
     written.push_back({constant.value.name(), constant.value, constant.live});
   }
   return written;

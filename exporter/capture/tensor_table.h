@@ -31,6 +31,8 @@ class TensorTable {
   bool is_constant(const at::Tensor& tensor) const;
 
   void before_write(const at::Tensor& tensor);
+  // Makes the tensor one with `source`. The front end gives a weight its own data back.
+  void set_data(const at::Tensor& tensor, const at::Tensor& source);
 
   struct Written {
     std::string name;
@@ -67,6 +69,7 @@ class TensorTable {
   TracerLink link_;
   std::unordered_map<const c10::StorageImpl*, Memory> memories_;
   std::vector<const Memory*> written_;
+  std::vector<Written> reassigned_;
 };
 
 }  // namespace symport

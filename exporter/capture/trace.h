@@ -14,9 +14,10 @@ namespace symport {
 // A place where a traced value became a Python or C++ object, so that the trace took it as fixed.
 struct Escape {
   enum class Kind : uint8_t {
-    Branch,  // its truth was asked
-    Number,  // item(), int(), len() and their kin
-    Array,   // tolist(), numpy()
+    Branch,    // its truth was asked
+    Number,    // item(), int(), len() and their kin
+    Array,     // tolist(), numpy()
+    Captured,  // a call that is kept whole read it, and not as an argument
   };
 
   Kind kind;
@@ -28,15 +29,20 @@ struct Escape {
   at::Tensor array = {};
 };
 
+// On the node of a Branch: what the model was told.
+inline constexpr const char* kAnswer = "answer";
+
 // How to trace.
 struct Steering {
   // Whether a Function or a custom operator, by its key, becomes one node rather than its body.
-  std::function<bool(const std::string& key)> keeps_whole;
+  std::function<bool(const std::string& key)> keeps_whole = {};
   // Answers to give at escapes, by ordinal, in place of the true ones.
   std::map<size_t, double> forced = {};
   int seed = 0;
   // Copy every tensor into Trace::values, and watch all memory for writes behind PyTorch's back.
   bool diagnose = false;
+  // Answers to give at the escapes of kind Branch, one after another.
+  std::vector<bool> route = {};
 };
 
 // A tensor that forward wrote to or replaced, and that the next call would find changed.

@@ -38,11 +38,6 @@ std::optional<Operand> Lowerer::lower_decomposed(const Call& call) {
 
 // All or nothing: one part without a translation sends the whole operator to the last resort.
 Operands Lowerer::lower_parts(const Graph& graph, const Operands& arguments) {
-  const auto operands_of = [this](const Values& values) {
-    Operands operands;
-    for (const Value value : values) operands.push_back(operand_of(value));
-    return operands;
-  };
   bind(graph.inputs(), arguments);
   for (Node* node = graph.first(); node; node = node->next()) {
     const Operands inputs = operands_of(node->inputs());

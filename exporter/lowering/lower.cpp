@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "exporter/lowering/custom_nodes.h"
 #include "exporter/lowering/lowerer.h"
 #include "kernels/evaluate.h"
 #include "passes/aten/refusal.h"
@@ -99,21 +100,24 @@ const Operand& Lowerer::operand_of(Value aten) {
   return operand;
 }
 
+Operands Lowerer::operands_of(const Values& aten) {
+  Operands operands;
+  operands.reserve(aten.size());
+  for (const Value value : aten) operands.push_back(operand_of(value));
+  return operands;
+}
+
 void Lowerer::bind(const Values& aten, const Operands& operands) {
   for (size_t i = 0; i < aten.size(); ++i) lowered_.operands.at(aten[i].id()) = operands.at(i);
 }
 
 Operands Lowerer::lower_graph(const Graph& graph) {
   for (Node* node = graph.first(); node; node = node->next()) lower_node(*node);
-  Operands results;
-  for (const Value output : graph.outputs()) results.push_back(operand_of(output));
-  return results;
+  return operands_of(graph.outputs());
 }
 
 void Lowerer::lower_node(Node& node) {
-  Operands arguments;
-  arguments.reserve(node.inputs().size());
-  for (const Value input : node.inputs()) arguments.push_back(operand_of(input));
+  const Operands arguments = operands_of(node.inputs());
   g_.set_origin(node.origin);
   if (Failures::is_blocked(arguments) && !node.is(aten::kList)) {
     return bind(node.outputs(), Failures::pass_on(g_, node, arguments));
@@ -134,18 +138,21 @@ void Lowerer::lower_node(Node& node) {
 
 Operands Lowerer::lower_operator(Node& node, const Operands& arguments) {
   if (!node.signature) node.signature = std::make_shared<const Signature>();
+  if (hooks_.checkpoint) hooks_.checkpoint();
+  const Node* const before = g_.graph().last();
   const Operand result = lower_call(Call(context_, node, arguments));
   keep_assumptions(node);
+  if (!std::ranges::all_of(nodes_after(g_, before), &Node::is_standard))
+    lowered_.custom_calls.push_back(&node);
   return split_result(result, node.outputs().size());
 }
 
 void Lowerer::keep_assumptions(Node& node) {
-  const Strings enforced = node.attributes.texts(kEnforce, {});
+  const Ints enforced = node.attributes.integers(kEnforce, {});
+  int64_t position = 0;
   for (Assumption& assumption : std::exchange(context_.assumptions, {})) {
-    if (std::ranges::count(enforced, assumption.text)) {
-      add_check(assumption.condition, assumption.text);
-    }
-    lowered_.assumptions.push_back({std::move(assumption), &node});
+    if (std::ranges::count(enforced, position)) add_check(assumption.condition, assumption.text);
+    lowered_.assumptions.push_back({std::move(assumption), &node, position++});
   }
 }
 

@@ -34,11 +34,15 @@ struct LoweringHooks {
   std::function<Types(const Call&, const std::vector<Claim>&, DimTable&)> observed_types = {};
   // The claim of an operator's fake or meta kernel; empty if it has none.
   ResultRule fake_types = {};
+  // Raises if the user has asked to stop.
+  std::function<void()> checkpoint = {};
 };
 
-// On an aten::kEscape: the file is to raise, with this text, unless the value is as in "expected".
+// On an aten::kEscape: the file is to raise, with this text, unless the value is as in kExpected.
 inline constexpr const char* kRequire = "require";
-// On any node: the texts of the Assumptions that its symbolic makes and that the file is to check.
+inline constexpr const char* kExpected = "expected";
+// On any node: which of the Assumptions that its symbolic makes the file is to check. They go by
+// position, since the names of sizes in their texts change once the node is part of an If.
 inline constexpr const char* kEnforce = "enforce";
 
 // On an aten::kIf whose "else" was traced on other inputs: the sizes that their axes had.
@@ -50,6 +54,7 @@ struct Lowered {
   struct Assumed {
     Assumption assumption;
     Node* node;
+    int64_t position;  // among that node's
   };
 
   std::unique_ptr<Model> model;
@@ -58,6 +63,8 @@ struct Lowered {
   std::vector<Assumed> assumptions;
   // What leaves the graph at each aten::kEscape.
   std::unordered_map<const Node*, Value> escapes = {};
+  // The ATen-level nodes that became custom nodes.
+  std::vector<Node*> custom_calls = {};
   // The graph has a further, last output, which can be computed only if every check holds.
   bool has_checks = false;
 

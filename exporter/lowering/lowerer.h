@@ -51,6 +51,7 @@ class Lowerer {
                                const Entry& entry = {});
 
   const Operand& operand_of(Value aten);
+  Operands operands_of(const Values& aten);
   void bind(const Values& aten, const Operands& operands);
 
   const Model& aten_;

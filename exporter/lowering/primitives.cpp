@@ -95,7 +95,7 @@ void Lowerer::lower_escape(const Node& node, const Operand& value) {
                                 ? to_tensor(g_, value, result_type({value}, DType::Float64))
                                 : value.value();
   if (!node.attributes.has(kRequire)) return;
-  const Tensor& expected = node.attributes.tensor("expected");
+  const Tensor& expected = node.attributes.tensor(kExpected);
   const Value actual = to_tensor(g_, value, expected.dtype());
   Value holds = g_.op("Equal", {actual, g_.constant(expected)});
   if (holds.rank() > 0) {
@@ -119,10 +119,9 @@ void Lowerer::add_check(Value condition, const std::string& text) {
 
 // Zero, if every check holds.
 Value Lowerer::sum_of(const Values& checks) {
-  Value sum = g_.integer(0);
-  for (const Value check : checks)
-    sum = check == checks.front() ? check : g_.op("Add", {sum, check});
-  return sum;
+  Value sum;
+  for (const Value check : checks) sum = sum ? g_.op("Add", {sum, check}) : check;
+  return sum ? sum : g_.integer(0);
 }
 
 void tie_checks(Model& model) {

@@ -183,13 +183,10 @@ void Resolver::probe_guard(const Guard& guard) {
     if (!passed.empty() || (raised == 0 && !is_out_of_reach)) {
       decide(guard, Verdict::Harmless);
       if (!passed.empty() && guard.is(Escape::Kind::Number)) look_for_threshold(guard);
+      if (!passed.empty() && guard.is(Escape::Kind::Branch)) look_behind(guard, passed);
     } else if (raised > 0) {
       // The sizes that flip a branch may be refused by another line, as too small for a window.
-      const auto changes_nothing = [&] {
-        const Trace other = force(guard, 1 - guard.expected());
-        return !other.raised && compare(other).empty();
-      };
-      const bool is_harmless = guard.is(Escape::Kind::Branch) && changes_nothing();
+      const bool is_harmless = guard.is(Escape::Kind::Branch) && changes_nothing(guard);
       decide(guard, is_harmless ? Verdict::Harmless : Verdict::Precondition);
     } else if (guard.is(Escape::Kind::Branch)) {
       settle_by_forcing(guard);

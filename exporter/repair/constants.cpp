@@ -5,7 +5,7 @@
 
 #include "exporter/repair/difference.h"
 #include "exporter/repair/fit.h"
-#include "exporter/repair/guards.h"
+
 #include "passes/aten/vocabulary.h"
 
 namespace symport {
@@ -168,8 +168,8 @@ class Repairer {
         trace_, *culprit,
         fmt::format(
             "a value used here is computed {}, so a trace would fix it at the example's. Compute "
-            "it with "
-            "tensor operators, or wrap the computation with symport.opaque to get a custom node.",
+            "it with tensor operators, or wrap the computation with symport.opaque to get a "
+            "custom node.",
             how));
   }
 

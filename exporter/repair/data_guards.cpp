@@ -27,11 +27,7 @@ double varied(const Escape& escape, size_t group, int step) {
 }  // namespace
 
 Trace Resolver::force(const Guard& guard, double answer) {
-  Forced forced = pinned();
-  // Beyond a changed answer, the same ordinal may be another escape.
-  forced.erase(forced.upper_bound(guard.escape->ordinal), forced.end());
-  forced[guard.escape->ordinal] = answer;
-  return bench_.trace(path_.probe, forced);
+  return bench_.trace(path_.probe, with_answer(pinned(), *guard.escape, answer));
 }
 
 void Resolver::settle_data_guards() {
@@ -51,29 +47,6 @@ void Resolver::settle_data_guards() {
   }
   if (!numbers.empty()) settle_numbers(numbers);
   if (!arrays.empty()) settle_arrays(arrays);
-}
-
-void Resolver::settle_by_forcing(const Guard& guard) {
-  const double answer = 1 - guard.expected();
-  Trace other = force(guard, answer);
-  if (other.raised) {
-    // An operator's complaint may only mean that the example's data does not suit the other side.
-    decide(guard, other.operator_raised ? Verdict::Check : Verdict::Precondition);
-  } else if (compare(other).empty()) {
-    decide(guard, Verdict::Harmless);
-  } else {
-    Forced forced = pinned();
-    forced[guard.escape->ordinal] = answer;
-    split(guard, {std::move(other), path_.probe, forced});
-  }
-  // A line that only raises does so in every layer.
-  if (verdict(guard) != Verdict::Precondition) return;
-  for (const Guard& later : guards()) {
-    if (later.escape && later.escape->site.instruction == guard.escape->site.instruction &&
-        later.expected() == guard.expected() && verdict(later) == Verdict::Open) {
-      decide(later, Verdict::Precondition);
-    }
-  }
 }
 
 std::optional<Trace> Resolver::vary(const std::vector<const Guard*>& numbers, int step) {
@@ -191,9 +164,8 @@ void Resolver::settle_arrays(const std::vector<const Guard*>& arrays) {
       if (compare(other).structure) {
         Workbench::refuse(path_.trace, *guard->node,
                           "the model does something else when the values read here are far from "
-                          "the example's, and a "
-                          "trace cannot see how Python tests them. Test the tensor itself, and "
-                          "both sides are exported.");
+                          "the example's, and a trace cannot see how Python tests them. Test the "
+                          "tensor itself, and both sides are exported.");
       }
       others.push_back(std::move(other));
     }

@@ -8,28 +8,18 @@
 namespace symport {
 namespace {
 
-bool is_same_kind(const Node& a, const Node& b) {
-  const auto overload = [](const Node& node) {
-    return node.signature ? node.signature->overload : "";
-  };
-  if (a.op() != b.op() || overload(a) != overload(b) || a.inputs().size() != b.inputs().size() ||
-      a.outputs().size() != b.outputs().size()) {
-    return false;
-  }
-  if (a.is(aten::kConstant)) return a.attributes == b.attributes;
-  return !a.is(aten::kFunction) || a.attributes.text("arguments") == b.attributes.text("arguments");
-}
-
 // Pairs values from the outputs back, so that what is only printed or logged does not count.
 class Pairing {
  public:
-  Difference run(const Trace& first, const Trace& second) && {
+  Pairing(const Trace& first, const Trace& second, const Route& route) : route_(route) {
     pair_graphs(first.model->graph(), second.model->graph());
-    for (const Escape& escape : first.escapes) {
-      const Escape* twin =
-          escape.node->attributes.has(kDecisive) ? counterpart(first, escape, second) : nullptr;
-      if (twin) pending_.push_back({escape.node, 0, twin->node->input(0)});
-    }
+  }
+
+  void pair_conditions(Node& escape, const Escape& twin) {
+    pending_.push_back({&escape, 0, twin.node->input(0)});
+  }
+
+  Difference run() && {
     while (!pending_.empty()) {
       const Difference::Constant next = pending_.back();
       pending_.pop_back();
@@ -49,8 +39,14 @@ class Pairing {
       pending_.push_back({&a.end(), i, b.outputs()[i]});
   }
 
+  Value along_route(Value value) const {
+    const auto side = route_.sides.find(value.producer());
+    return side == route_.sides.end() ? value
+                                      : along_route(side->second->outputs()[value.output_index()]);
+  }
+
   void pair_values(const Difference::Constant& use) {
-    const Value a = use.user->input(use.index);
+    const Value a = along_route(use.user->input(use.index));
     const Value b = use.other;
     if (a.producer() && a.producer()->attributes.has(kRepair)) return;
     if (const auto known = difference_.counterparts.find(a);
@@ -88,15 +84,13 @@ class Pairing {
   }
 
   void diverge(const Node& node) {
-    const auto place = [](const Node& x) {
-      return x.outputs().empty() ? SIZE_MAX : x.output().id();
-    };
-    if (!difference_.structure || place(node) < place(*difference_.structure))
+    if (!difference_.structure || is_earlier(node, *difference_.structure))
       difference_.structure = &node;
   }
 
   static constexpr int kMostPairings = 8;
 
+  const Route& route_;
   Difference difference_;
   std::vector<Difference::Constant> pending_;
   std::set<std::pair<const Node*, const Node*>> paired_;
@@ -104,6 +98,23 @@ class Pairing {
 };
 
 }  // namespace
+
+bool is_same_kind(const Node& a, const Node& b) {
+  const auto overload = [](const Node& node) {
+    return node.signature ? node.signature->overload : "";
+  };
+  if (a.op() != b.op() || overload(a) != overload(b) || a.inputs().size() != b.inputs().size() ||
+      a.outputs().size() != b.outputs().size()) {
+    return false;
+  }
+  if (a.is(aten::kConstant)) return a.attributes == b.attributes;
+  return !a.is(aten::kFunction) || a.attributes.text("arguments") == b.attributes.text("arguments");
+}
+
+bool is_earlier(const Node& a, const Node& b) {
+  const auto place = [](const Node& x) { return x.outputs().empty() ? SIZE_MAX : x.output().id(); };
+  return place(a) < place(b);
+}
 
 std::optional<Tensor> literal_of(Value value) {
   if (value.constant()) return *value.constant();
@@ -120,7 +131,26 @@ std::optional<Tensor> literal_of(Value value) {
 }
 
 Difference compare_traces(const Trace& first, const Trace& second) {
-  return Pairing().run(first, second);
+  const Route straight;
+  Pairing pairing(first, second, straight);
+  for (const Escape& escape : first.escapes) {
+    const Escape* twin =
+        escape.node->attributes.has(kDecisive) ? counterpart(first, escape, second) : nullptr;
+    if (twin) pairing.pair_conditions(*escape.node, *twin);
+  }
+  return std::move(pairing).run();
+}
+
+bool takes_route(const Trace& grafted, const Route& route, const Trace& run) {
+  Pairing pairing(grafted, run, route);
+  auto test = route.tests.begin();
+  for (const Escape& escape : run.escapes) {
+    if (escape.kind != Escape::Kind::Branch) continue;
+    if (test == route.tests.end()) return false;
+    if ((*test)->attributes.has(kDecisive)) pairing.pair_conditions(**test, escape);
+    ++test;
+  }
+  return test == route.tests.end() && std::move(pairing).run().empty();
 }
 
 const Node* view_or_copy(const Trace& first, const Trace& second) {

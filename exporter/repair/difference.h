@@ -33,6 +33,22 @@ struct Difference {
 
 Difference compare_traces(const Trace& first, const Trace& second);
 
+// One way through a trace whose branches have become Ifs.
+struct Route {
+  std::vector<Node*> tests;                             // the escapes of kind Branch that it passes
+  std::vector<bool> answers;                            // to each of those
+  std::unordered_map<const Node*, const Graph*> sides;  // the body that it takes of each If
+};
+
+// Whether a run that was given the route's answers did what the grafted trace does along it.
+bool takes_route(const Trace& grafted, const Route& route, const Trace& run);
+
+// Whether the nodes are the same operator or constant, whatever their inputs are.
+bool is_same_kind(const Node& a, const Node& b);
+
+// Whether `a` was recorded before `b`. A node without results counts as last.
+bool is_earlier(const Node& a, const Node& b);
+
 // A reshape or the like that copies in one of the runs only; null if there is none.
 const Node* view_or_copy(const Trace& first, const Trace& second);
 

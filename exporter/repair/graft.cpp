@@ -7,62 +7,148 @@
 namespace symport {
 namespace {
 
-// Copies one model's nodes into another, onto its inputs and weights.
-class Copier {
+// What the values of one trace are at the place that grafting has come to.
+class Scope {
  public:
-  Copier(const Graph& source, const Graph& target) : model_(target.model()) {
-    for (size_t i = 0; i < source.inputs().size(); ++i)
-      copies_[source.inputs()[i]] = target.inputs()[i];
-    const auto note_constants = [&](const Values& values) {
-      for (const Value value : values) {
-        if (value.constant()) constants_.emplace(value.name(), value);
-      }
+  explicit Scope(const Trace& trace) : graph_(trace.model->graph()) {
+    const auto note = [&](Value value) {
+      if (value.constant() && seen_.insert(value).second) constants_.emplace(value.name(), value);
     };
-    walk(target, [&](const Node& node) { note_constants(node.inputs()); });
-  }
-
-  void copy_body(const Graph& source, Graph& target) {
-    for (const Node* node = source.first(); node; node = node->next()) {
-      Node& copy = aten::copy_node(*node, target.end(), copies_of(node->inputs()));
-      for (const Attribute& attribute : node->attributes) {
-        Graph* const* body = std::get_if<Graph*>(&attribute.content);
-        if (!body) continue;
-        Graph& inner = model_.new_subgraph();
-        for (const Value input : (*body)->inputs()) copies_[input] = inner.add_input(input.type());
-        copy_body(**body, inner);
-        copy.attributes.set({attribute.name, &inner});
-      }
-      for (size_t i = 0; i < node->outputs().size(); ++i) copies_[node->output(i)] = copy.output(i);
-    }
-    target.set_outputs(copies_of(source.outputs()));
-  }
-
- private:
-  Values copies_of(const Values& values) {
-    Values copies;
-    for (const Value value : values) {
-      Value& copy = copies_[value];
-      if (!copy) copy = constant_like(value);
-      copies.push_back(copy);
-    }
-    return copies;
+    for (const State& state : trace.states) note(state.before);
+    walk(graph_, [&](const Node& node) { std::ranges::for_each(node.inputs(), note); });
   }
 
   Value constant_like(Value value) {
     for (auto [known, end] = constants_.equal_range(value.name()); known != end; ++known) {
       if (*known->second.constant() == *value.constant()) return known->second;
     }
-    return model_.constant(*value.constant(), value.name());
+    const Value added = graph_.model().constant(*value.constant(), value.name());
+    return constants_.emplace(value.name(), added)->second;
   }
 
-  Model& model_;
-  std::unordered_map<Value, Value> copies_;
+  void note_chosen(Value value, Value result_of_if) { chosen_.emplace(value, result_of_if); }
+
+  // A later branch is taken to read the variable that an earlier one assigns, and not a copy of its
+  // old value. No single path tells the two apart, so check_routes does.
+  Value latest(Value value) const {
+    Value visible;
+    while (value) {
+      if (!value.producer() || &value.producer()->graph() == &graph_) visible = value;
+      const auto next = chosen_.find(value);
+      value = next == chosen_.end() ? Value() : next->second;
+    }
+    if (!visible) throw KeepSidesApart{};
+    return visible;
+  }
+
+ private:
+  Graph& graph_;
+  std::unordered_set<Value> seen_;
   std::multimap<std::string, Value> constants_;
+  std::unordered_map<Value, Value> chosen_;
 };
 
-void mark_required(Node& escape, const Tensor& expected, const std::string& text) {
-  escape.attributes.set({kRequire, text});
-  escape.attributes.set({"expected", expected});
+// Copies nodes of a fork's other path into the trace, onto its inputs and weights.
+class Copier {
+ public:
+  Copier(const Join& join, Scope& scope) : join_(join), scope_(scope) {}
+
+  void copy_nodes(const Node* first, const Node* end, Graph& target) {
+    for (const Node* node = first; node && node != end; node = node->next()) {
+      Node& copy = aten::copy_node(*node, target.end(), copies_of(node->inputs()));
+      for (const Attribute& attribute : node->attributes) {
+        if (Graph* const* body = std::get_if<Graph*>(&attribute.content))
+          copy.attributes.set({attribute.name, &copy_body(**body, target.model())});
+      }
+      for (size_t i = 0; i < node->outputs().size(); ++i) copies_[node->output(i)] = copy.output(i);
+    }
+  }
+
+  Value copy_of(Value value) {
+    Value& copy = copies_[value];
+    if (!copy)
+      copy = scope_.latest(value.constant() ? scope_.constant_like(value) : join_.common.at(value));
+    return copy;
+  }
+
+ private:
+  Graph& copy_body(const Graph& source, Model& model) {
+    Graph& body = model.new_subgraph();
+    for (const Value input : source.inputs()) copies_[input] = body.add_input(input.type());
+    copy_nodes(source.first(), nullptr, body);
+    body.set_outputs(copies_of(source.outputs()));
+    return body;
+  }
+
+  Values copies_of(Values values) {
+    for (Value& value : values) value = copy_of(value);
+    return values;
+  }
+
+  const Join& join_;
+  Scope& scope_;
+  std::unordered_map<Value, Value> copies_;
+};
+
+// A fork whose other side has been copied. The forks within its own side become Ifs before it does.
+struct OpenFork {
+  const Fork& fork;
+  Graph& untaken;
+  Values others;  // for each of the join's reads
+};
+
+OpenFork open(const Fork& fork, Scope& scope) {
+  const Join& join = fork.join;
+  OpenFork opened{fork, fork.escape->node->graph().model().new_subgraph(), {}};
+  Copier copier(join, scope);
+  copier.copy_nodes(join.other_first, join.other_fork, opened.untaken);
+  // The model asks these once, before the branch.
+  for (Node* repeated : opened.untaken.nodes()) repeated->attributes.erase(kAnswer);
+  copier.copy_nodes(join.other_fork->next(), join.other_tail, opened.untaken);
+  for (const Join::Read& read : join.reads) {
+    opened.others.push_back(read.is_common ? read.user->input(read.index)
+                                           : copier.copy_of(read.other));
+  }
+  return opened;
+}
+
+Node& add_if(const Fork& fork, Graph& taken, Graph& untaken) {
+  const Escape& escape = *fork.escape;
+  const aten::Writer out(*fork.join.tail, escape.node->origin);
+  Value condition = escape.node->input(0);
+  if (escape.number == 0) condition = out.call("aten::__not__", {{"self", condition}});
+  Strings axes;
+  Ints sizes;
+  for (const auto& [axis, size] : fork.other->probe.sizes) {
+    axes.push_back(axis);
+    sizes.push_back(size);
+  }
+  escape.node->attributes.erase(kFork);
+  return out.node(aten::kIf, {condition},
+                  {{"then", &taken}, {"else", &untaken}, {kElseAxes, axes}, {kElseSizes, sizes}});
+}
+
+void close(const OpenFork& opened, Scope& scope) {
+  const Join& join = opened.fork.join;
+  const Node& fork = *opened.fork.escape->node;
+  Graph& taken = fork.graph().model().new_subgraph();
+  while (fork.next() && fork.next() != join.tail) fork.next()->move_before(taken.end());
+  Node& node = add_if(opened.fork, taken, opened.untaken);
+  std::map<std::pair<size_t, size_t>, Value> results;
+  for (size_t i = 0; i < join.reads.size(); ++i) {
+    const Join::Read& read = join.reads[i];
+    const Value ours = read.user->input(read.index);
+    const Value theirs = opened.others[i];
+    if (ours == theirs) continue;
+    Value& result = results[{ours.id(), theirs.id()}];
+    if (!result) {
+      taken.add_output(ours);
+      opened.untaken.add_output(theirs);
+      result = node.add_output(ours.type());
+      scope.note_chosen(ours, result);
+    }
+    read.user->set_input(read.index, result);
+  }
 }
 
 }  // namespace
@@ -75,47 +161,18 @@ bool can_graft(const Trace& trace, const Trace& other) {
          std::ranges::equal(trace.states, other.states, {}, &State::name, &State::name);
 }
 
-void graft(Trace& trace, const Escape& escape, const Path& other) {
+void graft(Trace& trace, const std::vector<Fork>& forks) {
   Graph& graph = trace.model->graph();
-  Graph& taken = trace.model->new_subgraph();
-  Graph& untaken = trace.model->new_subgraph();
-  Copier(other.trace.model->graph(), graph).copy_body(other.trace.model->graph(), untaken);
-  while (Node* next = escape.node->next()) next->move_before(taken.end());
-  taken.set_outputs(graph.outputs());
-
-  const aten::Writer out(graph.end(), escape.node->origin);
-  Value condition = escape.node->input(0);
-  if (escape.number == 0) condition = out.call("aten::__not__", {{"self", condition}});
-  Node& node = out.node(aten::kIf, {condition}, {{"then", &taken}, {"else", &untaken}});
-  Strings axes;
-  Ints sizes;
-  for (const auto& [axis, size] : other.probe.sizes) {
-    axes.push_back(axis);
-    sizes.push_back(size);
+  std::vector<Node*> nodes = graph.nodes();
+  nodes.push_back(&graph.end());
+  Scope scope(trace);
+  std::vector<OpenFork> opened;
+  auto next = forks.begin();
+  for (const Node* node : nodes) {
+    for (; !opened.empty() && opened.back().fork.join.tail == node; opened.pop_back())
+      close(opened.back(), scope);
+    if (next != forks.end() && next->escape->node == node) opened.push_back(open(*next++, scope));
   }
-  node.attributes.set({kElseAxes, axes});
-  node.attributes.set({kElseSizes, sizes});
-  for (const Value output : taken.outputs()) node.add_output(output.type());
-  graph.set_outputs(node.outputs());
-}
-
-void require(const Escape& escape, const std::string& text) {
-  const DType dtype = escape.kind == Escape::Kind::Branch ? DType::Bool
-                      : escape.is_real                    ? DType::Float64
-                                                          : DType::Int64;
-  const bool is_array = escape.kind == Escape::Kind::Array;
-  mark_required(*escape.node,
-                is_array ? from_aten(escape.array) : Tensor::from_reals(dtype, {}, {escape.number}),
-                text);
-}
-
-void require_nonempty(Trace& trace, size_t input, int64_t axis, const std::string& text) {
-  Graph& graph = trace.model->graph();
-  const aten::Writer out(graph.first() ? *graph.first() : graph.end(),
-                         std::make_shared<const Origin>());
-  const Value size =
-      out.call("aten::size", {{"self", graph.inputs()[input]}, {"dim", out.integer(axis)}}, "int");
-  mark_required(out.node(aten::kEscape, {size}), Tensor::from_integers(DType::Bool, {}, {1}), text);
 }
 
 }  // namespace symport

@@ -111,9 +111,9 @@ bool has_guards(const Trace& trace, const Lowered& lowered) {
          });
 }
 
-Guards::Guards(const Trace& trace, Lowered lowered) : lowered_(std::move(lowered)) {
+Guards::Guards(const Trace& trace, const Lowered& lowered) : lowered_(lowered) {
   const std::vector<Follows> follows = what_values_follow(*lowered_.model);
-  std::unordered_multimap<const Node*, Guard> by_node;
+  std::multimap<const Node*, Guard> by_node;
   for (const Escape& escape : trace.escapes) {
     const auto found = lowered_.escapes.find(escape.node);
     const Value value = found == lowered_.escapes.end() ? Value() : found->second;
@@ -121,12 +121,20 @@ Guards::Guards(const Trace& trace, Lowered lowered) : lowered_(std::move(lowered
     if (value && source == Follows::Data && flips_only_at_empty_inputs(value, lowered_.model->dims))
       source = Follows::Sizes;
     if (source == Follows::Nothing) continue;
+    if (escape.kind == Escape::Kind::Captured) {
+      fail(
+          "{}: this call becomes one node, but it reads a tensor that follows the model's inputs "
+          "and is none of its arguments, such as one in an attribute or a list. Pass that tensor "
+          "as an argument.",
+          to_string(escape.node->origin->location));
+    }
     by_node.emplace(escape.node,
                     Guard{&escape, escape.node, value, source, text_of(escape, value)});
   }
-  for (const auto& [assumption, node] : lowered_.assumptions) {
+  for (const auto& [assumption, node, position] : lowered_.assumptions) {
     const Value value = assumption.condition;
-    by_node.emplace(node, Guard{nullptr, node, value, follows[value.id()], assumption.text});
+    by_node.emplace(node,
+                    Guard{nullptr, node, value, follows[value.id()], assumption.text, position});
   }
   walk(trace.model->graph(), [&](const Node& node) {
     for (auto [next, end] = by_node.equal_range(&node); next != end; ++next) {

@@ -12,10 +12,15 @@ struct Guard {
   Node* node;            // the ATen-level node where it arose
   Value value;           // in the lowered graph; absent if that could not be built
   Follows follows;
-  std::string text;  // what holds, such as "time > 4"
+  std::string text;        // what holds, such as "time > 4"
+  int64_t assumption = 0;  // which of the node's it is
 
   bool is(Escape::Kind kind) const { return escape && escape->kind == kind; }
   double expected() const { return escape ? escape->number : 1; }
+  // Whether it is a later test of the same condition, of the same Guards.
+  bool repeats(const Guard& earlier) const {
+    return this > &earlier && value && value == earlier.value && expected() == earlier.expected();
+  }
   // The text with its source line.
   std::string describe() const;
 };
@@ -23,7 +28,8 @@ struct Guard {
 // The guards of one trace, in program order, less those that never change.
 class Guards {
  public:
-  Guards(const Trace& trace, Lowered lowered);
+  // `lowered` is the trace's, and must stay as it is while they are used.
+  Guards(const Trace& trace, const Lowered& lowered);
 
   const std::vector<Guard>& all() const { return guards_; }
 
@@ -36,7 +42,7 @@ class Guards {
  private:
   std::optional<Tensor> evaluate(Value value, int depth);
 
-  Lowered lowered_;
+  const Lowered& lowered_;
   std::vector<Guard> guards_;
   AxisSizes evaluated_at_;
   Sizes symbols_;

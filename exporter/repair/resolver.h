@@ -9,22 +9,24 @@ namespace symport {
 
 // What all paths of one export share.
 struct Exploration {
-  // Each If repeats the rest of the model, so their number is limited.
-  static constexpr int kBranchBudget = 6;
-
-  int branches_left = kBranchBudget;
   std::vector<Probe> accepted;  // the probes on which eager ran
   std::set<std::string> varied_axes;
-  bool is_repeatable =
-      true;  // no random numbers, ties or tracing branches stand between graph and eager
+  // No random numbers, ties or tracing branches stand between graph and eager.
+  bool is_repeatable = true;
+  int branches = 0;                // that become Ifs
+  std::vector<Probe> side_probes;  // on which their other sides were traced
+  bool shares_branches = false;    // some path left the other side of a branch to another
 };
+
+// The answers of a run that is as `forced` up to the escape, and is given this answer there. Beyond
+// a changed answer, the same ordinal may be another escape.
+Forced with_answer(Forced forced, const Escape& escape, double answer);
 
 std::string tracing_warning(const std::string& where, const Comparison& difference);
 
 // Makes one path's trace right for all the inputs that take it, or refuses. It holds the graph to
 // eager on probes, and decides each guard: harmless, a precondition, arithmetic, an If or a check.
-// Running probes is in resolver.cpp, choosing them in choose_probes.cpp, and the guards that follow
-// data are in data_guards.cpp. docs/verification.md has the policy.
+// docs/verification.md has the policy.
 class Resolver {
  public:
   Resolver(Workbench& bench, Exploration& exploration, Path& path)
@@ -45,6 +47,13 @@ class Resolver {
   enum class Outcome : uint8_t { Passed, Raised, Elsewhere };
   // The trace has been repaired, so probing starts again.
   struct Repaired {};
+  // A later branch of this path, and its ordinal on the other side of an earlier one.
+  struct Shared {
+    const Guard* guard;
+    size_t ordinal;
+
+    bool is_taken_by(const Path& other) const;
+  };
   using Key = std::pair<const Node*, std::string>;
 
   static Key key_of(const Guard& guard) { return {guard.node, guard.escape ? "" : guard.text}; }
@@ -52,26 +61,17 @@ class Resolver {
   void decide(const Guard& guard, Verdict verdict);
   bool bounds_path(const Guard& guard) const { return verdict(guard) >= Verdict::Given; }
   const std::vector<Guard>& guards() const;
+  Difference compare(const Trace& other) const { return compare_traces(path_.trace, other); }
   void rebuild();
-  void finish_guards();
-  void resolve_other_side(const Guard& guard, Path& other);
-
-  Outcome try_probe(const Probe& probe);
+  void add_checks();
+  void add_nonempty_checks();
+  Forced pinned() const;
   bool leaves_path(const AxisSizes& sizes);
+  Outcome try_probe(const Probe& probe);
   Comparison run_graph(const Compiled& compiled, const Probe& probe, const AtenTensors& wanted,
                        Strictness strictness) const;
-  Outcome explain(const Probe& probe, const AtenTensors& wanted, const Comparison& failed);
-  bool explain_by_branch(const Probe& probe, Trace& other);
-  void explain_by_operators(const Probe& probe, const AtenTensors& wanted, const Comparison& failed,
-                            const Trace& other);
-  [[noreturn]] void refuse_structure(const Probe& probe, const Trace& other,
-                                     const Difference& difference);
-  [[noreturn]] void refuse_loop(const Node& node, const std::string& follows) const;
-  [[noreturn]] void repair_from(std::vector<Trace> others);
-  void repair_if_different(std::vector<Trace> others);
-  void split(const Guard& guard, Path other);
-  Forced pinned() const;
 
+  // choose_probes.cpp
   void probe_everything();
   void probe_other_sizes();
   void confirm_conditions();
@@ -81,26 +81,58 @@ class Resolver {
   std::vector<AxisSizes> sizes_that_flip(const Guard& guard);
   std::vector<Trace> observe(Probe::Values values);
 
+  // explain.cpp
+  Outcome explain(const Probe& probe, const AtenTensors& wanted, const Comparison& failed);
+  bool explain_by_branch(const Probe& probe, const Trace& other);
+  void explain_by_operators(const Probe& probe, const AtenTensors& wanted, const Comparison& failed,
+                            const Trace& other);
+  void explain_by_rounding(const Probe& probe, const AtenTensors& wanted, const Comparison& failed);
+  [[noreturn]] void refuse_structure(const Probe& probe, const Trace& other,
+                                     const Difference& difference);
+  [[noreturn]] void refuse_loop(const Node& node, const std::string& follows) const;
+  [[noreturn]] void repair_from(std::vector<Trace> others);
+  void repair_if_different(std::vector<Trace> others);
+
+  // data_guards.cpp
   Trace force(const Guard& guard, double answer);
   void settle_data_guards();
-  void settle_by_forcing(const Guard& guard);
   void settle_numbers(const std::vector<const Guard*>& numbers);
   std::optional<Trace> vary(const std::vector<const Guard*>& numbers, int step);
   std::optional<Trace> with_far_numbers();
   void look_for_threshold(const Guard& guard);
   void settle_arrays(const std::vector<const Guard*>& arrays);
 
-  Difference compare(const Trace& other) const { return compare_traces(path_.trace, other); }
+  // sides.cpp
+  Path other_side_of(const Guard& guard);
+  bool changes_nothing(const Guard& guard);
+  bool does_the_same(const Guard& guard, Path& other);
+  bool hides_a_difference(Path& other, size_t ordinal, int depth = 0);
+  void look_behind(const Guard& guard, const std::set<AxisSizes>& passed);
+  bool get_past_raise(const Guard& guard, Path& other);
+  void settle_by_forcing(const Guard& guard);
+
+  // forks.cpp
+  void split(const Guard& guard, Path other);
+  void split_at(const Guard& guard, const Probe& probe);
+  void decide_repeats(const Guard& guard);
+  bool is_before_fork(const Guard& guard) const;
+  std::vector<Shared> shared_branches(const Guard& branch, const Path& other) const;
+  bool align(const Guard& branch, Path& other);
+  const Node& resolve_other_side(const Guard& branch, Path& other);
+  void make_ifs();
 
   Workbench& bench_;
   Exploration& exploration_;
   Path& path_;
+  const Escape* fork_ = nullptr;  // where the path leaves an enclosing one
+  Lowered guarded_;               // what the guards refer to; compiling uses up another
   std::optional<Guards> guards_;
   std::optional<Compiled> compiled_;
   std::map<Key, Verdict> verdicts_;
   std::map<const Node*, Path> other_sides_;
   std::set<const Escape*> repaired_;
   std::set<uint64_t> searched_;  // for thresholds, by instruction
+  std::set<AxisSizes> looked_behind_;
   std::map<std::pair<AxisSizes, int>, Outcome> outcomes_;
   std::vector<Report::Run> verified_;
   std::set<std::string> nonempty_axes_;

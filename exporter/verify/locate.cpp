@@ -138,10 +138,7 @@ class Locator {
   }
 
   void blame(const Node& node, std::string detail) {
-    const auto place = [](const Node& x) {
-      return x.outputs().empty() ? SIZE_MAX : x.output().id();
-    };
-    if (finding_.node && place(*finding_.node) <= place(node)) return;
+    if (finding_.node && !is_earlier(node, *finding_.node)) return;
     finding_.node = &node;
     finding_.detail = std::move(detail);
   }

@@ -2,14 +2,14 @@
 
 import contextlib
 import random
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 import numpy as np
 import torch
 from torch import nn
 
-# The recorder saves a larger tensor only when it sees a write to it.
+# A parameter or a larger buffer is saved only once a trace has seen a write to it.
 _LARGEST_SAVED_BUFFER = 1 << 20
 _TABLES = ("_parameters", "_buffers", "_modules")
 _OWN_ATTRIBUTES = frozenset(vars(nn.Module()))
@@ -28,9 +28,17 @@ class ModelState:
         # Each dict or list that forward may change, with its first contents and its name.
         self._containers: list[tuple[Any, Any, str]] = []
         self._parameters = list(model.parameters())
-        self._buffers: list[tuple[torch.Tensor, torch.Tensor]] = []
+        self._contents: dict[str, torch.Tensor] = {}
         for path, module in self.modules.items():
             self._remember(path, module)
+        # `weight.data = ...` gives a tensor other memory.
+        self._memory = [(x, x.data, _extent(x)) for x in self.weights.values() if _is_plain(x)]
+
+    def save_contents(self, names: Iterable[str]) -> None:
+        """From now on, these weights too get their present elements back."""
+        for name in names:
+            if name in self.weights and name not in self._contents:
+                self._contents[name] = self.weights[name].detach().clone()
 
     def _remember(self, path: str, module: nn.Module) -> None:
         attributes = vars(module)
@@ -48,7 +56,7 @@ class ModelState:
                 if isinstance(value, torch.Tensor) and not nn.parameter.is_lazy(value):
                     self.weights[_join(path, name)] = value
                     if table is not module._parameters and _is_small(value):
-                        self._buffers.append((value, value.detach().clone()))
+                        self.save_contents([_join(path, name)])
 
     def _changes(self) -> Iterator[tuple[Any, Any, str]]:
         for now, first, path in self._containers:
@@ -83,14 +91,25 @@ class ModelState:
         for now, first, _ in self._changes():
             if isinstance(now, dict):
                 now.update({k: v for k, v in first.items() if isinstance(v, torch.Tensor)})
-        for buffer, first in self._buffers:
-            if buffer.shape != first.shape or not torch.equal(buffer, first):
-                buffer.data.resize_as_(first).copy_(first)
+        for weight, memory, extent in self._memory:
+            if _extent(weight) != extent:
+                weight.data = memory
+        for name, first in self._contents.items():
+            if not torch.equal(weight := self.weights[name], first):
+                weight.data.copy_(first)
+
+
+def _is_plain(tensor: torch.Tensor) -> bool:
+    return tensor.layout == torch.strided and not tensor.is_meta and not tensor.is_quantized
+
+
+def _extent(tensor: torch.Tensor) -> tuple[Any, ...]:
+    address = tensor.data_ptr() if type(tensor) in (torch.Tensor, nn.Parameter) else None
+    return address, tensor.shape, tensor.stride(), tensor.dtype
 
 
 def _is_small(tensor: torch.Tensor) -> bool:
-    is_plain = tensor.layout == torch.strided and not tensor.is_meta and not tensor.is_quantized
-    return is_plain and tensor.nbytes <= _LARGEST_SAVED_BUFFER
+    return _is_plain(tensor) and tensor.nbytes <= _LARGEST_SAVED_BUFFER
 
 
 @contextlib.contextmanager

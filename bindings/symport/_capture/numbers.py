@@ -143,6 +143,7 @@ class _Scope:
 class FollowedLines:
     def __init__(self) -> None:
         self._lines: set[tuple[str, int]] = set()
+        self._used: set[tuple[str, int]] = set()  # where a number was in fact followed
         self._names: dict[int, tuple[_Scope, set[str]]] = {}
 
     def __bool__(self) -> bool:
@@ -151,7 +152,7 @@ class FollowedLines:
     def describe(self) -> list[str]:
         return [
             f"a Python number is computed in the graph ({file}:{line})"
-            for file, line in sorted(self._lines)
+            for file, line in sorted(self._used)
         ]
 
     def add(self, code: CodeType, scope: dict[str, Any], line: int) -> bool:
@@ -187,10 +188,14 @@ class FollowedLines:
     def _following(self, original: Callable[..., Any], follow: _Follower) -> Callable[..., Any]:
         def call(*args: Any, **kwargs: Any) -> Any:
             caller = sys._getframe(1)
-            is_followed = (caller.f_code.co_filename, caller.f_lineno) in self._lines
-            recorder = is_followed and not kwargs and _holds_a_tensor(args) and active_recorder()
+            line = caller.f_code.co_filename, caller.f_lineno
+            may_follow = line in self._lines and not kwargs and _holds_a_tensor(args)
+            recorder = may_follow and active_recorder()
             result = follow(recorder, *args) if recorder else None
-            return original(*args, **kwargs) if result is None else result
+            if result is None:
+                return original(*args, **kwargs)
+            self._used.add(line)
+            return result
 
         return call
 

@@ -42,6 +42,7 @@ class Program:
         self._numbers: list[Leaf] = []
         self._strays: list[torch.Tensor] = []
         self._assigned: list[str] = []
+        self._written: list[str] = []
         self._followed: FollowedLines | None = FollowedLines()
         self._has_plain_sizes = False
         self._has_gradients = False
@@ -71,6 +72,8 @@ class Program:
             torch.backends.mha.set_fastpath_enabled(fastpath)
 
     def run(self, inputs: Sequence[torch.Tensor], seed: int) -> list[torch.Tensor]:
+        # In a trace, the recorder itself undoes a write.
+        self._state.save_contents(self._written)
         try:
             seed_generators(seed)
             results = self._flatten(self._call(inputs))
@@ -117,7 +120,7 @@ class Program:
             if name in self.weights and isinstance(value, torch.Tensor)
         }
         self._assigned = self._assigned or [name for name in changed if name not in replaced]
-        recorder.finish(self._flatten(result), replaced)
+        self._written += recorder.finish(self._flatten(result), replaced)
 
     def follow_numbers(self, lines: Sequence[tuple[CodeType, dict[str, Any], int]]) -> bool:
         return self._followed is not None and sum(self._followed.add(*line) for line in lines) > 0

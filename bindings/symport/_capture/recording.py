@@ -86,13 +86,22 @@ def _call_script(recorder: Any, _: Any, function: Any, /, *args: Any, **kwargs: 
 
 
 def _data_patch() -> Patch:
-    """`x.data` makes a tensor without the dispatcher, so that nothing would tie it to x."""
+    """`x.data` is read and assigned without the dispatcher, so that no operator would show it."""
     original: Any = vars(torch._C.TensorBase)["data"]
 
     def read(tensor: torch.Tensor) -> Any:
         return tensor.detach() if active_recorder() else original.__get__(tensor)
 
-    return torch.Tensor, "data", property(read, original.__set__)
+    def assign(tensor: torch.Tensor, source: Any) -> None:
+        recorder = isinstance(source, torch.Tensor) and active_recorder()
+        (recorder.set_data if recorder else original.__set__)(tensor, source)
+
+    return torch.Tensor, "data", property(read, assign)
+
+
+def _deep_copy(_: Any, __: Any, tensor: torch.Tensor, memo: dict[int, Any]) -> Any:
+    """PyTorch copies the storage, past the dispatcher. A clone has the same elements."""
+    return memo.setdefault(id(tensor), tensor.detach().clone())
 
 
 def tensor_patches() -> list[Patch]:
@@ -102,6 +111,7 @@ def tensor_patches() -> list[Patch]:
         _escapes_as_array("__dlpack__", exposes_memory=True),
         _data_patch(),
         while_recording(torch.Tensor, "__setitem__", _assign),
+        while_recording(torch.Tensor, "__deepcopy__", _deep_copy),
         while_recording(torch.Tensor, "__repr__", _untraced),
         while_recording(torch._C.ScriptMethod, "__call__", _call_script),
         while_recording(torch.jit.ScriptFunction, "__call__", _call_script),

@@ -163,6 +163,22 @@ def test_whole_function_may_close_over_constants_only(verify):
         export(lambda x: adding(x.tanh())(x), ROWS, verify=verify)
 
 
+@pytest.mark.parametrize("verify", [True, False])
+def test_whole_function_may_not_read_a_traced_tensor_from_a_container(verify):
+    shelf = {}
+    add = symport.opaque(lambda y: y + shelf["other"])
+
+    def model(x):
+        shelf["other"] = x.tanh()
+        return add(x)
+
+    line = model.__code__.co_firstlineno + 2
+    with pytest.raises(
+        symport.ExportError, match=rf"functions\.py:{line}: .*none of its arguments"
+    ):
+        export(model, ROWS, verify=verify)
+
+
 def test_unmarked_extension_function_is_refused_with_the_way_out(native):
     with pytest.raises(symport.ExportError, match=r"test_functions\.py:\d+.*symport\.opaque"):
         export(lambda x: native.softsign(x, 1.0) + x, ROWS)

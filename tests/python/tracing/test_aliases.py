@@ -1,5 +1,6 @@
 """Every reader of a storage sees a write to it."""
 
+import copy
 import io
 
 import onnx
@@ -169,6 +170,78 @@ def test_indexed_writes():
         return y
 
     check(write, ROWS, ints("t", high="n"))
+
+
+def test_writes_to_a_list_of_tensors():
+    def write(x):
+        y = x.clone()
+        halves = [y[:, :2], y[:, 2:]]
+        torch._foreach_mul_(halves, [2.0, 3.0])
+        torch._foreach_add_(halves, torch._foreach_exp([x[:, 2:], x[:, :2]]), alpha=0.5)
+        return y
+
+    check(write, ROWS)
+
+
+def test_assigning_data_changes_every_name_of_the_tensor_but_no_view():
+    def write(x):
+        y = x + 1
+        same, view = y, y[:, 1:]
+        y.data = x.sin()
+        y.mul_(2)
+        return same, view
+
+    check(write, ROWS)
+
+
+def test_a_deep_copy_is_not_reached_by_a_later_write():
+    def write(x):
+        parts = {"first": x + 1}
+        parts["again"] = parts["first"]
+        kept = copy.deepcopy(parts)
+        parts["first"].zero_()
+        kept["again"].mul_(2)
+        return kept["first"], parts["first"]
+
+    check(write, ROWS)
+
+
+def limit_norms(weight):
+    weight.data = torch.renorm(weight.data, p=2, dim=0, maxnorm=0.25)
+
+
+class Constrained(nn.Linear):
+    def __init__(self, constrain):
+        super().__init__(4, 3)
+        self.constrain = constrain
+
+    def forward(self, x):
+        self.constrain(self.weight)
+        return super().forward(x)
+
+
+@pytest.mark.parametrize("verify", [True, False])
+@pytest.mark.parametrize("constrain", [limit_norms, lambda weight: weight.data.clamp_(-0.1, 0.1)])
+def test_a_weight_that_forward_constrains_is_no_state(constrain, verify):
+    model = Constrained(constrain)
+    before = model.weight.detach().clone()
+    export(model, ROWS, verify=verify)
+    assert model.weight.equal(before)
+    assert len(check(model, ROWS, verify=verify).graph.node) == 1
+
+
+def decay_by_assignment(weight):
+    weight.data = weight.data * 0.999
+
+
+@pytest.mark.parametrize("decay", [decay_by_assignment, lambda weight: weight.data.mul_(0.999)])
+def test_a_weight_that_decays_is_state(decay):
+    model = Constrained(decay)
+    before = model.weight.detach().clone()
+    with pytest.raises(symport.ExportError, match="forward changes 'weight'"):
+        export(model, ROWS)
+    assert export(model, ROWS, state="io").graph.output[1].name == "weight.next"
+    assert model.weight.equal(before)
 
 
 class Scratch(nn.Module):

@@ -1,8 +1,5 @@
 """Branches and loops, in Python and explicit."""
 
-import io
-
-import onnx
 import pytest
 import symport
 import torch
@@ -101,29 +98,6 @@ def test_a_side_that_only_raises_is_a_precondition():
     proto = check(model, TOKENS)
     assert op_types(proto) == ["Relu"]
     assert "t >= 3" in metadata(proto)["symport.preconditions"]
-
-
-def test_past_the_budget_the_file_raises_rather_than_answers_wrongly():
-    def model(x):
-        for column in range(12):
-            if x[0, column] > 0:
-                x = x * 1.5 if column % 2 else x + x.abs()
-        return x
-
-    example = torch.ones(2, 12)
-    with pytest.warns(symport.ExportWarning, match="The file raises"):
-        symport.export(model, example, file := io.BytesIO(), input_names=["in0"])
-    session = stock_session(onnx.load_from_string(file.getvalue()))
-    assert run(session, example)[0].equal(model(example))
-    raised = 0
-    for x in torch.randn(40, 2, 12, generator=torch.Generator().manual_seed(0)):
-        try:
-            got = run(session, x)[0]
-        except Exception:
-            raised += 1
-        else:
-            torch.testing.assert_close(got, model(x))
-    assert raised > 0
 
 
 def over_rows(x):

@@ -2,6 +2,7 @@
 
 import concurrent.futures
 import functools
+import io
 import math
 import warnings
 
@@ -94,9 +95,17 @@ def test_sizes_reach_operators_without_any_repair():
         check(model, TOKENS, sizes=FAR, verify=False)
 
 
-def test_a_size_that_picks_from_a_table_is_refused():
-    with pytest.raises(symport.ExportError, match=r"test_numbers\.py"):
-        export(lambda x: x * (3 if x.size(1) in {8, 12} else 1), TOKENS)
+def test_a_size_that_picks_from_a_table_is_a_branch_for_each_key():
+    sizes = [{"n": 2, "t": t} for t in (5, 8, 12, 9, 1)]
+    check(lambda x: x * (3 if x.size(1) in {8, 12} else 1), TOKENS, sizes=sizes)
+
+
+def test_a_method_named_like_a_function_of_math_is_no_repair():
+    def model(x):
+        return x.sin() if x.size(0) > 2 else x.cos()
+
+    report = symport.export(model, torch.ones(3), io.BytesIO(), dynamic_axes={"x": {0: "n"}})
+    assert [line.split(" at ")[0] for line in report.repairs] == ["both sides of the branch"]
 
 
 def test_a_cache_by_size_is_traced_through():
@@ -193,4 +202,4 @@ def test_a_pooling_kernel_as_large_as_a_dynamic_axis():
 def test_without_verification_one_warning_names_the_line():
     with pytest.warns(symport.ExportWarning, match=r"verify=False.*test_numbers\.py") as caught:
         export(lambda x: x * np.sqrt(x.size(0)), TOKENS, verify=False)
-    assert len(caught) == 1
+    assert [each.category for each in caught].count(symport.ExportWarning) == 1

@@ -1,0 +1,276 @@
+// Branches that become Ifs. The other side of each is a path with a Resolver of its own. That path
+// takes the later branches as this one does and shares their Ifs, so paths add up and do not
+// multiply.
+#include <algorithm>
+#include <ranges>
+
+#include "exporter/repair/graft.h"
+#include "exporter/repair/resolver.h"
+
+namespace symport {
+namespace {
+
+// Each branch costs the verification of a path. Kept apart, it also repeats the rest of the model.
+constexpr int kMostBranches = 128;
+constexpr int kMostBranchesApart = 6;
+
+bool computes_a_tensor_between(const Node* first, const Node* last) {
+  for (const Node* node = first; node && node != last; node = node->next()) {
+    const auto is_tensor = [](Value x) { return x.type().has_shape && x.rank() > 0; };
+    if (std::ranges::any_of(node->outputs(), is_tensor)) return true;
+  }
+  return false;
+}
+
+// Comparing two shapes tests one size after another, which is one visit to that instruction.
+bool is_same_visit(const Escape& earlier, const Escape& later) {
+  return earlier.site == later.site && !computes_a_tensor_between(earlier.node, later.node);
+}
+
+// How often the call of the function that holds the escape came to it.
+int64_t visits(const Trace& trace, const Escape& escape) {
+  int64_t count = 0;
+  const Escape* previous = nullptr;
+  for (const Escape& each : trace.escapes) {
+    if (each.site != escape.site) continue;
+    count += !previous || !is_same_visit(*previous, each);
+    previous = &each;
+  }
+  return count;
+}
+
+bool is_same_test(const Escape& a, const Escape& b) {
+  return a.kind == b.kind && a.site.instruction == b.site.instruction &&
+         a.node->origin->module == b.node->origin->module;
+}
+
+// An escape after a branch, and what tells it from others at its instruction.
+struct Stop {
+  const Escape* escape;
+  int round;  // how often the branch has come again
+  int step;   // within one visit
+};
+
+std::vector<Stop> stops_after(const Trace& trace, const Escape& branch) {
+  std::vector<Stop> stops{{&branch, 0, 0}};
+  for (const Escape& escape : trace.escapes) {
+    if (escape.ordinal <= branch.ordinal) continue;
+    const Stop last = stops.back();
+    stops.push_back(is_same_visit(*last.escape, escape)
+                        ? Stop{&escape, last.round, last.step + 1}
+                        : Stop{&escape, last.round + is_same_test(escape, branch), 0});
+  }
+  std::erase_if(stops,
+                [&](const Stop& x) { return x.round == 0 && is_same_test(*x.escape, branch); });
+  return stops;
+}
+
+// Of the wanted tests that both traces come to, the nearest to the branch in the two together.
+std::pair<const Escape*, const Escape*> first_meeting(
+    const Trace& trace, const Escape& branch, const Trace& other, const Escape& twin,
+    const std::function<bool(const Escape&)>& is_wanted) {
+  const Escape* ours = nullptr;
+  const Escape* theirs = nullptr;
+  const std::vector<Stop> others = stops_after(other, twin);
+  for (const Stop& stop : stops_after(trace, branch)) {
+    if (!is_wanted(*stop.escape)) continue;
+    const auto same = std::ranges::find_if(others, [&](const Stop& x) {
+      return x.round == stop.round && x.step == stop.step && is_same_test(*x.escape, *stop.escape);
+    });
+    if (same == others.end()) continue;
+    if (!ours || stop.escape->ordinal + same->escape->ordinal < ours->ordinal + theirs->ordinal)
+      std::tie(ours, theirs) = std::pair(stop.escape, same->escape);
+  }
+  return {ours, theirs};
+}
+
+const Escape* escape_at(const Trace& trace, size_t ordinal) {
+  const auto found = std::ranges::find(trace.escapes, ordinal, &Escape::ordinal);
+  return found == trace.escapes.end() ? nullptr : &*found;
+}
+
+bool holds_a_fork(const Node& node) {
+  bool found = node.attributes.has(kFork);
+  for (const Graph* body : node.subgraphs())
+    walk(*body, [&](const Node& inner) { found = found || inner.attributes.has(kFork); });
+  return found;
+}
+
+}  // namespace
+
+void Resolver::split(const Guard& guard, Path other) {
+  if (is_before_fork(guard)) {
+    if (bench_.decisive_tests.insert(guard.escape->site.instruction).second) throw TraceAgain{};
+    return decide(guard, Verdict::Check);
+  }
+  const Escape* twin = counterpart(path_.trace, *guard.escape, other.trace);
+  const int64_t ours = visits(path_.trace, *guard.escape);
+  const int64_t theirs = twin ? visits(other.trace, *twin) : ours;
+  // A branch that comes again in each layer is met as often whichever way it goes.
+  if (ours != theirs && std::max(ours, theirs) > 1)
+    refuse_loop(*guard.node, guard.follows == Guard::Follows::Data ? "the data" : guard.text);
+  const bool is_at_top = &guard.node->graph() == &path_.trace.model->graph();
+  const bool is_affordable =
+      exploration_.branches < (bench_.joins_sides ? kMostBranches : kMostBranchesApart);
+  if (!twin || !is_affordable || !is_at_top || !can_graft(path_.trace, other.trace)) {
+    if (const std::string function = path_.trace.function_of(*guard.node);
+        !function.empty() && bench_.options.allow_custom_nodes) {
+      throw BodyIsNotEnough{function};
+    }
+    return decide(guard, Verdict::Check);
+  }
+  ++exploration_.branches;
+  decide(guard, Verdict::Split);
+  decide_repeats(guard);
+  other_sides_.insert_or_assign(guard.node, std::move(other));
+}
+
+void Resolver::split_at(const Guard& guard, const Probe& probe) {
+  // What is pinned beyond the guard belongs to this side of it.
+  Forced forced = pinned();
+  forced.erase(forced.upper_bound(guard.escape->ordinal), forced.end());
+  std::optional<Trace> trace = bench_.try_trace(probe, forced);
+  if (!trace) return decide(guard, Verdict::Check);
+  split(guard, {*std::move(trace), probe, forced});
+}
+
+// Later tests of the same condition are decided by this one.
+void Resolver::decide_repeats(const Guard& guard) {
+  for (const Guard& later : guards()) {
+    if (later.repeats(guard)) decide(later, bounds_path(guard) ? Verdict::Given : verdict(guard));
+  }
+}
+
+bool Resolver::is_before_fork(const Guard& guard) const {
+  return fork_ && guard.escape && guard.escape->ordinal <= fork_->ordinal;
+}
+
+// The later branches that bound this path and that the other side comes to as well.
+std::vector<Resolver::Shared> Resolver::shared_branches(const Guard& branch,
+                                                        const Path& other) const {
+  const Guard* last_test = &branch;
+  std::map<const Escape*, const Guard*> later;
+  std::unordered_set<Value> conditions;
+  for (const Guard& guard : guards()) {
+    if (&guard <= &branch || !guard.is(Escape::Kind::Branch)) continue;
+    if (guard.repeats(branch)) last_test = &guard;
+    const bool is_joined = verdict(guard) > Verdict::Given || guard.node->attributes.has(kFork);
+    const bool is_shared =
+        is_before_fork(guard) ? bounds_path(guard) : is_joined && bench_.joins_sides;
+    if (is_shared && guard.value) conditions.insert(guard.value);
+    if (is_shared || conditions.contains(guard.value)) later[guard.escape] = &guard;
+  }
+  if (later.empty()) return {};
+  if (!counterpart(path_.trace, *last_test->escape, other.trace)) last_test = &branch;
+  const Escape* twin = counterpart(path_.trace, *last_test->escape, other.trace);
+  if (!twin) return {};
+  const auto [ours, theirs] = first_meeting(path_.trace, *last_test->escape, other.trace, *twin,
+                                            [&](const Escape& x) { return later.contains(&x); });
+  std::vector<Shared> shared;
+  for (const auto& [escape, guard] : later) {
+    if (ours && escape >= ours)
+      shared.push_back({guard, escape->ordinal - ours->ordinal + theirs->ordinal});
+  }
+  return shared;
+}
+
+bool Resolver::Shared::is_taken_by(const Path& other) const {
+  const Escape* twin = escape_at(other.trace, ordinal);
+  return twin && is_same_test(*twin, *guard->escape) && twin->number == guard->expected();
+}
+
+// Makes the other side take the shared branches as this path does. Returns whether it then does.
+bool Resolver::align(const Guard& branch, Path& other) {
+  const std::vector<Shared> shared = shared_branches(branch, other);
+  const auto takes_all = [&](const Path& path) {
+    return std::ranges::all_of(shared, [&](const Shared& each) { return each.is_taken_by(path); });
+  };
+  if (takes_all(other)) return true;
+  Path aligned{{}, other.probe, other.forced};
+  for (const Shared& each : shared) {
+    if (each.guard->follows == Guard::Follows::Data ||
+        path_.forced.contains(each.guard->escape->ordinal))
+      aligned.forced[each.ordinal] = each.guard->expected();
+  }
+  if (aligned.forced == other.forced) return false;
+  aligned.trace = bench_.trace(aligned.probe, aligned.forced);
+  if (aligned.trace.raised || !takes_all(aligned)) return false;
+  other = std::move(aligned);
+  return true;
+}
+
+// Returns the other side's escape at the branch.
+const Node& Resolver::resolve_other_side(const Guard& branch, Path& other) {
+  if (!std::ranges::count(exploration_.side_probes, other.probe.sizes, &Probe::sizes))
+    exploration_.side_probes.push_back(other.probe);
+  if (!align(branch, other)) {
+    // Its sizes turn later branches as well, so this one alone is turned at ours.
+
+    other = other_side_of(branch);
+    if (other.trace.raised || !align(branch, other) || !can_graft(path_.trace, other.trace))
+      throw KeepSidesApart{};
+  }
+  const Escape* fork = counterpart(path_.trace, *branch.escape, other.trace);
+  if (!fork) throw KeepSidesApart{};
+  Resolver inner(bench_, exploration_, other);
+  inner.fork_ = fork;
+  for (const Guard& guard : guards()) {
+    const Escape* twin =
+        guard.escape ? counterpart(path_.trace, *guard.escape, other.trace) : nullptr;
+    // A branch that changes nothing on this side may do so on the other.
+    const bool is_reopened = guard.is(Escape::Kind::Branch) && verdict(guard) == Verdict::Harmless;
+    if (twin && verdict(guard) > Verdict::Open && !is_reopened)
+      inner.verdicts_[{twin->node, ""}] = bounds_path(guard) ? Verdict::Given : verdict(guard);
+    if (&guard == &branch) break;
+  }
+  for (const Shared& shared : shared_branches(branch, other)) {
+    if (!shared.is_taken_by(other)) throw KeepSidesApart{};
+    const Guard* guard = shared.guard;
+    Node& twin = *escape_at(other.trace, shared.ordinal)->node;
+    inner.verdicts_[{&twin, ""}] =
+        verdict(*guard) == Verdict::Check ? Verdict::Check : Verdict::Given;
+    twin.attributes.set({kDecisive, true});
+    if (guard->node->attributes.has(kFork)) twin.attributes.set({kFork, true});
+    exploration_.shares_branches = true;
+  }
+  std::move(inner).run();
+  return *fork->node;
+}
+
+void Resolver::make_ifs() {
+  std::vector<const Guard*> branches;
+  for (const Guard& guard : guards()) {
+    if (verdict(guard) != Verdict::Split) continue;
+    branches.push_back(&guard);
+    guard.node->attributes.set({kFork, true});
+  }
+  if (branches.empty() && !fork_) return;
+  const Lowered lowered = bench_.lower(path_);
+  mark_caveats(lowered);
+  if (branches.empty()) return;
+
+  // From the last to the first, since no If may end within a later one.
+  std::vector<Fork> forks;
+  std::unordered_set<const Node*> within;
+  for (const Guard* guard : branches | std::views::reverse) {
+    Path& other = other_sides_.at(guard->node);
+    const Node& twin = resolve_other_side(*guard, other);
+    const Lowered theirs = bench_.lower(other);
+    Join join = find_join({path_.trace, *guard->node, lowered}, {other.trace, twin, theirs}, within,
+                          bench_.joins_sides);
+    for (const Node* node = twin.next(); node && node != join.other_tail; node = node->next()) {
+      if (holds_a_fork(*node)) throw KeepSidesApart{};
+    }
+    for (const Node* node = guard->node->next(); node && node != join.tail; node = node->next())
+      within.insert(node);
+    forks.insert(forks.begin(), {guard->escape, &other, std::move(join)});
+  }
+  graft(path_.trace, forks);
+  for (const Guard* guard : branches) {
+    add_line(bench_.report.repairs, fmt::format("both sides of the branch at {} are in an If",
+                                                to_string(guard->node->origin->location)));
+  }
+  compiled_.reset();
+}
+
+}  // namespace symport
