@@ -2,6 +2,7 @@
 #include <filesystem>
 
 #include "bindings/bindings.h"
+#include "bindings/function_hook.h"
 #include "bindings/plugins.h"
 #include "bindings/symbolics.h"
 #include "kernels/vision/operators.h"
@@ -69,6 +70,7 @@ PYBIND11_MODULE(_C, module) {
   symport::register_vision_operators();
   symport::bind_comparison(module);
   symport::bind_recorder(module);
+  symport::bind_function_hook(module);
   symport::bind_decompositions(module);
   symport::bind_script(module);
   symport::bind_plugins(module);

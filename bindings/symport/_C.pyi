@@ -65,6 +65,11 @@ class Recorder:
         self, initial: Sequence[Tensor], condition: _Body, body: _Body, run: _Run, /
     ) -> None: ...
 
+# function_hook.cpp
+
+def redirect_apply(handler: Callable[..., Any] | None, /) -> None: ...
+def native_apply(function: type, /, *args: Any, **kwargs: Any) -> Any: ...
+
 # decompositions.cpp
 
 class DecompositionWriter:

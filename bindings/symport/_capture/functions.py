@@ -10,6 +10,7 @@ from typing import Any, ParamSpec, TypeVar
 import torch
 from torch.autograd.function import _SingleLevelFunction
 
+from .. import _C
 from .._calls import FunctionCall, flat_tensors, qualified_name
 from .._custom.symbolics import OPAQUE_MARK, translation_of_function
 from .._errors import ExportError
@@ -103,7 +104,46 @@ def _record_whole(
 
 
 def native_apply(function: Any) -> Any:
-    return super(_SingleLevelFunction, function).apply
+    return functools.partial(_C.native_apply, function)
+
+
+class _ApplyHook:
+    """Each call of a Function's `apply` goes to `handler`, with the class first."""
+
+    def __init__(self) -> None:
+        vars(self)["handler"] = None
+
+    def __setattr__(self, name: str, handler: Callable[..., Any] | None) -> None:
+        _C.redirect_apply(handler)
+        vars(self)[name] = handler
+
+
+_hook = _ApplyHook()
+
+
+def _by_position(function: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
+    """PyTorch binds keywords and defaults by the signature of forward, which a stand-in lacks."""
+    takes_context = function.setup_context == _SingleLevelFunction.setup_context
+    if takes_context and not kwargs:
+        return args, kwargs
+    bound = inspect.signature(function.forward).bind(*[None] * takes_context, *args, **kwargs)
+    bound.apply_defaults()
+    return bound.args[takes_context:], bound.kwargs
+
+
+def apply_patch(is_active: Callable[[], Any], handler: Callable[[Any, Any, Any], Any]) -> Patch:
+    """While `is_active`, `handler` gets each Function with its arguments and keyword arguments."""
+
+    def apply(function: Any, /, *args: Any, **kwargs: Any) -> Any:
+        # torch.func comes back here with a class of its own for each level.
+        is_transformed = torch._C._are_functorch_transforms_active() and issubclass(
+            function, torch.autograd.Function
+        )
+        if is_transformed or not is_active():
+            return native_apply(function)(*args, **kwargs)
+        return handler(function, *_by_position(function, args, kwargs))
+
+    return _hook, "handler", apply
 
 
 def apply_around_traced_forward(function: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
@@ -130,10 +170,8 @@ def _record_body(recorder: Any, function: Any, key: str, args: Any, kwargs: Any)
     return result
 
 
-def _apply(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-    recorder = active_recorder()
-    if not recorder:
-        return native_apply(function)(*args, **kwargs)
+def _record(function: Any, args: Any, kwargs: Any) -> Any:
+    recorder: Any = active_recorder()
     key = (
         f"{qualified_name(function)} (line {function.forward.__code__.co_firstlineno})"
         if hasattr(function.forward, "__code__")
@@ -145,5 +183,4 @@ def _apply(function: Any, /, *args: Any, **kwargs: Any) -> Any:
 
 
 def function_patch() -> Patch:
-    # Function.apply calls this one, so an earlier reference to `apply` comes here too.
-    return _SingleLevelFunction, "apply", classmethod(_apply)
+    return apply_patch(active_recorder, _record)

@@ -12,10 +12,9 @@ from typing import Any
 import torch
 from torch import nn
 from torch._ops import OpOverload, OpOverloadPacket
-from torch.autograd.function import _SingleLevelFunction
 
 from .._calls import FunctionCall, flat_tensors
-from .._capture.functions import apply_around_traced_forward, native_apply, opaque_calls_go_to
+from .._capture.functions import apply_around_traced_forward, apply_patch, opaque_calls_go_to
 from .._capture.model_state import leaving_no_mark
 from .._capture.recording import tracing_state
 from .._patching import patched
@@ -46,18 +45,13 @@ class CallTracer:
 
     @contextlib.contextmanager
     def intercepting(self) -> Iterator[None]:
-        def apply(function: Any, /, *args: Any, **kwargs: Any) -> Any:
-            if not self._is_tracing():
-                return native_apply(function)(*args, **kwargs)
-            return self._function(function, args, kwargs)
-
         def opaque(function: Any, args: _Arguments, kwargs: _Keywords) -> Any:
             if not self._is_tracing():
                 return function(*args, **kwargs)
             return self._call_whole(function, args, kwargs, "it is marked as opaque")
 
         patches = [
-            (_SingleLevelFunction, "apply", classmethod(apply)),
+            apply_patch(self._is_tracing, self._function),
             (OpOverload, "__call__", self._operator_patch(OpOverload.__call__)),
             (OpOverloadPacket, "__call__", self._operator_patch(OpOverloadPacket.__call__)),
         ]
