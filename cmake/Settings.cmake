@@ -11,7 +11,7 @@ add_compile_options(
 # Nothing replaces our symbols at load time, so calls between them may be inlined.
 add_compile_options(-fno-semantic-interposition)
 
-# Most of the code is glue whose time is spent elsewhere, and -O2 would more than double its
+# Most of the code is glue whose time is spent elsewhere, and -O2 would nearly double its
 # compilation. What an export spends its time in gets -O1, the most that can share the precompiled
 # headers.
 string(REPLACE "-O3" "-Og" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")

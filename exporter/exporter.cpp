@@ -59,12 +59,6 @@ Compiled compile_whole(Workbench& bench, Path& path, Exploration& exploration) {
   // What follows a join knows less of its sizes than it did on either path.
   if (bench.joins_sides && exploration.branches > 0 && has_new_caveats(lowered))
     throw KeepSidesApart{};
-  if (exploration.shares_branches) {
-    std::vector<Probe> probes = exploration.side_probes;
-    std::erase_if(probes, [&](const Probe& probe) { return probe.sizes == path.probe.sizes; });
-    probes.insert(probes.begin(), path.probe);
-    check_routes(bench, path.trace, probes);
-  }
   Compiled compiled = bench.compile(std::move(lowered), path.trace);
   verify_whole(bench, compiled, exploration);
   return compiled;
@@ -74,6 +68,10 @@ Compiled verified(Workbench& bench, Path& path, Exploration& exploration) {
   std::optional<Compiled> compiled;
   try {
     compiled = Resolver(bench, exploration, path).run();
+    std::vector<Probe> probes = exploration.side_probes;
+    std::erase_if(probes, [&](const Probe& probe) { return probe.sizes == path.probe.sizes; });
+    probes.insert(probes.begin(), path.probe);
+    check_routes(bench, path.trace, probes, exploration.shares_branches);
     if (!compiled) compiled = compile_whole(bench, path, exploration);
   } catch (const ExportError&) {
     if (bench.joins_sides && !exploration.side_probes.empty()) throw KeepSidesApart{};

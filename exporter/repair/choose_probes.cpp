@@ -43,12 +43,14 @@ bool has_foreign_constant(const Trace& trace) {
          any_node(trace, reads_one);
 }
 
-// A kernel of the user's may crash on one, and so do some that PyTorch keeps private.
+// A kernel of the user's may crash on one. So do some that PyTorch keeps private, and embedding_bag
+// where it has indices and no bag.
 bool survives_empty_tensors(const Trace& trace) {
-  const auto is_private = [](const Node& node) {
-    return node.op().starts_with("aten::_") && !node.op().ends_with("__");
+  const auto is_fragile = [](const Node& node) {
+    return (node.op().starts_with("aten::_") && !node.op().ends_with("__")) ||
+           node.is("aten::embedding_bag");
   };
-  return !trace.has_functions && !any_node(trace, is_private);
+  return !trace.has_functions && !any_node(trace, is_fragile);
 }
 
 }  // namespace
@@ -129,10 +131,11 @@ void Resolver::probe_empty(const std::string& axis) {
   }
 }
 
-std::vector<AxisSizes> Resolver::sizes_that_flip(const Guard& guard) {
+std::vector<AxisSizes> Resolver::sizes_that_flip(const Guard& guard, bool ignores_joined) {
   const auto stays_on_path = [&](const AxisSizes& sizes) {
     return std::none_of(guards().data(), &guard, [&](const Guard& earlier) {
-      return verdict(earlier) >= Verdict::Precondition && guards_->flips(earlier, sizes);
+      return verdict(earlier) >= Verdict::Precondition &&
+             !(ignores_joined && joined_.contains(earlier.node)) && guards_->flips(earlier, sizes);
     });
   };
   const AxisSizes& base = path_.probe.sizes;
@@ -179,6 +182,8 @@ void Resolver::probe_guard(const Guard& guard) {
     is_out_of_reach = is_out_of_reach || outcome == Outcome::Elsewhere;
     ++attempts;
   }
+  if (attempts == 0 && passed.empty() && !joined_.empty() && !is_before_fork(guard))
+    is_out_of_reach = is_out_of_reach || !sizes_that_flip(guard, true).empty();
   if (verdict(guard) == Verdict::Open) {
     if (!passed.empty() || (raised == 0 && !is_out_of_reach)) {
       decide(guard, Verdict::Harmless);

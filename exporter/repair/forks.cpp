@@ -11,8 +11,13 @@ namespace symport {
 namespace {
 
 // Each branch costs the verification of a path. Kept apart, it also repeats the rest of the model.
-constexpr int kMostBranches = 128;
-constexpr int kMostBranchesApart = 6;
+int most_branches(const Trace& trace, bool joins_sides) {
+  constexpr int kMost = 128;
+  constexpr int kAlwaysAllowed = 6;
+  constexpr int kMostValuesRepeated = 1 << 13;
+  const auto copies = static_cast<int>(kMostValuesRepeated / trace.model->value_count());
+  return joins_sides ? kMost : std::clamp(copies, kAlwaysAllowed, kMost);
+}
 
 bool computes_a_tensor_between(const Node* first, const Node* last) {
   for (const Node* node = first; node && node != last; node = node->next()) {
@@ -110,8 +115,7 @@ void Resolver::split(const Guard& guard, Path other) {
   if (ours != theirs && std::max(ours, theirs) > 1)
     refuse_loop(*guard.node, guard.follows == Guard::Follows::Data ? "the data" : guard.text);
   const bool is_at_top = &guard.node->graph() == &path_.trace.model->graph();
-  const bool is_affordable =
-      exploration_.branches < (bench_.joins_sides ? kMostBranches : kMostBranchesApart);
+  const bool is_affordable = exploration_.branches < most_branches(path_.trace, bench_.joins_sides);
   if (!twin || !is_affordable || !is_at_top || !can_graft(path_.trace, other.trace)) {
     if (const std::string function = path_.trace.function_of(*guard.node);
         !function.empty() && bench_.options.allow_custom_nodes) {
@@ -149,16 +153,13 @@ bool Resolver::is_before_fork(const Guard& guard) const {
 std::vector<Resolver::Shared> Resolver::shared_branches(const Guard& branch,
                                                         const Path& other) const {
   const Guard* last_test = &branch;
-  std::map<const Escape*, const Guard*> later;
-  std::unordered_set<Value> conditions;
+  std::set<const Escape*> later;
   for (const Guard& guard : guards()) {
     if (&guard <= &branch || !guard.is(Escape::Kind::Branch)) continue;
     if (guard.repeats(branch)) last_test = &guard;
     const bool is_joined = verdict(guard) > Verdict::Given || guard.node->attributes.has(kFork);
-    const bool is_shared =
-        is_before_fork(guard) ? bounds_path(guard) : is_joined && bench_.joins_sides;
-    if (is_shared && guard.value) conditions.insert(guard.value);
-    if (is_shared || conditions.contains(guard.value)) later[guard.escape] = &guard;
+    if (is_before_fork(guard) ? bounds_path(guard) : is_joined && bench_.joins_sides)
+      later.insert(guard.escape);
   }
   if (later.empty()) return {};
   if (!counterpart(path_.trace, *last_test->escape, other.trace)) last_test = &branch;
@@ -167,9 +168,11 @@ std::vector<Resolver::Shared> Resolver::shared_branches(const Guard& branch,
   const auto [ours, theirs] = first_meeting(path_.trace, *last_test->escape, other.trace, *twin,
                                             [&](const Escape& x) { return later.contains(&x); });
   std::vector<Shared> shared;
-  for (const auto& [escape, guard] : later) {
-    if (ours && escape >= ours)
-      shared.push_back({guard, escape->ordinal - ours->ordinal + theirs->ordinal});
+  for (const Guard& guard : guards()) {
+    if (!ours || !guard.is(Escape::Kind::Branch) || guard.escape < ours) continue;
+    const auto decides_it = [&](const Shared& earlier) { return guard.repeats(*earlier.guard); };
+    if (later.contains(guard.escape) || std::ranges::any_of(shared, decides_it))
+      shared.push_back({&guard, guard.escape->ordinal - ours->ordinal + theirs->ordinal});
   }
   return shared;
 }
@@ -199,6 +202,18 @@ bool Resolver::align(const Guard& branch, Path& other) {
   return true;
 }
 
+// An If lasts at least until its condition is last tested.
+bool Resolver::may_join_before(const Guard& guard, const Guard& branch) const {
+  if (!bench_.joins_sides || !bounds_path(guard)) return false;
+  const auto is_repeat = [&](const Guard& later) { return later.repeats(guard); };
+  const auto is_fork_of_it = [&](const Guard& first) {
+    return (&first == &guard || guard.repeats(first)) && first.node->attributes.has(kFork);
+  };
+  return joined_.contains(guard.node) ||
+         (std::ranges::any_of(guards(), is_fork_of_it) &&
+          std::none_of(&branch, guards().data() + guards().size(), is_repeat));
+}
+
 // Returns the other side's escape at the branch.
 const Node& Resolver::resolve_other_side(const Guard& branch, Path& other) {
   if (!std::ranges::count(exploration_.side_probes, other.probe.sizes, &Probe::sizes))
@@ -222,6 +237,7 @@ const Node& Resolver::resolve_other_side(const Guard& branch, Path& other) {
     if (twin && verdict(guard) > Verdict::Open && !is_reopened)
       inner.verdicts_[{twin->node, ""}] = bounds_path(guard) ? Verdict::Given : verdict(guard);
     if (&guard == &branch) break;
+    if (twin && may_join_before(guard, branch)) inner.joined_.insert(twin->node);
   }
   for (const Shared& shared : shared_branches(branch, other)) {
     if (!shared.is_taken_by(other)) throw KeepSidesApart{};

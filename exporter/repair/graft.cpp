@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "exporter/repair/routes.h"
 #include "passes/aten/vocabulary.h"
 
 namespace symport {
@@ -103,7 +104,9 @@ OpenFork open(const Fork& fork, Scope& scope) {
   Copier copier(join, scope);
   copier.copy_nodes(join.other_first, join.other_fork, opened.untaken);
   // The model asks these once, before the branch.
-  for (Node* repeated : opened.untaken.nodes()) repeated->attributes.erase(kAnswer);
+  for (Node* repeated : opened.untaken.nodes()) {
+    for (const char* mark : {kAnswer, kHarmless, kRaises}) repeated->attributes.erase(mark);
+  }
   copier.copy_nodes(join.other_fork->next(), join.other_tail, opened.untaken);
   for (const Join::Read& read : join.reads) {
     opened.others.push_back(read.is_common ? read.user->input(read.index)

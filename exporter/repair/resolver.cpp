@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "exporter/repair/checks.h"
+#include "exporter/repair/routes.h"
 
 namespace symport {
 Resolver::Verdict Resolver::verdict(const Guard& guard) const {
@@ -31,7 +32,7 @@ void Resolver::rebuild() {
     lowered = bench_.lower(path_);
   }
   for (const Guard& guard : guards()) {
-    if (verdict(guard) == Verdict::Given) decide_repeats(guard);
+    if (verdict(guard) == Verdict::Given && !joined_.contains(guard.node)) decide_repeats(guard);
   }
   compiled_ = bench_.compile(std::move(lowered), path_.trace);
   outcomes_.clear();
@@ -50,19 +51,29 @@ std::optional<Compiled> Resolver::run() && {
     }
   }
   bench_.report.verified.insert(bench_.report.verified.end(), verified_.begin(), verified_.end());
+  mark_turns();
   add_checks();
   make_ifs();
   add_nonempty_checks();
   return std::move(compiled_);
 }
 
+void Resolver::mark_turns() {
+  for (const Guard& guard : guards()) {
+    if (!guard.is(Escape::Kind::Branch) || guard.follows != Guard::Follows::Data) continue;
+    if (verdict(guard) == Verdict::Harmless)
+      guard.node->attributes.set({kHarmless, guard.escape->site.instruction});
+    if (verdict(guard) == Verdict::Precondition) guard.node->attributes.set({kRaises, true});
+  }
+}
+
 void Resolver::add_checks() {
-  std::set<size_t> checked;
+  std::set<std::pair<size_t, double>> checked;
   for (const Guard& guard : guards()) {
     if (verdict(guard) == Verdict::Precondition)
       add_line(bench_.report.preconditions, guard.describe());
     if (verdict(guard) != Verdict::Check) continue;
-    if (guard.value && !checked.insert(guard.value.id()).second) continue;
+    if (guard.value && !checked.emplace(guard.value.id(), guard.expected()).second) continue;
     require(guard);
     add_line(bench_.report.checks, guard.describe());
     compiled_.reset();

@@ -63,6 +63,7 @@ class Resolver {
   const std::vector<Guard>& guards() const;
   Difference compare(const Trace& other) const { return compare_traces(path_.trace, other); }
   void rebuild();
+  void mark_turns();
   void add_checks();
   void add_nonempty_checks();
   Forced pinned() const;
@@ -78,7 +79,7 @@ class Resolver {
   void probe_empty(const std::string& axis);
   void probe_guard(const Guard& guard);
   bool probe_until_passed(const std::vector<AxisSizes>& candidates);
-  std::vector<AxisSizes> sizes_that_flip(const Guard& guard);
+  std::vector<AxisSizes> sizes_that_flip(const Guard& guard, bool ignores_joined = false);
   std::vector<Trace> observe(Probe::Values values);
 
   // explain.cpp
@@ -117,6 +118,7 @@ class Resolver {
   void decide_repeats(const Guard& guard);
   bool is_before_fork(const Guard& guard) const;
   std::vector<Shared> shared_branches(const Guard& branch, const Path& other) const;
+  bool may_join_before(const Guard& guard, const Guard& branch) const;
   bool align(const Guard& branch, Path& other);
   const Node& resolve_other_side(const Guard& branch, Path& other);
   void make_ifs();
@@ -126,6 +128,9 @@ class Resolver {
   Path& path_;
   const Escape* fork_ = nullptr;  // where the path leaves an enclosing one
   Lowered guarded_;               // what the guards refer to; compiling uses up another
+  // Branches before the fork that may have joined by then. The path is probed on one side of each,
+  // but the file may come to it from the other.
+  std::set<const Node*> joined_;
   std::optional<Guards> guards_;
   std::optional<Compiled> compiled_;
   std::map<Key, Verdict> verdicts_;

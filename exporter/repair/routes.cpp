@@ -9,60 +9,107 @@
 namespace symport {
 namespace {
 
-// Up to this many forks, every route is tried. With more, as many routes are drawn.
-constexpr int kMostForksEnumerated = 6;
-constexpr int kMostRoutes = 1 << kMostForksEnumerated;
+// Up to this many branches on a route, every route is tried. With more, as many routes are drawn.
+int most_enumerated(const Model& model) {
+  constexpr size_t kSmallTrace = 1024;
+  return model.value_count() <= kSmallTrace ? 8 : 6;
+}
+
+struct Trial {
+  Route route;
+  int turns = 0;
+  std::set<uint64_t> harmless;  // the instructions of such branches that it turns
+  bool raises = false;
+};
+
+// Says whether the branch at this node is to go its other way.
+using Turn = std::function<bool(const Node&)>;
 
 bool is_fork(const Node& node) { return node.is(aten::kIf) && node.attributes.has(kElseAxes); }
 
-// `turns` says, for each fork that is met, whether to take its other side.
-void follow(const Graph& graph, const std::function<bool()>& turns, Route& route) {
-  for (Node* node : graph.nodes()) {
+bool may_turn(const Node& node) {
+  return is_fork(node) || node.attributes.has(kHarmless) || node.attributes.has(kRaises);
+}
+
+void follow(const Graph& graph, const Turn& turn, Trial& trial) {
+  Route& route = trial.route;
+  for (Node* node = graph.first(); node && !trial.raises; node = node->next()) {
     if (node->attributes.has(kAnswer)) {
       route.tests.push_back(node);
       route.answers.push_back(node->attributes.integer(kAnswer) != 0);
-    } else if (is_fork(*node)) {
-      const bool is_turned = turns();
-      if (is_turned) route.answers.back().flip();
-      const Graph& side = node->attributes.graph(is_turned ? "else" : "then");
-      route.sides[node] = &side;
-      follow(side, turns, route);
     }
+    const bool is_turned = may_turn(*node) && turn(*node);
+    if (is_turned) {
+      ++trial.turns;
+      route.answers.back().flip();
+      trial.raises = node->attributes.has(kRaises);
+      if (node->attributes.has(kHarmless))
+        trial.harmless.insert(node->attributes.integer(kHarmless));
+    }
+    if (!is_fork(*node)) continue;
+    const Graph& side = node->attributes.graph(is_turned ? "else" : "then");
+    route.sides[node] = &side;
+    follow(side, turn, trial);
   }
 }
 
-// Only those with two turns or more, as the others were paths of their own.
-std::vector<Route> choose_routes(const Graph& graph) {
-  int forks = 0;
-  walk(graph, [&](const Node& node) { forks += is_fork(node); });
-  std::mt19937 random(forks);
-  std::vector<Route> routes;
-  for (unsigned number = 0; number < kMostRoutes; ++number) {
-    int met = 0;
-    int turns = 0;
-    // Drawn routes go from few turns to all, since the model may count them.
-    const auto turn = [&] {
-      const bool is_turned = forks <= kMostForksEnumerated ? (number >> met++) % 2 == 1
-                                                           : random() % kMostRoutes <= number;
-      turns += is_turned;
-      return is_turned;
-    };
-    Route route;
-    follow(graph, turn, route);
-    if (turns > 1 && !std::ranges::count(routes, route.answers, &Route::answers))
-      routes.push_back(std::move(route));
+// The most branches that may turn on one route.
+int depth_of(const Graph& graph) {
+  int depth = 0;
+  for (const Node* node = graph.first(); node; node = node->next()) {
+    depth += may_turn(*node);
+    if (is_fork(*node))
+      depth += std::max(depth_of(node->attributes.graph("then")),
+                        depth_of(node->attributes.graph("else")));
   }
-  return routes;
+  return depth;
+}
+
+std::vector<Trial> choose_trials(const Graph& graph, bool shares_branches) {
+  const int depth = depth_of(graph);
+  const int most = most_enumerated(graph.model());
+  const unsigned count = 1U << most;
+  std::mt19937 random(depth);
+  std::vector<Trial> trials;
+  std::set<std::vector<bool>> seen;
+  for (unsigned number = 0; depth > 1 && number < count; ++number) {
+    int met = 0;
+    const Turn enumerated = [&](const Node&) { return (number >> met++) % 2 == 1; };
+    // From few turns to all, since the model may count them. Few routes end early.
+    const Turn drawn = [&](const Node& node) {
+      if (node.attributes.has(kRaises)) return number % 2 == 0 && random() % depth == 0;
+      return random() % count <= number;
+    };
+    Trial trial;
+    follow(graph, depth <= most ? enumerated : drawn, trial);
+    const bool is_new = trial.turns > 1 && (shares_branches || !trial.harmless.empty());
+    if (is_new && seen.insert(trial.route.answers).second) trials.push_back(std::move(trial));
+  }
+  return trials;
+}
+
+bool passes(Workbench& bench, const Trace& finished, const std::vector<Probe>& probes,
+            const Trial& trial) {
+  for (const Probe& probe : probes) {
+    if (const std::optional<Trace> run = bench.try_route(probe, trial.route.answers))
+      return !trial.raises && takes_route(finished, trial.route, *run);
+  }
+  return trial.raises;
 }
 
 }  // namespace
 
-void check_routes(Workbench& bench, const Trace& grafted, const std::vector<Probe>& probes) {
-  for (const Route& route : choose_routes(grafted.model->graph())) {
-    std::optional<Trace> run;
-    for (auto probe = probes.begin(); probe != probes.end() && !run; ++probe)
-      run = bench.try_route(*probe, route.answers);
-    if (!run || !takes_route(grafted, route, *run)) throw KeepSidesApart{};
+void check_routes(Workbench& bench, const Trace& finished, const std::vector<Probe>& probes,
+                  bool shares_branches) {
+  std::vector<Trial> trials = choose_trials(finished.model->graph(), shares_branches);
+  // The first to fail then blames the fewest.
+  std::ranges::stable_sort(trials, {}, [](const Trial& trial) { return trial.harmless.size(); });
+  for (const Trial& trial : trials) {
+    if (passes(bench, finished, probes, trial)) continue;
+    const size_t known = bench.decisive_tests.size();
+    bench.decisive_tests.insert(trial.harmless.begin(), trial.harmless.end());
+    if (bench.decisive_tests.size() > known) throw TraceAgain{};
+    if (bench.joins_sides) throw KeepSidesApart{};
   }
 }
 

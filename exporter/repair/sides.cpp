@@ -24,7 +24,7 @@ class LaterTests {
     const Guards guards(path.trace, lowered_);
     std::set<std::pair<size_t, double>> asked;
     for (const Guard& guard : guards.all()) {
-      if (!guard.escape) continue;
+      if (!guard.escape || guard.escape->ordinal < ordinal) continue;
       const bool is_repeat =
           guard.value && !asked.emplace(guard.value.id(), guard.expected()).second;
       if (is_later(*guard.escape) && !is_repeat) tests_.push_back(guard);
@@ -59,7 +59,8 @@ Forced with_answer(Forced forced, const Escape& escape, double answer) {
 Path Resolver::other_side_of(const Guard& guard) {
   Path other = turned(bench_, path_.probe, pinned(), *guard.escape);
   for (const Guard& later : guards()) {
-    const Escape* twin = later.repeats(guard) && later.is(Escape::Kind::Branch)
+    const Escape* twin = later.repeats(guard) && later.is(Escape::Kind::Branch) &&
+                                 guard.follows == Guard::Follows::Sizes
                              ? counterpart(path_.trace, *later.escape, other.trace)
                              : nullptr;
     if (twin && twin->number == guard.expected())
@@ -141,7 +142,7 @@ void Resolver::settle_by_forcing(const Guard& guard) {
     const bool may_run = is_conditional || other.trace.operator_raised;
     decide(guard, may_run ? Verdict::Check : Verdict::Precondition);
   }
-  decide_repeats(guard);
+  if (guard.follows == Guard::Follows::Sizes) decide_repeats(guard);
   if (verdict(guard) != Verdict::Precondition) return;
   // A line that only raises does so in every layer.
   for (const Guard& each : guards()) {

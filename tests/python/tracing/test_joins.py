@@ -153,6 +153,11 @@ def asks_twice(x):
     return y
 
 
+def is_harmless_alone(x):
+    is_armed = bool(x[0, 0] > 0)
+    return -x if x[0, 1] > 0 and is_armed else x
+
+
 def needs_both(x):
     return x.exp() if x[0, 0] > 0 and x[0, 1] > 0 else x
 
@@ -170,6 +175,7 @@ def needs_either(x):
         matters_only_together,
         reads_what_only_a_side_made,
         asks_twice,
+        is_harmless_alone,
         needs_both,
         needs_either,
     ],
@@ -183,6 +189,18 @@ def test_a_branch_behind_another_on_sizes():
         return x.exp() if x.size(0) % 5 == 4 and x.size(1) % 7 == 6 else x.sin()
 
     check(model, floats("n", "t"), sizes=[{"n": n, "t": t} for n, t in [(2, 3), (4, 6), (9, 2)]])
+
+
+@pytest.mark.parametrize("is_odd", [lambda n: n % 2 == 1, lambda n: n % 4 == 1])
+def test_a_side_may_test_what_an_earlier_branch_decided(is_odd):
+    def model(x):
+        y = x.sin() if x.size(0) % 2 == 1 else x.cos()
+        if x.sum() > 100:
+            y = y + 1 if is_odd(x.size(0)) else y - 1
+        return y
+
+    proto = export(model, ROWS, sizes=[{"n": 2}])
+    agrees(proto, model, [torch.full((n, 4), fill) for n in range(1, 6) for fill in (0.0, 50.0)])
 
 
 def test_a_side_that_raises_only_after_a_further_test_is_kept():
@@ -207,16 +225,16 @@ def test_a_random_number_from_before_the_branch_is_drawn_once():
 def test_too_many_branches_that_cannot_join_make_the_file_raise_and_never_wrong():
     def model(x):
         y, count = x, 0
-        for column in range(8):
+        for column in range(9):
             if x[0, column] > 0:
                 count += 1
                 y = y.sin()
         return y * 2 if count == 3 else y
 
     with pytest.warns(symport.ExportWarning, match="The file raises"):
-        session = stock_session(exported(model, signs(8)[0]))
+        session = stock_session(exported(model, signs(9)[0]))
     answered = 0
-    for x in signs(8):
+    for x in signs(9):
         try:
             got = run(session, x)[0]
         except Exception as error:
@@ -224,4 +242,4 @@ def test_too_many_branches_that_cannot_join_make_the_file_raise_and_never_wrong(
         else:
             answered += 1
             torch.testing.assert_close(got, model(x))
-    assert 0 < answered < 2**8
+    assert 0 < answered < 2**9

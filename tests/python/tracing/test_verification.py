@@ -6,7 +6,7 @@ import re
 import pytest
 import symport
 import torch
-from support import Fn, check, export, floats, ints
+from support import Fn, Input, check, export, floats, ints
 from torch import nn
 
 ROWS = floats("n", 4)
@@ -177,3 +177,11 @@ def test_every_unsupported_operator_is_listed_once():
     with pytest.raises(symport.UnsupportedError) as caught:
         report_of(model, torch.randn(3, 3), custom_ops="forbid")
     assert str(caught.value).count("linalg_eig at") == 1
+
+
+def test_embedding_bag_is_not_probed_without_a_bag():
+    def model(table, indices, offsets):
+        return torch.nn.functional.embedding_bag(indices, table, offsets, mode="max")
+
+    starts = Input(("n",), lambda shape, _: torch.arange(shape[0]))
+    check(model, floats(5, 4), ints("w", high=5), starts)
