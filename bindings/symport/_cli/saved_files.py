@@ -27,7 +27,7 @@ def load_saved_model(path: str, allow_pickle: bool) -> Any:
             return _load_exported_program(path, members, allow_pickle)
     if "constants.pkl" in members:
         with _reading(path, "a TorchScript archive"):
-            return torch.jit.load(path, map_location="cpu")
+            return torch.jit._serialization.load(path, map_location="cpu")
     refuse_onnx_file(path)
     loaded = _load(path, allow_pickle, "a saved PyTorch model")
     if isinstance(loaded, Mapping):

@@ -72,7 +72,7 @@ def load_traced(
     Nothing is imported because the archive names it: `functions` is as for `symport.session`, and a
     missing one raises LookupError.
     """
-    module: torch.jit.ScriptModule = torch.jit.load(f, **options)
+    module: torch.jit.ScriptModule = torch.jit._serialization.load(f, **options)
     known = KnownFunctions(functions, "symport.load_traced")
     for graph, node in call_nodes(module):
         name, arguments = (node.inputsAt(i).toIValue() for i in (0, 1))
@@ -84,9 +84,9 @@ def load_traced(
 
 
 def trace_patches() -> list[Patch]:
-    return [
-        (torch.jit, name, _saveable(getattr(torch.jit, name))) for name in ("trace", "trace_module")
-    ]
+    # Newer releases of PyTorch have neither.
+    names = [name for name in ("trace", "trace_module") if hasattr(torch.jit, name)]
+    return [(torch.jit, name, _saveable(getattr(torch.jit, name))) for name in names]
 
 
 def _saveable(original: Callable[..., Any]) -> Callable[..., Any]:

@@ -270,3 +270,11 @@ def test_timm_onnx_export():
     x = torch.randn(3, 3, 48, 40)
     torch.testing.assert_close(answer(x), model(x), rtol=1e-4, atol=1e-4)
     assert onnx.load("a.onnx").producer_name == "symport"
+
+
+def test_the_hook_needs_no_torchscript(monkeypatch, tmp_path):
+    for name in ("trace", "trace_module", "script", "load"):
+        monkeypatch.delattr(torch.jit, name)
+    with symport.hook():
+        torch.onnx.export(torch.nn.ReLU(), (torch.ones(2),), tmp_path / "relu.onnx")
+    assert [node.op_type for node in onnx.load(tmp_path / "relu.onnx").graph.node] == ["Relu"]

@@ -103,8 +103,8 @@ def test_random_numbers_follow_the_distribution(name):
     wanted = DISTRIBUTIONS[name](torch.zeros(len(got)))
     assert got.dtype == wanted.dtype
     for level in wanted.sort().values[::1000]:
-        share = (got <= level).float().mean()
-        assert share == pytest.approx((wanted <= level).float().mean(), abs=0.03)
+        share = (got <= level).float().mean().item()
+        assert share == pytest.approx((wanted <= level).float().mean().item(), abs=0.03)
 
 
 @pytest.mark.parametrize(
