@@ -12,10 +12,12 @@ export CMAKE_PREFIX_PATH := $(ENV)
 # Ninja's default of two jobs more than there are cores only costs memory.
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell getconf _NPROCESSORS_ONLN)
 
-.PHONY: install demo test lint format benchmark sanitize clean
+.PHONY: environment install demo test packages lint format benchmark sanitize clean
 .NOTPARALLEL:
 
-install: $(ENV)/.complete
+environment: $(ENV)/.complete
+
+install: environment
 	$(ENV)/bin/python -m pip install --verbose --no-build-isolation --no-deps --root-user-action=ignore \
 	  -C build-dir=$(TREE) -C logging.level=WARNING \
 	  -C cmake.define.SYMPORT_TESTS=$(TESTS) -C cmake.define.SYMPORT_WERROR=ON .
@@ -30,6 +32,9 @@ test: lint install
 	$(ENV)/bin/ctest --test-dir $(TREE) --output-on-failure --parallel $(CMAKE_BUILD_PARALLEL_LEVEL)
 	SYMPORT_NATIVE_TESTS=$(TREE)/python OMP_NUM_THREADS=1 \
 	  $(ENV)/bin/python -m pytest -q --numprocesses $(CMAKE_BUILD_PARALLEL_LEVEL) --maxprocesses 8
+
+packages: install
+	scripts/check_packages.sh
 
 lint: $(ENV)/.complete
 	@$(ENV)/bin/clang-format --dry-run --Werror $(SOURCES)

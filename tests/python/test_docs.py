@@ -1,4 +1,4 @@
-"""Each code block of the README and the docs runs, here or elsewhere in CI, unless it installs.
+"""Each code block of the README and the docs runs, here or elsewhere in CI.
 
 A page's blocks run in order, in one namespace and one empty folder. One whose first line is
 `# name.ext` is saved under that name instead, for a later command to use. An excerpt is a block
@@ -43,8 +43,8 @@ LOOKS_LIKE_CODE = re.compile(
     r"|[;{}]$|\),$",
     re.MULTILINE,
 )
-# These need a package index, and a build from nothing.
-INSTALLS = re.compile(r"\bpip install\b")
+# A workflow's step that sets up the user's own project. The tests' environment stands in for it.
+OWN_REQUIREMENTS = "pip install -r requirements.txt"
 
 
 @dataclasses.dataclass
@@ -76,7 +76,7 @@ class Block:
         elif self.language == "python" and not self.is_excerpt:
             yield f"exec(compile({chr(10) * self.line + self.code!r}, {str(self.page)!r}, 'exec'))"
         for command in self.commands():
-            if not INSTALLS.search(command):
+            if not command.startswith(OWN_REQUIREMENTS):
                 yield f"_subprocess.check_call(['bash', '-euo', 'pipefail', '-c', {command!r}])"
 
     def commands(self):

@@ -126,7 +126,7 @@ Operand of_cdist(Builder& g, const Call& call) {
     slope = slope * pow(abs(difference) / distance, p - 1);
   }
   // By position, as its name differs between releases of PyTorch.
-  const Expr gradient(g, call.to_tensor(call.at(0)));
+  const Expr gradient = argument_at(g, call, 0);
   const Expr terms = where(difference == 0, 0, slope) * gradient.unsqueeze({-1});
   return terms.sum({-2});
 }
