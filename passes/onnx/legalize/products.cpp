@@ -40,7 +40,7 @@ bool may_broadcast_to_nothing(const Site& s) {
 bool may_move_an_empty_first_axis(Value x) {
   const Node* node = x.producer();
   while (node && (node->is("Mul") || node->is("Div") || node->is("Cast"))) {
-    node = node->input(node->input(0).constant() ? 1 : 0).producer();
+    node = node->input(node->input(0).constant() && !node->is("Cast") ? 1 : 0).producer();
   }
   return node && node->is("Transpose") && node->input(0).type().has_shape &&
          node->attributes.integers("perm", {0}).front() == 1 &&

@@ -273,6 +273,7 @@ def test_timm_onnx_export():
 
 
 def test_the_hook_needs_no_torchscript(monkeypatch, tmp_path):
+    symport.uninstall()
     for name in ("trace", "trace_module", "script", "load"):
         monkeypatch.delattr(torch.jit, name)
     with symport.hook():
