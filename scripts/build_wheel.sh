@@ -17,7 +17,9 @@ CC=$env/bin/cc CXX=$env/bin/c++ CMAKE_PREFIX_PATH=$env \
   "$python" -m pip wheel --no-deps --wheel-dir "$work" "$@" "$root"
 
 # auditwheel gives the copies names of their own, so that no other package's are taken for them.
+# Its manylinux tag would overlook the libstdc++ that a conda environment brings, and pip would then
+# refuse the wheel on the machine that built it.
 "$python" -m venv "$work/tools"
 "$work/tools/bin/pip" install --quiet auditwheel patchelf
-PATH=$work/tools/bin:$PATH auditwheel repair --wheel-dir "$root/build/dist" \
+PATH=$work/tools/bin:$PATH auditwheel repair --no-update-tags --wheel-dir "$root/build/dist" \
   --exclude 'libtorch*' --exclude 'libc10*' "$work"/symport-*.whl
