@@ -6,6 +6,7 @@
 #include <mutex>
 
 #include "api/symport.h"
+#include "exporter/capture/like_the_host.h"
 #include "exporter/capture/recorder.h"
 #include "exporter/exporter.h"
 #include "exporter/jit/script_values.h"
@@ -138,6 +139,7 @@ Report export_script(const jit::Module& module, const Stack& example,
   const std::scoped_lock lock(turn);
   const at::NoGradGuard no_grad;
   const jit::GraphOptimizerEnabledGuard unfused(false);
+  const LikeTheHost like_the_host;
   ScriptProgram program(module, example);
 
   ExportOptions exporting = options.exporting;

@@ -1,4 +1,5 @@
 #include "exporter/capture/recorder.h"
+#include "exporter/capture/like_the_host.h"
 
 #include <ATen/ScalarOps.h>
 
@@ -64,6 +65,7 @@ py::object number_in(Recorder& recorder, const at::Tensor& tensor) {
 }  // namespace
 
 void bind_recorder(py::module_& module) {
+  py::class_<LikeTheHost>(module, "LikeTheHost").def(py::init()).def("end", &LikeTheHost::end);
   py::class_<Recorder>(module, "Recorder")
       .def("finish", finish)
       .def("enter_module", &Recorder::enter_module)

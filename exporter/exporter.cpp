@@ -68,9 +68,10 @@ Compiled verified(Workbench& bench, Path& path, Exploration& exploration) {
   std::optional<Compiled> compiled;
   try {
     compiled = Resolver(bench, exploration, path).run();
-    std::vector<Probe> probes = exploration.side_probes;
-    std::erase_if(probes, [&](const Probe& probe) { return probe.sizes == path.probe.sizes; });
-    probes.insert(probes.begin(), path.probe);
+    std::vector<Probe> probes{path.probe};
+    for (const Probe& probe : exploration.side_probes) {
+      if (!std::ranges::count(probes, probe.sizes, &Probe::sizes)) probes.push_back(probe);
+    }
     check_routes(bench, path.trace, probes, exploration.shares_branches);
     if (!compiled) compiled = compile_whole(bench, path, exploration);
   } catch (const ExportError&) {
@@ -151,8 +152,13 @@ Compiled compile_program(Workbench& bench, Exploration& exploration) {
     } catch (const BodyIsNotEnough& found) {
       if (!bench.keep_whole(found.function))
         fail("{} can be exported neither by its body nor whole", found.function);
-    } catch (const KeepSidesApart&) {
-      bench.joins_sides = false;
+    } catch (const KeepSidesApart& found) {
+      if (!std::exchange(bench.joins_sides, false)) {
+        fail(
+            "{}: what the model does after this branch changes from one trace to the next. Write "
+            "it with torch.cond.",
+            to_string(found.branch));
+      }
     } catch (const TraceAgain&) {
       // The program knows how.
     } catch (const ExportError&) {

@@ -26,33 +26,6 @@ void add_ancestors(Values pending, std::unordered_set<Value>& found) {
   }
 }
 
-// What `after` would be in the next call, which starts from this one's result. Nothing if it
-// follows anything but constants.
-std::optional<Tensor> in_next_call(const Graph& graph, Value before, Value after,
-                                   const Tensor& start) {
-  std::unordered_set<Value> sources;
-  add_ancestors({after}, sources);
-  std::unordered_map<Value, std::optional<Tensor>> known{{before, start}};
-  const auto contents = [&](Value value) -> std::optional<Tensor> {
-    return known.contains(value) || !value || !value.constant() ? known[value] : *value.constant();
-  };
-  for (const Node* node : graph.nodes()) {
-    if (std::ranges::none_of(node->outputs(), [&](Value x) { return sources.contains(x); }))
-      continue;
-    std::vector<std::optional<Tensor>> inputs;
-    for (const Value input : node->inputs()) {
-      inputs.push_back(contents(input));
-      if (input && !inputs.back()) return std::nullopt;
-    }
-    const bool is_plain = node->is_standard() && !is_random(*node) && node->subgraphs().empty();
-    const std::optional<std::vector<Tensor>> results =
-        is_plain ? evaluate(*node, inputs) : std::nullopt;
-    if (!results) return std::nullopt;
-    for (size_t i = 0; i < node->outputs().size(); ++i) known[node->output(i)] = results->at(i);
-  }
-  return contents(after);
-}
-
 bool follows_inputs(Value value) {
   std::unordered_set<Value> sources;
   add_ancestors({value}, sources);
@@ -64,8 +37,11 @@ bool is_settled_before_use(const Graph& graph, const State& state, Value before,
   std::unordered_set<Value> read{after};
   add_ancestors(graph.outputs(), read);
   if (read.contains(before) || before.type() != after.type()) return false;
-  const std::optional<Tensor> next =
-      in_next_call(graph, before, after, from_aten(as_stored(state.after)));
+  // The next call starts from this one's result.
+  Evaluation next_call([&](Value value) {
+    return value == before ? std::optional(from_aten(as_stored(state.after))) : std::nullopt;
+  });
+  const std::optional<Tensor>& next = next_call.of(after);
   return next && Comparer(kSettled, DType::Float64)
                      .compare(to_aten(*next), state.after, Strictness::Outputs)
                      .agrees;

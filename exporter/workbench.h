@@ -47,7 +47,9 @@ struct BodyIsNotEnough {
 struct TraceAgain {};
 
 // The sides of some branch cannot share what follows it, so each If must hold all of that.
-struct KeepSidesApart {};
+struct KeepSidesApart {
+  Location branch = {};
+};
 
 // The steps that the analyses repeat, and what they share within one export.
 class Workbench {

@@ -39,11 +39,6 @@ Type loosen(const Type& assumed, const Type& result, int first_own, DimTable& di
   return join(assumed, seen, assumed.is_sequence ? first_own : dims.next_id(), dims);
 }
 
-void discard(Graph& body) {
-  body.set_outputs({});
-  while (Node* last = body.last()) last->erase();
-}
-
 // Builds inside a subgraph for as long as it lives.
 class Inside {
  public:
@@ -96,7 +91,7 @@ Values Builder::loop(Value count, Value condition, const Values& initial, const 
   Graph* graph = nullptr;
   Iteration result;
   for (bool settled = false; !settled;) {
-    if (graph) discard(*graph);
+    if (graph) graph->clear();
     graph = &model().new_subgraph();
     const Value index = graph->add_input({DType::Int64, {}});
     index.set_dims({dims.fresh()});

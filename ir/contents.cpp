@@ -19,7 +19,6 @@ Maybe truth(bool provably_true, bool provably_false) {
 }
 
 Maybe is_less(const Dim& a, const Dim& b) {
-  if (a.is_constant() && b.is_constant()) return a.constant_term() < b.constant_term();
   return truth(provably_less(a, b), provably_less_equal(b, a));
 }
 

@@ -33,6 +33,7 @@ inline constexpr char kStandInKey[] = "symport.stand_in";
 inline constexpr char kOperator[] = "operator";
 inline constexpr char kOverload[] = "overload";
 inline constexpr char kSignature[] = "signature";
+inline constexpr char kOnDevice[] = "symport.on_device";
 
 // The attribute that holds an operator's constant argument.
 inline std::string attribute_of(const std::string& argument) {

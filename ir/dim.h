@@ -87,8 +87,8 @@ Dim max(const Dim& a, const Dim& b);
 Dim broadcast(const Dim& a, const Dim& b);
 
 bool provably_nonnegative(const Dim& dim);
-inline bool provably_less_equal(const Dim& a, const Dim& b) { return provably_nonnegative(b - a); }
-inline bool provably_less(const Dim& a, const Dim& b) { return provably_nonnegative(b - a - 1); }
+bool provably_less_equal(const Dim& a, const Dim& b);
+bool provably_less(const Dim& a, const Dim& b);
 inline bool provably_different(const Dim& a, const Dim& b) {
   return provably_less(a, b) || provably_less(b, a);
 }

@@ -62,6 +62,11 @@ bool is_moderate(const Dim& dim) {
   return fits(dim.constant_term()) && std::ranges::all_of(dim.terms(), fits, &Term::coefficient);
 }
 
+// (n - 2) - INT64_MAX would wrap around to n + INT64_MAX.
+bool is_safe_to_subtract(const Dim& dim) {
+  return INT64_MIN / 2 < dim.constant_term() && dim.constant_term() < INT64_MAX / 2;
+}
+
 bool is_nonnegative(const Dim& dim, int depth) {
   const auto term_holds = [&](const Term& term) {
     return term.coefficient > 0 && std::ranges::all_of(term.factors, [&](const Atom& factor) {
@@ -183,10 +188,16 @@ bool absorbs_in_broadcast(const Dim& a, const Dim& b) {
 
 }  // namespace
 
-bool provably_nonnegative(const Dim& dim) {
-  // Comparisons subtract, and (n - 2) - INT64_MAX wraps around to n + INT64_MAX.
-  const bool may_have_wrapped = !dim.is_constant() && dim.constant_term() > INT64_MAX / 2;
-  return !may_have_wrapped && is_nonnegative(dim, kProofDepth);
+bool provably_nonnegative(const Dim& dim) { return provably_less_equal(0, dim); }
+
+bool provably_less_equal(const Dim& a, const Dim& b) {
+  if (a.is_constant() && b.is_constant()) return a.constant_term() <= b.constant_term();
+  return is_safe_to_subtract(a) && is_safe_to_subtract(b) && is_nonnegative(b - a, kProofDepth);
+}
+
+bool provably_less(const Dim& a, const Dim& b) {
+  if (a.is_constant() && b.is_constant()) return a.constant_term() < b.constant_term();
+  return is_safe_to_subtract(a) && provably_less_equal(a + 1, b);
 }
 
 Dim floor_div(const Dim& a, const Dim& b) {
@@ -210,14 +221,12 @@ Dim ceil_div(const Dim& a, const Dim& b) {
 Dim mod(const Dim& a, const Dim& b) { return a - b * floor_div(a, b); }
 
 Dim min(const Dim& a, const Dim& b) {
-  if (a.is_constant() && b.is_constant()) return std::min(a.constant_term(), b.constant_term());
   if (provably_less_equal(a, b)) return a;
   if (provably_less_equal(b, a)) return b;
   return flat_atom(Kind::Min, a, b, provably_less_equal);
 }
 
 Dim max(const Dim& a, const Dim& b) {
-  if (a.is_constant() && b.is_constant()) return std::max(a.constant_term(), b.constant_term());
   if (provably_less_equal(b, a)) return a;
   if (provably_less_equal(a, b)) return b;
   return flat_atom(Kind::Max, a, b, [](auto& x, auto& y) { return provably_less_equal(y, x); });

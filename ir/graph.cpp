@@ -166,6 +166,11 @@ Node& Graph::append(std::string op, const Values& inputs, Attributes attributes)
   return insert(end_, std::move(op), inputs, std::move(attributes));
 }
 
+void Graph::clear() {
+  set_outputs({});
+  while (Node* node = last()) node->erase();
+}
+
 Model::Model() { new_subgraph(); }
 
 Value Model::new_value(Type type) {
@@ -200,6 +205,21 @@ void walk(const Graph& graph, const std::function<void(Node&)>& visit) {
     visit(*node);
     for (const Graph* inner : node->subgraphs()) walk(*inner, visit);
   }
+}
+
+const Node* find_node(const Graph& graph, const NodeTest& test) {
+  for (const Node* node = graph.first(); node; node = node->next()) {
+    if (const Node* found = find_node(*node, test)) return found;
+  }
+  return nullptr;
+}
+
+const Node* find_node(const Node& node, const NodeTest& test) {
+  if (test(node)) return &node;
+  for (const Graph* body : node.subgraphs()) {
+    if (const Node* found = find_node(*body, test)) return found;
+  }
+  return nullptr;
 }
 
 Values captured_values(const Node& node) {

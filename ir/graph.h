@@ -184,6 +184,8 @@ class Graph {
   // Adds a node with no outputs yet. Builder is the way to make ONNX nodes with their types.
   Node& insert(Node& before, std::string op, const Values& inputs, Attributes attributes = {});
   Node& append(std::string op, const Values& inputs, Attributes attributes = {});
+  // Drops the outputs and erases every node.
+  void clear();
 
  private:
   Model* model_;
@@ -228,6 +230,12 @@ class Model {
 
 // Visits the nodes of a graph and of its subgraphs, each node before its subgraphs.
 void walk(const Graph& graph, const std::function<void(Node&)>& visit);
+
+// The first node in that order that passes the test; null if none does.
+using NodeTest = std::function<bool(const Node&)>;
+const Node* find_node(const Graph& graph, const NodeTest& test);
+// The same, of one node and its subgraphs.
+const Node* find_node(const Node& node, const NodeTest& test);
 
 // The values that a node's subgraphs use and do not define, in order of first use.
 Values captured_values(const Node& node);

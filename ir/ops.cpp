@@ -72,9 +72,7 @@ Value concat(Builder& g, const Values& parts, int64_t axis) {
 
 Value slice(Builder& g, Value x, int64_t axis, const Dim& start, const Dim& end, int64_t step) {
   axis = normalize_axis(axis, x.rank());
-  // The difference between a size and a bound near INT64_MIN would wrap around.
-  const bool is_negative = end.constant().value_or(0) < 0;
-  const bool to_end = end == kToEnd || (!is_negative && provably_less_equal(x.dim(axis), end));
+  const bool to_end = end == kToEnd || provably_less_equal(x.dim(axis), end);
   if (start == 0 && to_end && step == 1) return x;
   const Value stop = g.dims({to_end && step > 0 ? kToEnd : end});
   const Value steps = step == 1 ? Value() : g.integers({step});

@@ -1,5 +1,6 @@
 #include "kernels/evaluate.h"
 
+#include "ir/builder.h"
 #include "kernels/interpreter.h"
 #include "kernels/onnx/kernel.h"
 
@@ -65,6 +66,47 @@ std::optional<std::vector<Tensor>> evaluate(const Node& node, const Inputs& inpu
 std::optional<std::vector<Tensor>> evaluate_constants(const Node& node) {
   const std::optional<Inputs> inputs = constant_inputs(node);
   return inputs ? evaluate(node, *inputs) : std::nullopt;
+}
+
+const Evaluation::Contents& Evaluation::of(Value value) {
+  // A chain of operators may be longer than the stack is deep.
+  for (Values pending{value}; !pending.empty();) {
+    const Value next = pending.back();
+    if (known_.contains(next) || settle_without_inputs(next)) {
+      pending.pop_back();
+      continue;
+    }
+    const Values& inputs = next.producer()->inputs();
+    const auto missing = std::ranges::find_if(inputs, [&](Value input) {
+      return input && (!known_.contains(input) || !known_.at(input));
+    });
+    if (missing == inputs.end()) {
+      compute(*next.producer());
+    } else if (known_.contains(*missing)) {
+      known_[next] = std::nullopt;
+    } else {
+      pending.push_back(*missing);
+    }
+  }
+  return known_.at(value);
+}
+
+bool Evaluation::settle_without_inputs(Value value) {
+  Contents contents = given_(value);
+  if (!contents && value.constant()) contents = *value.constant();
+  const Node* node = value.producer();
+  const bool is_plain = node && !is_random(*node) && node->subgraphs().empty();
+  if (!contents && is_plain && (!may_compute_ || may_compute_(value))) return false;
+  known_[value] = std::move(contents);
+  return true;
+}
+
+void Evaluation::compute(const Node& node) {
+  Inputs inputs;
+  for (const Value input : node.inputs()) inputs.push_back(known_.at(input));
+  const std::optional<std::vector<Tensor>> results = evaluate(node, inputs);
+  for (const Value output : node.outputs())
+    known_.emplace(output, results ? Contents(results->at(output.output_index())) : std::nullopt);
 }
 
 std::vector<Tensor> derive(const Node& node) {

@@ -65,6 +65,9 @@ class Recorder:
         self, initial: Sequence[Tensor], condition: _Body, body: _Body, run: _Run, /
     ) -> None: ...
 
+class LikeTheHost:
+    def end(self) -> None: ...
+
 # function_hook.cpp
 
 def redirect_apply(handler: Callable[..., Any] | None, /) -> None: ...

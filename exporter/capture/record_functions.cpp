@@ -1,11 +1,11 @@
 // Calls of the user's own code: Functions, by their bodies or whole, and the bodies of torch.cond
 // and torch.while_loop.
 #include <ATen/ATen.h>
-#include <ATen/CPUGeneratorImpl.h>
 #include <c10/util/ScopeExit.h>
 
 #include <algorithm>
 
+#include "exporter/capture/generators.h"
 #include "exporter/capture/recorder.h"
 #include "exporter/capture/schemas.h"
 
@@ -66,12 +66,11 @@ void Recorder::record_whole(const std::string& name, const AtenTensors& argument
   Node& node = out.node(aten::kFunction, inputs, std::move(attributes));
   node.kernel = std::move(kernel);
   trace_.has_functions = true;
-  const at::Generator& generator = at::detail::getDefaultCPUGenerator();
-  const at::Tensor generator_before = generator.get_state();
+  const GeneratorWatch generators(arguments);
   quiet.reset();
   const AtenTensors results = run_whole(arguments, run);
   quiet.emplace();
-  if (!generator.get_state().equal(generator_before)) node.attributes.set({aten::kRandom, true});
+  if (generators.has_drawn()) node.attributes.set({aten::kRandom, true});
 
   Ints writes;
   for (size_t i = 0; i < arguments.size(); ++i) {

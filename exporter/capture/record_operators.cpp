@@ -1,14 +1,16 @@
 // What the recorder does with each call that reaches the dispatcher.
 #include <ATen/ATen.h>
-#include <ATen/CPUGeneratorImpl.h>
 #include <c10/util/ScopeExit.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <unordered_set>
 
+#include "exporter/capture/generators.h"
 #include "exporter/capture/heap.h"
 #include "exporter/capture/quantized.h"
 #include "exporter/capture/recorder.h"
+#include "ir/custom_format.h"
 
 namespace symport {
 namespace {
@@ -63,6 +65,16 @@ bool mentions_tensor(const c10::Type& type) {
 bool has_effect_on_tensors(const c10::FunctionSchema& schema) {
   return schema.is_mutable() ||
          std::ranges::any_of(schema.returns(), [](auto& r) { return mentions_tensor(*r.type()); });
+}
+
+void note_devices(Node& node, c10::ArrayRef<c10::IValue> arguments) {
+  Strings names;
+  for (size_t i = 0; i < arguments.size(); ++i) {
+    if (!std::ranges::all_of(tensors_in(arguments[i]), &at::Tensor::is_cpu))
+      names.push_back(node.signature->arguments.at(i));
+  }
+  if (!names.empty())
+    node.attributes.set({custom_format::kOnDevice, fmt::to_string(fmt::join(names, " "))});
 }
 
 // The argument whose memory the result shares, or -1.
@@ -206,9 +218,11 @@ void Recorder::record(const Operator& op, const AtenTensors& tensors) {
     if (!arguments[i].isTensor()) unsupported("a write to a list of tensors");
     tensors_.before_write(arguments[i].toTensor());
   }
-  const bool is_aten = schema.name().starts_with("aten::");
-  const at::Generator& generator = at::detail::getDefaultCPUGenerator();
-  const at::Tensor generator_before = is_aten ? at::Tensor() : generator.get_state();
+  std::optional<GeneratorWatch> generators;
+  if (!schema.name().starts_with("aten::")) {
+    generators.emplace(tensors);
+    note_devices(node, arguments);
+  }
   try {
     op.run();
   } catch (...) {
@@ -217,9 +231,7 @@ void Recorder::record(const Operator& op, const AtenTensors& tensors) {
     throw;
   }
 
-  if (!is_aten && !generator.get_state().equal(generator_before)) {
-    node.attributes.set({aten::kRandom, true});
-  }
+  if (generators && generators->has_drawn()) node.attributes.set({aten::kRandom, true});
   if (schema.name() == "aten::to" && is_number(op.stack.back().toTensor())) {
     // The number stays a number, so the tensor that it is converted to must be another one.
     op.stack.back() = op.stack.back().toTensor().clone();

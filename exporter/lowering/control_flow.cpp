@@ -23,10 +23,6 @@ bool is_placeholder(const Operand& x) {
   return x.is_none() || (x.is(Kind::Tensor) && x.value().type().shape == Shape{0});
 }
 
-void discard(Graph& graph) {
-  while (Node* last = graph.last()) last->erase();
-}
-
 // Sets a variable for as long as it lives.
 template <typename T>
 class Holding {
@@ -164,7 +160,7 @@ Operands Lowerer::build_loop(const Graph& body, const Operands& arguments, int64
     }
     const Operand next = Operand::list({results.begin() + 1, results.end()});
     if (layout.widen(Operand::list({inputs.begin() + 1, inputs.end()}), next)) {
-      discard(g_.graph());
+      g_.graph().clear();
       throw Widened{};
     }
     return Builder::Iteration{layout.flatten(g_, next, options_.default_float),

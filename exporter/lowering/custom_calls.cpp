@@ -18,16 +18,6 @@ namespace symport {
 namespace {
 
 // The node itself or one inside it; null if there is none.
-const Node* find_node(const Node& node, bool (*test)(const Node&)) {
-  if (test(node)) return &node;
-  for (const Graph* body : node.subgraphs()) {
-    for (const Node* inner = body->first(); inner; inner = inner->next()) {
-      if (const Node* found = find_node(*inner, test)) return found;
-    }
-  }
-  return nullptr;
-}
-
 bool is_custom(const Node& node) { return !node.is_standard(); }
 
 bool is_untyped(Value x) {

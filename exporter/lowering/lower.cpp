@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "exporter/lowering/custom_nodes.h"
 #include "exporter/lowering/lowerer.h"
 #include "kernels/evaluate.h"
 #include "passes/aten/refusal.h"
@@ -142,8 +141,9 @@ Operands Lowerer::lower_operator(Node& node, const Operands& arguments) {
   const Node* const before = g_.graph().last();
   const Operand result = lower_call(Call(context_, node, arguments));
   keep_assumptions(node);
-  if (!std::ranges::all_of(nodes_after(g_, before), &Node::is_standard))
-    lowered_.custom_calls.push_back(&node);
+  const Node* made = g_.graph().last();
+  while (made != before && made->is_standard()) made = made->previous();
+  if (made != before) lowered_.custom_calls.push_back(&node);
   return split_result(result, node.outputs().size());
 }
 

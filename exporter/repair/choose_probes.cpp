@@ -25,12 +25,6 @@ Ints candidate_sizes(int64_t size) {
   return sorted;
 }
 
-bool any_node(const Trace& trace, const std::function<bool(const Node&)>& test) {
-  bool found = false;
-  walk(trace.model->graph(), [&](const Node& node) { found = found || test(node); });
-  return found;
-}
-
 // A tensor that is no weight, and that no operator made.
 bool has_foreign_constant(const Trace& trace) {
   const auto is_foreign = [](Value x) {
@@ -40,7 +34,7 @@ bool has_foreign_constant(const Trace& trace) {
     return std::ranges::any_of(node.inputs(), is_foreign);
   };
   return std::ranges::any_of(trace.model->graph().outputs(), is_foreign) ||
-         any_node(trace, reads_one);
+         find_node(trace.model->graph(), reads_one);
 }
 
 // A kernel of the user's may crash on one. So do some that PyTorch keeps private, and embedding_bag
@@ -50,7 +44,7 @@ bool survives_empty_tensors(const Trace& trace) {
     return (node.op().starts_with("aten::_") && !node.op().ends_with("__")) ||
            node.is("aten::embedding_bag");
   };
-  return !trace.has_functions && !any_node(trace, is_fragile);
+  return !trace.has_functions && !find_node(trace.model->graph(), is_fragile);
 }
 
 }  // namespace
@@ -199,13 +193,11 @@ void Resolver::probe_guard(const Guard& guard) {
       decide(guard, repaired_.contains(guard.escape) ? Verdict::Harmless : Verdict::Check);
     }
   }
+  if (passed.empty() && raised == 0) return;
   // The probes that decided this guard flipped every other test of the same condition too.
-  for (const Guard& later : guards()) {
-    if (later.value == guard.value && verdict(later) == Verdict::Open &&
-        (!passed.empty() || raised > 0) && !later.is(Escape::Kind::Number)) {
-      decide(later, bounds_path(guard) ? Verdict::Given : verdict(guard));
-    }
-  }
+  decide_repeats(guard, [&](const Guard& later) {
+    return verdict(later) != Verdict::Open || later.is(Escape::Kind::Number);
+  });
 }
 
 // Runs of this path with the same structure, at as many different sizes and values as can be had.

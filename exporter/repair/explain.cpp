@@ -46,7 +46,7 @@ Resolver::Outcome Resolver::explain(const Probe& probe, const AtenTensors& wante
   return Outcome::Passed;
 }
 
-bool Resolver::explain_by_branch(const Probe& probe, const Trace& other) {
+bool Resolver::explain_by_branch(const Probe& probe, Trace& other) {
   for (const Guard& guard : guards()) {
     const Escape* twin =
         guard.is(Escape::Kind::Branch) ? counterpart(path_.trace, *guard.escape, other) : nullptr;
@@ -56,7 +56,7 @@ bool Resolver::explain_by_branch(const Probe& probe, const Trace& other) {
       decide(guard, Verdict::Harmless);
       continue;
     }
-    split_at(guard, probe);
+    split_at(guard, probe, std::move(other));
     return true;
   }
   return false;

@@ -94,12 +94,7 @@ const Escape* escape_at(const Trace& trace, size_t ordinal) {
   return found == trace.escapes.end() ? nullptr : &*found;
 }
 
-bool holds_a_fork(const Node& node) {
-  bool found = node.attributes.has(kFork);
-  for (const Graph* body : node.subgraphs())
-    walk(*body, [&](const Node& inner) { found = found || inner.attributes.has(kFork); });
-  return found;
-}
+bool is_fork(const Node& node) { return node.attributes.has(kFork); }
 
 }  // namespace
 
@@ -129,19 +124,20 @@ void Resolver::split(const Guard& guard, Path other) {
   other_sides_.insert_or_assign(guard.node, std::move(other));
 }
 
-void Resolver::split_at(const Guard& guard, const Probe& probe) {
-  // What is pinned beyond the guard belongs to this side of it.
-  Forced forced = pinned();
-  forced.erase(forced.upper_bound(guard.escape->ordinal), forced.end());
-  std::optional<Trace> trace = bench_.try_trace(probe, forced);
+// `trace` is the probe's with all of this path's pins, if there is one already.
+void Resolver::split_at(const Guard& guard, const Probe& probe, std::optional<Trace> trace) {
+  const Forced forced = answers_up_to(pinned(), *guard.escape);
+  if (!trace || forced != pinned()) trace = bench_.try_trace(probe, forced);
   if (!trace) return decide(guard, Verdict::Check);
   split(guard, {*std::move(trace), probe, forced});
 }
 
 // Later tests of the same condition are decided by this one.
-void Resolver::decide_repeats(const Guard& guard) {
+void Resolver::decide_repeats(const Guard& guard,
+                              const std::function<bool(const Guard&)>& is_left) {
   for (const Guard& later : guards()) {
-    if (later.repeats(guard)) decide(later, bounds_path(guard) ? Verdict::Given : verdict(guard));
+    if (later.repeats(guard) && !(is_left && is_left(later)))
+      decide(later, bounds_path(guard) ? Verdict::Given : verdict(guard));
   }
 }
 
@@ -157,7 +153,7 @@ std::vector<Resolver::Shared> Resolver::shared_branches(const Guard& branch,
   for (const Guard& guard : guards()) {
     if (&guard <= &branch || !guard.is(Escape::Kind::Branch)) continue;
     if (guard.repeats(branch)) last_test = &guard;
-    const bool is_joined = verdict(guard) > Verdict::Given || guard.node->attributes.has(kFork);
+    const bool is_joined = verdict(guard) > Verdict::Given || is_fork(*guard.node);
     if (is_before_fork(guard) ? bounds_path(guard) : is_joined && bench_.joins_sides)
       later.insert(guard.escape);
   }
@@ -207,7 +203,7 @@ bool Resolver::may_join_before(const Guard& guard, const Guard& branch) const {
   if (!bench_.joins_sides || !bounds_path(guard)) return false;
   const auto is_repeat = [&](const Guard& later) { return later.repeats(guard); };
   const auto is_fork_of_it = [&](const Guard& first) {
-    return (&first == &guard || guard.repeats(first)) && first.node->attributes.has(kFork);
+    return (&first == &guard || guard.repeats(first)) && is_fork(*first.node);
   };
   return joined_.contains(guard.node) ||
          (std::ranges::any_of(guards(), is_fork_of_it) &&
@@ -216,17 +212,16 @@ bool Resolver::may_join_before(const Guard& guard, const Guard& branch) const {
 
 // Returns the other side's escape at the branch.
 const Node& Resolver::resolve_other_side(const Guard& branch, Path& other) {
-  if (!std::ranges::count(exploration_.side_probes, other.probe.sizes, &Probe::sizes))
-    exploration_.side_probes.push_back(other.probe);
+  const Location& place = branch.node->origin->location;
+  exploration_.side_probes.push_back(other.probe);
   if (!align(branch, other)) {
     // Its sizes turn later branches as well, so this one alone is turned at ours.
-
     other = other_side_of(branch);
     if (other.trace.raised || !align(branch, other) || !can_graft(path_.trace, other.trace))
-      throw KeepSidesApart{};
+      throw KeepSidesApart{place};
   }
   const Escape* fork = counterpart(path_.trace, *branch.escape, other.trace);
-  if (!fork) throw KeepSidesApart{};
+  if (!fork) throw KeepSidesApart{place};
   Resolver inner(bench_, exploration_, other);
   inner.fork_ = fork;
   for (const Guard& guard : guards()) {
@@ -240,13 +235,13 @@ const Node& Resolver::resolve_other_side(const Guard& branch, Path& other) {
     if (twin && may_join_before(guard, branch)) inner.joined_.insert(twin->node);
   }
   for (const Shared& shared : shared_branches(branch, other)) {
-    if (!shared.is_taken_by(other)) throw KeepSidesApart{};
+    if (!shared.is_taken_by(other)) throw KeepSidesApart{place};
     const Guard* guard = shared.guard;
     Node& twin = *escape_at(other.trace, shared.ordinal)->node;
     inner.verdicts_[{&twin, ""}] =
         verdict(*guard) == Verdict::Check ? Verdict::Check : Verdict::Given;
     twin.attributes.set({kDecisive, true});
-    if (guard->node->attributes.has(kFork)) twin.attributes.set({kFork, true});
+    if (is_fork(*guard->node)) twin.attributes.set({kFork, true});
     exploration_.shares_branches = true;
   }
   std::move(inner).run();
@@ -261,8 +256,8 @@ void Resolver::make_ifs() {
     guard.node->attributes.set({kFork, true});
   }
   if (branches.empty() && !fork_) return;
-  const Lowered lowered = bench_.lower(path_);
-  mark_caveats(lowered);
+  if (!guards_) guarded_ = bench_.lower(path_);
+  mark_caveats(guarded_);
   if (branches.empty()) return;
 
   // From the last to the first, since no If may end within a later one.
@@ -272,10 +267,10 @@ void Resolver::make_ifs() {
     Path& other = other_sides_.at(guard->node);
     const Node& twin = resolve_other_side(*guard, other);
     const Lowered theirs = bench_.lower(other);
-    Join join = find_join({path_.trace, *guard->node, lowered}, {other.trace, twin, theirs}, within,
-                          bench_.joins_sides);
+    Join join = find_join({path_.trace, *guard->node, guarded_}, {other.trace, twin, theirs},
+                          within, bench_.joins_sides);
     for (const Node* node = twin.next(); node && node != join.other_tail; node = node->next()) {
-      if (holds_a_fork(*node)) throw KeepSidesApart{};
+      if (find_node(*node, is_fork)) throw KeepSidesApart{guard->node->origin->location};
     }
     for (const Node* node = guard->node->next(); node && node != join.tail; node = node->next())
       within.insert(node);

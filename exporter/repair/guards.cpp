@@ -4,20 +4,40 @@
 #include <array>
 #include <filesystem>
 
-#include "kernels/evaluate.h"
-
 namespace symport {
 namespace {
 
 using Follows = Guard::Follows;
 
-constexpr int kDeepestEvaluation = 200;
 constexpr int64_t kLongestFollowedList = 64;
 constexpr int64_t kLargestEvaluated = 1 << 20;
 
 bool is_from_inputs(const Shape& dims) {
   const auto is_data = [](const Symbol& symbol) { return !symbol.from_input; };
   return std::ranges::none_of(dims, [&](const Dim& dim) { return dim.any_symbol(is_data); });
+}
+
+bool holds_input_sizes(Value value) { return value.as_dims() && is_from_inputs(*value.as_dims()); }
+
+// Of the values that follow nothing but the inputs' sizes.
+Evaluation evaluation_at(const AxisSizes& sizes, DimTable& dims) {
+  Sizes symbols;
+  for (const auto& [name, size] : sizes) symbols[dims.named(name).symbol()->id] = size;
+  const auto given = [symbols](Value value) -> std::optional<Tensor> {
+    if (value.constant() || !holds_input_sizes(value)) return std::nullopt;
+    Ints numbers;
+    for (const Dim& dim : *value.as_dims()) {
+      const std::optional<int64_t> number = dim.evaluate(symbols);
+      if (!number) return std::nullopt;
+      numbers.push_back(*number);
+    }
+    return Tensor::from_integers(DType::Int64, *constant_sizes(value.shape()), numbers);
+  };
+  return Evaluation(given, [symbols](Value value) {
+    const bool is_large =
+        value.type().has_shape && product(value.shape()).evaluate(symbols) > kLargestEvaluated;
+    return !is_large && !holds_input_sizes(value);
+  });
 }
 
 std::vector<Follows> what_values_follow(const Model& model) {
@@ -34,8 +54,7 @@ std::vector<Follows> what_values_follow(const Model& model) {
       if (input) most = std::max(most, follows[input.id()]);
     }
     for (const Value output : node.outputs()) {
-      const bool is_size = output.as_dims() && is_from_inputs(*output.as_dims());
-      follows[output.id()] = is_size ? Follows::Sizes : most;
+      follows[output.id()] = holds_input_sizes(output) ? Follows::Sizes : most;
     }
   });
   return follows;
@@ -57,7 +76,7 @@ bool flips_only_at_empty_inputs(Value condition, const DimTable& dims) {
 }
 
 std::optional<std::string> number_text(Value value) {
-  if (value.as_dims() && value.as_dims()->size() == 1 && is_from_inputs(*value.as_dims())) {
+  if (holds_input_sizes(value) && value.as_dims()->size() == 1) {
     return to_string(value.as_dims()->front());
   }
   return value.producer("Cast") ? number_text(value.producer()->input(0)) : std::nullopt;
@@ -160,43 +179,15 @@ std::vector<Location> Guards::lines_to_follow() const {
 
 bool Guards::flips(const Guard& guard, const AxisSizes& sizes) {
   if (guard.follows != Follows::Sizes) return false;
-  if (sizes != evaluated_at_) {
+  if (!evaluation_ || sizes != evaluated_at_) {
     evaluated_at_ = sizes;
-    evaluated_.clear();
-    for (const auto& [name, size] : sizes)
-      symbols_[lowered_.model->dims.named(name).symbol()->id] = size;
+    evaluation_ = evaluation_at(sizes, lowered_.model->dims);
   }
-  const std::optional<Tensor> value = evaluate(guard.value, 0);
+  const std::optional<Tensor>& value = evaluation_->of(guard.value);
   if (!value) return false;
   if (guard.is(Escape::Kind::Array))
     return !guard.escape->array.defined() || *value != from_aten(guard.escape->array);
   return value->reals().at(0) != guard.expected();
-}
-
-std::optional<Tensor> Guards::evaluate(Value value, int depth) {
-  if (value.constant()) return *value.constant();
-  if (const auto known = evaluated_.find(value); known != evaluated_.end()) return known->second;
-  if (value.as_dims() && is_from_inputs(*value.as_dims())) {
-    Ints numbers;
-    for (const Dim& dim : *value.as_dims()) {
-      const std::optional<int64_t> number = dim.evaluate(symbols_);
-      if (!number) return std::nullopt;
-      numbers.push_back(*number);
-    }
-    return Tensor::from_integers(DType::Int64, *constant_sizes(value.shape()), numbers);
-  }
-  const Node* node = value.producer();
-  const bool is_large =
-      value.type().has_shape && product(value.shape()).evaluate(symbols_) > kLargestEvaluated;
-  if (!node || depth > kDeepestEvaluation || is_large) return std::nullopt;
-  std::vector<std::optional<Tensor>> inputs;
-  for (const Value input : node->inputs()) {
-    inputs.push_back(input ? evaluate(input, depth + 1) : std::nullopt);
-    if (input && !inputs.back()) return evaluated_[value] = std::nullopt;
-  }
-  const std::optional<std::vector<Tensor>> outputs = symport::evaluate(*node, inputs);
-  return evaluated_[value] =
-             outputs ? std::optional(outputs->at(value.output_index())) : std::nullopt;
 }
 
 }  // namespace symport

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "exporter/workbench.h"
+#include "kernels/evaluate.h"
 
 namespace symport {
 
@@ -40,13 +41,10 @@ class Guards {
   bool flips(const Guard& guard, const AxisSizes& sizes);
 
  private:
-  std::optional<Tensor> evaluate(Value value, int depth);
-
   const Lowered& lowered_;
   std::vector<Guard> guards_;
   AxisSizes evaluated_at_;
-  Sizes symbols_;
-  std::unordered_map<Value, std::optional<Tensor>> evaluated_;
+  std::optional<Evaluation> evaluation_;
 };
 
 // Whether the trace has any escape or assumption that may change, at a fraction of Guards' cost.

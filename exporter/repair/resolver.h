@@ -18,9 +18,10 @@ struct Exploration {
   bool shares_branches = false;    // some path left the other side of a branch to another
 };
 
-// The answers of a run that is as `forced` up to the escape, and is given this answer there. Beyond
-// a changed answer, the same ordinal may be another escape.
-Forced with_answer(Forced forced, const Escape& escape, double answer);
+// Beyond a changed answer, the same ordinal may be another escape, so later answers are dropped.
+Forced answers_up_to(Forced forced, const Escape& escape);
+// Those, with this answer at the escape.
+Forced with_answer(const Forced& forced, const Escape& escape, double answer);
 
 std::string tracing_warning(const std::string& where, const Comparison& difference);
 
@@ -84,7 +85,8 @@ class Resolver {
 
   // explain.cpp
   Outcome explain(const Probe& probe, const AtenTensors& wanted, const Comparison& failed);
-  bool explain_by_branch(const Probe& probe, const Trace& other);
+  // Where it returns true, `other` may be used up.
+  bool explain_by_branch(const Probe& probe, Trace& other);
   void explain_by_operators(const Probe& probe, const AtenTensors& wanted, const Comparison& failed,
                             const Trace& other);
   void explain_by_rounding(const Probe& probe, const AtenTensors& wanted, const Comparison& failed);
@@ -114,8 +116,8 @@ class Resolver {
 
   // forks.cpp
   void split(const Guard& guard, Path other);
-  void split_at(const Guard& guard, const Probe& probe);
-  void decide_repeats(const Guard& guard);
+  void split_at(const Guard& guard, const Probe& probe, std::optional<Trace> trace = {});
+  void decide_repeats(const Guard& guard, const std::function<bool(const Guard&)>& is_left = {});
   bool is_before_fork(const Guard& guard) const;
   std::vector<Shared> shared_branches(const Guard& branch, const Path& other) const;
   bool may_join_before(const Guard& guard, const Guard& branch) const;

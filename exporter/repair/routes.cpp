@@ -109,7 +109,7 @@ void check_routes(Workbench& bench, const Trace& finished, const std::vector<Pro
     const size_t known = bench.decisive_tests.size();
     bench.decisive_tests.insert(trial.harmless.begin(), trial.harmless.end());
     if (bench.decisive_tests.size() > known) throw TraceAgain{};
-    if (bench.joins_sides) throw KeepSidesApart{};
+    throw KeepSidesApart{trial.route.tests.front()->origin->location};
   }
 }
 

@@ -38,11 +38,6 @@ class LaterTests {
   std::vector<Guard> tests_;
 };
 
-int64_t count_at(const Trace& trace, uint64_t instruction) {
-  return std::ranges::count_if(
-      trace.escapes, [&](const Escape& escape) { return escape.site.instruction == instruction; });
-}
-
 Path turned(Workbench& bench, const Probe& probe, const Forced& before, const Escape& test) {
   const Forced forced = with_answer(before, test, 1 - test.number);
   return {bench.trace(probe, forced), probe, forced};
@@ -50,10 +45,15 @@ Path turned(Workbench& bench, const Probe& probe, const Forced& before, const Es
 
 }  // namespace
 
-Forced with_answer(Forced forced, const Escape& escape, double answer) {
+Forced answers_up_to(Forced forced, const Escape& escape) {
   forced.erase(forced.upper_bound(escape.ordinal), forced.end());
-  forced[escape.ordinal] = answer;
   return forced;
+}
+
+Forced with_answer(const Forced& forced, const Escape& escape, double answer) {
+  Forced answers = answers_up_to(forced, escape);
+  answers[escape.ordinal] = answer;
+  return answers;
 }
 
 Path Resolver::other_side_of(const Guard& guard) {
@@ -73,9 +73,11 @@ Path Resolver::other_side_of(const Guard& guard) {
 // `if a and b` does the same on both sides of `a`, for as long as `b` happens to be false.
 bool Resolver::hides_a_difference(Path& other, size_t ordinal, int depth) {
   std::set<uint64_t> seen;
+  std::map<uint64_t, int64_t> further_visits;
+  for (const Escape& escape : other.trace.escapes) ++further_visits[escape.site.instruction];
+  for (const Escape& escape : path_.trace.escapes) --further_visits[escape.site.instruction];
   const LaterTests tests(bench_, other, ordinal, [&](const Escape& escape) {
-    const uint64_t instruction = escape.site.instruction;
-    return count_at(other.trace, instruction) > count_at(path_.trace, instruction);
+    return further_visits.at(escape.site.instruction) > 0;
   });
   return std::ranges::any_of(tests.all(), [&](const Guard& test) {
     if (!seen.insert(test.escape->site.instruction).second) return false;
@@ -112,7 +114,7 @@ void Resolver::look_behind(const Guard& guard, const std::set<AxisSizes>& passed
   Path other{*std::move(trace), probe, pinned()};
   const Escape* twin = counterpart(path_.trace, *guard.escape, other.trace);
   if (twin && twin->number != guard.expected() && hides_a_difference(other, twin->ordinal))
-    split_at(guard, probe);
+    split_at(guard, probe, std::move(other.trace));
 }
 
 // A side that raises after further tests may not raise when those go the other way. Returns whether

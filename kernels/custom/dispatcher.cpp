@@ -10,7 +10,7 @@ class NodeAttributes final : public AttributeReader {
  public:
   explicit NodeAttributes(const Node& node) : attributes_(&node.attributes) {}
 
-  std::string text(const std::string& name) const override { return attributes_->text(name); }
+  std::string text(const std::string& name) const override { return attributes_->text(name, ""); }
   int64_t integer(const std::string& name) const override { return attributes_->integer(name); }
   Ints integers(const std::string& name) const override { return attributes_->integers(name); }
   Reals reals(const std::string& name) const override { return attributes_->tensor(name).reals(); }

@@ -7,6 +7,7 @@
 #include <ATen/core/grad_mode.h>
 
 #include <algorithm>
+#include <sstream>
 
 #include "ir/custom_format.h"
 #include "ir/error.h"
@@ -40,7 +41,8 @@ bool is_written(const c10::Argument& argument) {
 struct ArgumentBuilder {
   const c10::Argument& argument;
   const AtenTensors& inputs;
-  c10::Device device;
+  c10::Device device;  // that the operator runs on
+  c10::Device place;   // of this argument's tensors
 
   IValue build(const Form& form, const c10::TypePtr& type) const {
     if (const auto optional = type->cast<c10::OptionalType>()) {
@@ -63,7 +65,7 @@ struct ArgumentBuilder {
     if (form.kind == Form::Kind::Constant) return form.constant;
     if (form.input >= inputs.size()) fail("the argument '{}' has no input", argument.name());
     if (form.kind == Form::Kind::Number) return inputs[form.input].item();
-    const at::Tensor input = inputs[form.input].to(device);
+    const at::Tensor input = inputs[form.input].to(place);
     const bool is_complex = form.kind == Form::Kind::Complex;
     // Kernels that work through pointers often take dense memory for granted.
     const at::Tensor dense = is_written(argument) || is_complex
@@ -125,13 +127,16 @@ void flatten(const IValue& value, AtenTensors& tensors) {
   }
 }
 
+// With `only`, the tensors of other arguments stay on the host.
 AtenTensors call_on(c10::Device device, const c10::OperatorHandle& handle,
-                    const std::map<std::string, Form>& forms, const AtenTensors& inputs) {
+                    const std::map<std::string, Form>& forms, const AtenTensors& inputs,
+                    const std::set<std::string>& only = {}) {
   std::vector<IValue> stack;
   std::vector<IValue> written;
   for (const c10::Argument& argument : handle.schema().arguments()) {
     const auto form = forms.find(argument.name());
-    const ArgumentBuilder builder{argument, inputs, device};
+    const bool is_moved = only.empty() || only.contains(argument.name());
+    const ArgumentBuilder builder{argument, inputs, device, is_moved ? device : c10::kCPU};
     stack.push_back(form == forms.end() ? argument.default_value().value()
                                         : builder.build(form->second, argument.type()));
     if (is_written(argument)) written.push_back(stack.back());
@@ -144,19 +149,10 @@ AtenTensors call_on(c10::Device device, const c10::OperatorHandle& handle,
   return outputs;
 }
 
-// A library's kernel may work on a GPU alone, also where it is registered for all devices.
-AtenTensors call_where_it_runs(const c10::OperatorHandle& handle,
-                               const std::map<std::string, Form>& forms,
-                               const AtenTensors& inputs) {
-  try {
-    return call_on(c10::kCPU, handle, forms, inputs);
-  } catch (const std::exception&) {
-    const bool is_for_host = handle.hasKernelForDispatchKey(c10::DispatchKey::CPU) ||
-                             handle.operator_name().name.starts_with("aten::");
-    const std::optional<c10::DeviceType> accelerator = at::getAccelerator();
-    if (is_for_host || !accelerator || at::accelerator::deviceCount() == 0) throw;
-  }
-  return call_on(*at::getAccelerator(), handle, forms, inputs);
+// Asked only when it matters, as counting devices starts the driver.
+std::optional<c10::DeviceType> usable_accelerator() {
+  const std::optional<c10::DeviceType> accelerator = at::getAccelerator();
+  return accelerator && at::accelerator::deviceCount() > 0 ? accelerator : std::nullopt;
 }
 
 }  // namespace
@@ -164,6 +160,8 @@ AtenTensors call_where_it_runs(const c10::OperatorHandle& handle,
 OperatorCall::OperatorCall(const AttributeReader& attributes)
     : name_(attributes.text(custom_format::kOperator), attributes.text(custom_format::kOverload)),
       arguments_(read_signature(attributes)) {
+  std::istringstream names(attributes.text(custom_format::kOnDevice));
+  for (std::string name; names >> name;) on_device_.insert(name);
   const c10::OperatorHandle handle = find_operator(name_);
   const c10::FunctionSchema& schema = handle.schema();
   require_harmless(schema);
@@ -179,9 +177,26 @@ OperatorCall::OperatorCall(const AttributeReader& attributes)
   }
 }
 
+// A library's kernel may work on a GPU alone, also where it is registered for all devices. Given
+// the host's memory it would then fault, so the host is not tried first where the file says so.
+AtenTensors OperatorCall::call_where_it_runs(const AtenTensors& inputs) const {
+  const c10::OperatorHandle handle = find_operator(name_);
+  if (handle.hasKernelForDispatchKey(c10::DispatchKey::CPU) || name_.name.starts_with("aten::"))
+    return call_on(c10::kCPU, handle, arguments_, inputs);
+  if (!on_device_.empty())
+    return call_on(usable_accelerator().value_or(c10::kCPU), handle, arguments_, inputs,
+                   on_device_);
+  try {
+    return call_on(c10::kCPU, handle, arguments_, inputs);
+  } catch (const std::exception&) {
+    if (!usable_accelerator()) throw;
+  }
+  return call_on(*usable_accelerator(), handle, arguments_, inputs);
+}
+
 AtenTensors OperatorCall::run(const AtenTensors& inputs, size_t output_count) const {
   const at::NoGradGuard no_gradients;
-  AtenTensors outputs = call_where_it_runs(find_operator(name_), arguments_, inputs);
+  AtenTensors outputs = call_where_it_runs(inputs);
   if (outputs.size() != output_count) {
     fail("{} gave {} tensors, but its node has {} outputs", c10::toString(name_), outputs.size(),
          output_count);

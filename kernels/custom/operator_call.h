@@ -2,6 +2,8 @@
 
 #include <ATen/core/operator_name.h>
 
+#include <set>
+
 #include "kernels/custom/signature.h"
 #include "kernels/tensors.h"
 
@@ -18,8 +20,10 @@ class OperatorCall {
   AtenTensors run(const AtenTensors& inputs, size_t output_count) const;
 
  private:
+  AtenTensors call_where_it_runs(const AtenTensors& inputs) const;
   c10::OperatorName name_;
   std::map<std::string, Form> arguments_;
+  std::set<std::string> on_device_;  // the arguments that were on an accelerator at the export
 };
 
 }  // namespace symport

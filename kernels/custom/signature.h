@@ -15,7 +15,7 @@ namespace symport {
 class AttributeReader {
  public:
   virtual ~AttributeReader() = default;
-  virtual std::string text(const std::string& name) const = 0;
+  virtual std::string text(const std::string& name) const = 0;  // empty if it is missing
   virtual int64_t integer(const std::string& name) const = 0;
   virtual Ints integers(const std::string& name) const = 0;
   virtual Reals reals(const std::string& name) const = 0;  // the elements of a float64 tensor

@@ -105,6 +105,8 @@ Node& emit_operator_node(Builder& g, const Call& call, const Types& outputs) {
   attributes.set({custom_format::kOperator, call.name()});
   attributes.set({custom_format::kOverload, call.overload()});
   attributes.set({custom_format::kSignature, fmt::to_string(fmt::join(signature, " "))});
+  if (const Attribute* on_device = call.node().attributes.find(custom_format::kOnDevice))
+    attributes.set(*on_device);
   return g.typed_op(custom_format::kOperatorNode, arguments.inputs, std::move(attributes), outputs);
 }
 

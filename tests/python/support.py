@@ -98,7 +98,7 @@ def stock_session(proto):
 
 
 def run(session, *args):
-    feed = {f"in{i}": arg.numpy() for i, arg in enumerate(args)}
+    feed = {f"in{i}": arg.numpy(force=True) for i, arg in enumerate(args)}
     return [torch.from_numpy(np.asarray(output)) for output in session.run(None, feed)]
 
 
@@ -113,7 +113,7 @@ def check(model, *inputs, sizes=SIZES, tolerance=1e-4, open_session=stock_sessio
     for chosen in sizes:
         args = [spec.tensor(chosen) for spec in inputs]
         with torch.no_grad():
-            wanted = tensors(model(*(arg.clone() for arg in args)))
+            wanted = [x.cpu() for x in tensors(model(*(arg.clone() for arg in args)))]
         got = run(session, *args)
         torch.testing.assert_close(got, wanted, rtol=tolerance, atol=tolerance, equal_nan=True)
         for output, tensor in zip(proto.graph.output, wanted, strict=True):

@@ -129,6 +129,12 @@ def training_mode(model: nn.Module, training: bool | None) -> Iterator[None]:
             module.training = flag
 
 
+def module_of(model: object) -> nn.Module:
+    """The model itself, the module whose method it is, or else an empty one."""
+    owner = model if isinstance(model, nn.Module) else getattr(model, "__self__", None)
+    return owner if isinstance(owner, nn.Module) else nn.Module()
+
+
 @contextlib.contextmanager
 def gradients_set_aside(model: nn.Module) -> Iterator[None]:
     """A forward that calls backward() would add to them."""

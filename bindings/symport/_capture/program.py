@@ -17,7 +17,7 @@ from .._patching import Patch, patched, redirection
 from .._structure import Leaf, leaves, tensor_leaves, with_tensors
 from .control_flow import control_flow_patches
 from .functions import function_patch
-from .model_state import ModelState, gradients_set_aside, seed_generators
+from .model_state import ModelState, gradients_set_aside, module_of, seed_generators
 from .numbers import FollowedLines, number_patches, plain_size_patches
 from .operator_graphs import operator_graph_patches, quiet_graph_patch
 from .recording import module_patch, recording, tensor_patches, tracing_state
@@ -33,8 +33,7 @@ class Program:
         self.model = model
         self.arguments = (tuple(args), dict(kwargs))
         self.inputs = tensor_leaves(self.arguments)
-        owner = model if isinstance(model, nn.Module) else getattr(model, "__self__", None)
-        self.module = owner if isinstance(owner, nn.Module) else nn.Module()
+        self.module = module_of(model)
         self.outputs: list[Leaf] | None = None  # as the example's trace gave them
         self.dropped_outputs: list[Leaf] = []
         self.consulted_tracing = False
@@ -42,7 +41,7 @@ class Program:
         self._numbers: list[Leaf] = []
         self._strays: list[torch.Tensor] = []
         self._assigned: list[str] = []
-        self._written: list[str] = []
+        self._written: set[str] = set()
         self._followed: FollowedLines | None = FollowedLines()
         self._has_plain_sizes = False
         self._has_gradients = False
@@ -120,7 +119,7 @@ class Program:
             if name in self.weights and isinstance(value, torch.Tensor)
         }
         self._assigned = self._assigned or [name for name in changed if name not in replaced]
-        self._written += recorder.finish(self._flatten(result), replaced)
+        self._written.update(recorder.finish(self._flatten(result), replaced))
 
     def follow_numbers(self, lines: Sequence[tuple[CodeType, dict[str, Any], int]]) -> bool:
         return self._followed is not None and sum(self._followed.add(*line) for line in lines) > 0

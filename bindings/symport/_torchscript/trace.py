@@ -13,7 +13,7 @@ import torch
 from torch import nn
 
 from .._calls import Function
-from .._capture.model_state import leaving_no_mark, seed_generators
+from .._capture.model_state import leaving_no_mark, module_of, seed_generators
 from .._errors import MismatchError, warn
 from .._inputs.example import as_arguments, check_model
 from .._patching import Patch, turn
@@ -135,8 +135,7 @@ def _as_module(function: Callable[..., Any]) -> nn.Module:
     class Traced(nn.Module):
         def __init__(self) -> None:
             super().__init__()
-            owner = getattr(function, "__self__", None)
-            self.model = owner if isinstance(owner, nn.Module) else None
+            self.model = module_of(function)
             self.forward = function
 
     return Traced()

@@ -59,6 +59,10 @@ TEST_F(DimTest, AnOverflowProvesNothing) {
   const Sizes sizes{{n.symbol()->id, 7}};
   EXPECT_EQ(min(n - 2, INT64_MAX).evaluate(sizes), 5);
   EXPECT_EQ(max(2 - n, -INT64_MAX).evaluate(sizes), -5);
+  EXPECT_FALSE(provably_less_equal(INT64_MAX, -2));
+  EXPECT_FALSE(provably_less(3, INT64_MIN));
+  EXPECT_FALSE(provably_less(INT64_MAX, n));
+  EXPECT_TRUE(provably_less(-2, INT64_MAX));
 }
 
 TEST_F(DimTest, BroadcastKeepsANameOnlyWhereItMust) {

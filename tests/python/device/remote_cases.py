@@ -61,6 +61,27 @@ def export_kernels_that_the_host_cannot_run():
         torch.testing.assert_close(exported(x[:2]), (x[:2] * 2,))
 
 
+def export_a_kernel_with_an_argument_on_the_host():
+    @torch.library.custom_op("remote_cases::mixed", mutates_args=())
+    def mixed(x: torch.Tensor, gains: torch.Tensor) -> torch.Tensor:
+        places.add((x.device.type, gains.device.type))
+        return torch.from_numpy(x.cpu().numpy() * gains.numpy()).to(x.device)
+
+    places, x, gains = set(), torch.rand(3, 4), torch.rand(4)
+    exported = symport.export(mixed, (x.to(remote_device.DEVICE), gains))
+    torch.testing.assert_close(exported(x, gains), (x * gains,))
+    assert places == {("remote", "cpu")}
+
+
+def export_with_a_probe_past_the_end_of_a_table():
+    table = nn.Embedding(3, 4).to(remote_device.DEVICE)
+    model = nn.Sequential(table)
+    model.forward = lambda x: x + table(torch.arange(x.size(0), device=x.device))
+    x = torch.rand(3, 4).to(remote_device.DEVICE)
+    exported = symport.export(model, x, input_names=["x"], dynamic_axes={"x": {0: "n"}})
+    torch.testing.assert_close(exported(x[:2].cpu()), (model(x[:2]).cpu(),))
+
+
 def export_a_symbolic_with_constants_on_the_device():
     x, gain, shift = torch.rand(3, 4), torch.rand(4), torch.rand(4)
     remote_x, remote_gain, remote_shift = (t.to(remote_device.DEVICE) for t in (x, gain, shift))
@@ -105,6 +126,8 @@ def main(folder):
             torch.testing.assert_close(torch.from_numpy(got), model(other), rtol=1e-4, atol=1e-4)
         assert_exports(remote, x, **axes)
     export_kernels_that_the_host_cannot_run()
+    export_a_kernel_with_an_argument_on_the_host()
+    export_with_a_probe_past_the_end_of_a_table()
     export_a_symbolic_with_constants_on_the_device()
     export_from_the_command_line(folder)
 

@@ -1,7 +1,8 @@
 """A PyTorch device, "remote", whose memory the host cannot read, as a GPU's.
 
 Its pointers lead nowhere, so code that follows one crashes. Operators run on hidden host memory,
-and reject a mix of devices as CUDA's do. Importing this changes the process for good.
+and reject a mix of devices as CUDA's do. As there, an index out of range is fatal. Importing this
+changes the process for good.
 """
 
 import itertools
@@ -56,7 +57,10 @@ def _run(op, *args, **kwargs):
                 return tensor if tensor.shape == host.shape else _on_device(host, tensor)
         return _on_device(host)
 
-    results = op(*pytree.tree_map(to_host, args), **pytree.tree_map(to_host, kwargs))
+    try:
+        results = op(*pytree.tree_map(to_host, args), **pytree.tree_map(to_host, kwargs))
+    except IndexError as error:
+        raise SystemExit(f"{op} has ended all use of the device") from error
     return pytree.tree_map_only(torch.Tensor, to_device, results)
 
 

@@ -32,9 +32,20 @@ def test_another_default_device_does_not_reach_the_exports_own_tensors(tmp_path)
     torch.testing.assert_close(exported(x), (model(x),))
 
 
-def test_gpus_compute_in_full_float32_meanwhile(monkeypatch):
-    backends = torch.backends.cuda.matmul, torch.backends.cudnn.conv, torch.backends.cudnn.rnn
-    monkeypatch.setattr(backends[0], "fp32_precision", "tf32")
-    with symport._inputs.devices.full_precision([torch.device("cuda")]):
-        assert {backend.fp32_precision for backend in backends} == {"ieee"}
-    assert {backend.fp32_precision for backend in backends} == {"tf32"}
+@pytest.mark.parametrize(
+    "switch", ["torch.set_float32_matmul_precision('high')", "matmul.fp32_precision = 'tf32'"]
+)
+def test_gpus_compute_in_full_float32_meanwhile(switch):
+    script = f"""
+import symport, torch
+cudnn, matmul = torch.backends.cudnn, torch.backends.cuda.matmul
+{switch}
+def precisions():
+    return {{backend.fp32_precision for backend in (matmul, cudnn.conv, cudnn.rnn)}}
+def model(x):
+    assert precisions() == {{"ieee"}} and not cudnn.allow_tf32 and not matmul.allow_tf32
+    return x + 1
+symport.export(model, torch.ones(2))
+assert precisions() == {{"tf32"}} and cudnn.allow_tf32
+"""
+    subprocess.run([sys.executable, "-c", script], check=True)
