@@ -8,10 +8,11 @@
 namespace symport {
 namespace {
 
-constexpr int kFlags = METH_CLASS | METH_VARARGS | METH_KEYWORDS;
+// In older releases of PyTorch, apply takes no keywords.
+constexpr int kFlags = METH_CLASS | METH_VARARGS;
 
 PyMethodDef* entry = nullptr;
-PyCFunction original = nullptr;
+PyMethodDef original{};
 PyObject* handler = nullptr;
 
 PyObject* call_handler(PyObject* function, PyObject* args, PyObject* kwargs) {
@@ -19,33 +20,36 @@ PyObject* call_handler(PyObject* function, PyObject* args, PyObject* kwargs) {
   return bound ? PyObject_Call(bound.ptr(), args, kwargs) : nullptr;
 }
 
-template <typename To, typename From>
-To cast_function(From function) {
-  return reinterpret_cast<To>(reinterpret_cast<void (*)()>(function));
+PyObject* call_handler_by_position(PyObject* function, PyObject* args) {
+  return call_handler(function, args, nullptr);
 }
 
 void find_entry() {
   if (entry) return;
   const py::object apply = py::module_::import("torch._C").attr("_FunctionBase").attr("apply");
-  if (!PyCFunction_Check(apply.ptr()) || PyCFunction_GET_FLAGS(apply.ptr()) != kFlags)
+  if (!PyCFunction_Check(apply.ptr()) ||
+      (PyCFunction_GET_FLAGS(apply.ptr()) & ~METH_KEYWORDS) != kFlags)
     throw std::runtime_error("symport cannot intercept autograd.Function in this PyTorch");
   entry = reinterpret_cast<PyCFunctionObject*>(apply.ptr())->m_ml;
-  original = entry->ml_meth;
+  original = *entry;
 }
 
 void redirect_apply(const py::object& target) {
   find_entry();
   Py_XSETREF(handler, target.is_none() ? nullptr : target.inc_ref().ptr());
-  entry->ml_meth = handler ? cast_function<PyCFunction>(call_handler) : original;
+  const PyCFunction ours =
+      original.ml_flags & METH_KEYWORDS
+          ? reinterpret_cast<PyCFunction>(reinterpret_cast<void (*)()>(call_handler))
+          : call_handler_by_position;
+  entry->ml_meth = handler ? ours : original.ml_meth;
 }
 
 py::object native_apply(const py::object& function, const py::args& args,
                         const py::kwargs& kwargs) {
   find_entry();
-  PyObject* const result = cast_function<PyCFunctionWithKeywords>(original)(
-      function.ptr(), args.ptr(), kwargs.empty() ? nullptr : kwargs.ptr());
-  if (!result) throw py::error_already_set();
-  return py::reinterpret_steal<py::object>(result);
+  const auto bound = py::reinterpret_steal<py::object>(PyCFunction_New(&original, function.ptr()));
+  if (!bound) throw py::error_already_set();
+  return bound(*args, **kwargs);
 }
 
 }  // namespace
