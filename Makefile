@@ -3,6 +3,8 @@ ENV := $(CURDIR)/build/env
 TREE := $(CURDIR)/build/cmake
 CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
 SOURCES = $(shell git ls-files '*.cpp' '*.h')
+# The layers without PyTorch's headers, with which clang-tidy takes four times as long.
+TIDY_SOURCES = $(shell git ls-files 'ir/*.cpp' 'passes/*.cpp' 'symbolics/*.cpp')
 TESTS := OFF
 
 export PATH := $(ENV)/bin:$(PATH)
@@ -12,7 +14,7 @@ export CMAKE_PREFIX_PATH := $(ENV)
 # Ninja's default of two jobs more than there are cores only costs memory.
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell getconf _NPROCESSORS_ONLN)
 
-.PHONY: environment install demo test packages lint format benchmark sanitize clean
+.PHONY: environment install demo test packages lint tidy format benchmark sanitize clean
 .NOTPARALLEL:
 
 environment: $(ENV)/.complete
@@ -28,7 +30,7 @@ demo: install
 	$(ENV)/bin/python examples/two_outputs.py
 
 test: TESTS := ON
-test: lint install
+test: lint tidy install
 	$(ENV)/bin/ctest --test-dir $(TREE) --output-on-failure --parallel $(CMAKE_BUILD_PARALLEL_LEVEL)
 	SYMPORT_NATIVE_TESTS=$(TREE)/python OMP_NUM_THREADS=1 \
 	  $(ENV)/bin/python -m pytest -q --numprocesses $(CMAKE_BUILD_PARALLEL_LEVEL) --maxprocesses 8
@@ -41,6 +43,11 @@ lint: $(ENV)/.complete
 	$(ENV)/bin/ruff format --check .
 	$(ENV)/bin/ruff check .
 	$(ENV)/bin/mypy
+
+tidy: $(ENV)/.complete
+	@printf '%s\n' $(TIDY_SOURCES) | xargs -P $(CMAKE_BUILD_PARALLEL_LEVEL) -I {} \
+	  $(ENV)/bin/clang-tidy --quiet {} -- -std=c++20 -I. -idirafter $(ENV)/include \
+	  -idirafter $$($(CXX) -print-file-name=include)
 
 format: $(ENV)/.complete
 	@$(ENV)/bin/clang-format -i $(SOURCES)

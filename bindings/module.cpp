@@ -5,6 +5,7 @@
 #include "bindings/function_hook.h"
 #include "bindings/plugins.h"
 #include "bindings/symbolics.h"
+#include "exporter/verify/probes.h"
 #include "kernels/vision/operators.h"
 
 namespace symport {
@@ -27,6 +28,8 @@ void translate(std::exception_ptr error) {
     py::set_error(error_class("MismatchError"), mismatch.what());
   } catch (const Unsupported& unsupported) {
     py::set_error(error_class("UnsupportedError"), unsupported.what());
+  } catch (const UnfitInputs& unfit) {
+    py::set_error(error_class("UsageError"), unfit.what());
   } catch (const ExportError& other) {
     py::set_error(error_class("ExportError"), other.what());
   } catch (const std::filesystem::filesystem_error& system) {

@@ -8,7 +8,6 @@
 #include <set>
 
 #include "exporter/verify/packed_probes.h"
-#include "ir/error.h"
 
 namespace symport {
 namespace {
@@ -110,7 +109,8 @@ ProbeMaker::ProbeMaker(std::vector<InputSpec> specs, AtenTensors example,
 
 AxisSizes ProbeMaker::sizes_of(const AtenTensors& inputs) const {
   if (inputs.size() != specs_.size()) {
-    fail("verify_inputs has {} tensors where the example has {}", inputs.size(), specs_.size());
+    throw UnfitInputs("verify_inputs has {} tensors where the example has {}", inputs.size(),
+                      specs_.size());
   }
   AxisSizes sizes;
   for (size_t i = 0; i < inputs.size(); ++i) {
@@ -119,13 +119,13 @@ AxisSizes ProbeMaker::sizes_of(const AtenTensors& inputs) const {
       if (axis >= inputs[i].dim()) continue;
       const int64_t size = expected[axis] = inputs[i].size(axis);
       if (sizes.emplace(name, size).first->second == size) continue;
-      fail(
+      throw UnfitInputs(
           "the axes named '{}' must have one size, but it is {} in the input '{}' and {} in an "
           "earlier one. Give axes that may differ different names.",
           name, size, specs_[i].name, sizes[name]);
     }
     if (inputs[i].sizes() != expected || inputs[i].scalar_type() != example_[i].scalar_type()) {
-      fail(
+      throw UnfitInputs(
           "verify_inputs gives {} for the input '{}', whose example is {}. Only dynamic axes may "
           "differ.",
           to_string(type_of(inputs[i])), specs_[i].name, to_string(type_of(example_[i])));
@@ -135,7 +135,7 @@ AxisSizes ProbeMaker::sizes_of(const AtenTensors& inputs) const {
     if (!rule.root.empty()) sizes.emplace(rule.root, (sizes.at(name) - rule.offset) / rule.scale);
   }
   if (derived(sizes) != sizes || !is_allowed(sizes)) {
-    fail("dynamic_shapes does not allow the sizes {}", sizes);
+    throw UnfitInputs("dynamic_shapes does not allow the sizes {}", sizes);
   }
   return sizes;
 }

@@ -4,12 +4,21 @@
 #include <optional>
 
 #include "exporter/options.h"
+#include "ir/error.h"
 #include "kernels/tensors.h"
 
 namespace symport {
 
 // A size for each dynamic axis, by name.
 using AxisSizes = std::map<std::string, int64_t>;
+
+// Given inputs contradict the example or the dynamic axes. That is no fault of the model.
+class UnfitInputs : public ExportError {
+ public:
+  template <typename... Args>
+  explicit UnfitInputs(fmt::format_string<Args...> text, Args&&... args)
+      : ExportError(fmt::format(text, std::forward<Args>(args)...)) {}
+};
 
 // Inputs other than the example, to hold the graph against.
 struct Probe {

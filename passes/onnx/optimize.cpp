@@ -6,7 +6,7 @@
 namespace symport {
 namespace {
 
-using namespace simplify;  // NOLINT(google-build-using-namespace)
+using namespace simplify;
 
 // A chain of any length collapses in one sweep. Further ones serve rules that enable each other.
 constexpr int kMostSweeps = 8;

@@ -43,8 +43,6 @@ LOOKS_LIKE_CODE = re.compile(
     r"|[;{}]$|\),$",
     re.MULTILINE,
 )
-# A workflow's step that sets up the user's own project. The tests' environment stands in for it.
-OWN_REQUIREMENTS = "pip install -r requirements.txt"
 
 
 @dataclasses.dataclass
@@ -76,8 +74,7 @@ class Block:
         elif self.language == "python" and not self.is_excerpt:
             yield f"exec(compile({chr(10) * self.line + self.code!r}, {str(self.page)!r}, 'exec'))"
         for command in self.commands():
-            if not command.startswith(OWN_REQUIREMENTS):
-                yield f"_subprocess.check_call(['bash', '-euo', 'pipefail', '-c', {command!r}])"
+            yield f"_subprocess.check_call(['bash', '-euo', 'pipefail', '-c', {command!r}])"
 
     def commands(self):
         if self.language == "yaml":
@@ -124,6 +121,8 @@ def test_no_block_escapes(block):
         assert not LOOKS_LIKE_CODE.search(block.code), "give the block its language"
     elif block.language in PARSERS:
         PARSERS[block.language](block.code)
+    elif block.language == "requirements":
+        assert block.code.startswith("# requirements.txt\n")
     elif block.language in ("python", "sh"):
         assert block.make_targets <= targets_of_ci()
     else:
@@ -135,7 +134,8 @@ def test_page_runs(page, tmp_path):
     tools, folder = tmp_path / "bin", tmp_path / "page"
     tools.mkdir()
     folder.mkdir()
-    for name, arguments in {"python": "", "symport": "-m symport", "pytest": "-m pytest"}.items():
+    for name in ("python", "symport", "pytest", "pip"):
+        arguments = "" if name == "python" else f"-m {name}"
         (tools / name).write_text(
             f'#!/bin/sh\nexec {shlex.quote(sys.executable)} {arguments} "$@"\n'
         )
@@ -143,6 +143,7 @@ def test_page_runs(page, tmp_path):
     environment = os.environ | {
         "PATH": f"{tools}{os.pathsep}{os.environ['PATH']}",
         "HF_HUB_OFFLINE": "1",
+        "PIP_NO_INDEX": "1",  # so the tests' environment must meet a page's requirements
         "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
         "PYTEST_PLUGINS": "_symport_entry.pytest_plugin",
     }

@@ -1,4 +1,5 @@
 // Activations, comparisons and conversions.
+#include <algorithm>
 #include <cmath>
 #include <numbers>
 

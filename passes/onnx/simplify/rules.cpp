@@ -18,6 +18,7 @@ bool Rules::apply(Rewriter& g, Node& node) const {
     } catch (const ExportError&) {
       // The builder may refuse what a user's symbolic wrote. Rules build before they replace, so
       // the node is still right as it is.
+      continue;
     }
     if (node.is_erased()) break;
   }

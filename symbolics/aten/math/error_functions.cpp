@@ -29,8 +29,8 @@ double host_inverse_ratio(double depth) {
   const double x = std::sqrt(-std::expm1(-depth));
   const double wanted = -depth - std::log1p(x);
   double root = 0;
-  for (double step = 16; step > 1e-17; step /= 2) {
-    const double tried = root + step;
+  for (int bit = 4; bit >= -56; --bit) {
+    const double tried = root + std::ldexp(1, bit);
     if (std::log(host_erfcx(tried)) - tried * tried > wanted) root = tried;
   }
   return root / x;

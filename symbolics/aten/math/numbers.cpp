@@ -32,7 +32,7 @@ struct Arithmetic {
   }
 };
 
-const Dim& divisor(const Dim& b) {
+Dim divisor(const Dim& b) {
   if (b == 0) unsupported("an integer is divided by zero");
   return b;
 }

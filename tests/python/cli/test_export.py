@@ -178,6 +178,7 @@ def test_transformers_inputs_are_inferred(symport_command):
         (f"export nets.py:Net {X} --unknown", 2, "usage", "--unknown"),
         (f"export nets.py:Net {X} --opset 5", 2, "usage", "opset"),
         (f"export nets.py:Net {X} --dynamic y:0=n", 2, "usage", "'y'"),
+        ("export nets.py:Net -i x:float32[n=2,n=4]", 2, "usage", "one size"),
         ("export resnet18", 2, "usage", "timm:NAME"),
         (f"export nets.py:Net {X} --no-verify --verify-in-onnxruntime", 2, "usage", "not allowed"),
         ("verify nets.py:Net nets.onnx", 2, "usage", "verify nets.onnx nets.py:Net"),
