@@ -3,8 +3,10 @@
 docs/custom-nodes-format.md defines the stored form.
 """
 
+import contextlib
 import dataclasses
 import enum
+import functools
 import inspect
 import json
 import math
@@ -218,7 +220,8 @@ class FunctionCall:
         def supply(tag: str, position: int, device: str) -> Any:
             if position not in copies:
                 dense = torch.contiguous_format
-                copy = tensors[position].detach().to(device, copy=True, memory_format=dense)
+                place = _usable(device)
+                copy = tensors[position].detach().to(place, copy=True, memory_format=dense)
                 is_pairs = tag == "complex" and not copy.is_complex()
                 copies[position] = torch.view_as_complex(copy) if is_pairs else copy
             return copies[position].item() if tag == "number" else copies[position]
@@ -277,7 +280,7 @@ def _build(tag: str, content: Any) -> Any:
         "size": lambda sizes: (torch.Size if all(type(n) is int for n in sizes) else tuple)(sizes),
         "dict": dict,
         "slice": lambda parts: slice(*parts),
-        "device": torch.device,
+        "device": _usable,
     }
     if tag in builders:
         return builders[tag](content)
@@ -285,6 +288,17 @@ def _build(tag: str, content: Any) -> Any:
     if tag == "torch" and isinstance(vars(torch).get(content), _TORCH_CONSTANTS):
         return vars(torch)[content]
     raise ValueError(f"a Function node has an unknown kind of argument, {tag}: {content!r}")
+
+
+@functools.cache
+def _usable(name: str) -> torch.device:
+    """A file that was exported on a GPU may be opened where there is none, or fewer."""
+    for device in (torch.device(name), torch.device(torch.device(name).type)):
+        # Each backend has its own way to say that it is missing.
+        with contextlib.suppress(Exception):
+            torch.empty(1, device=device)
+            return device
+    return torch.device("cpu")
 
 
 def _on_host(tensor: torch.Tensor) -> torch.Tensor:

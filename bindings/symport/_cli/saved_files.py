@@ -5,6 +5,7 @@ import json
 import os
 import pickle
 import sys
+import warnings
 import zipfile
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -26,7 +27,8 @@ def load_saved_model(path: str, allow_pickle: bool) -> Any:
         with _reading(path, "an ExportedProgram"):
             return _load_exported_program(path, members, allow_pickle)
     if "constants.pkl" in members:
-        with _reading(path, "a TorchScript archive"):
+        deprecation = warnings.catch_warnings(action="ignore", category=FutureWarning)
+        with _reading(path, "a TorchScript archive"), deprecation:
             return torch.jit._serialization.load(path, map_location="cpu")
     refuse_onnx_file(path)
     loaded = _load(path, allow_pickle, "a saved PyTorch model")

@@ -7,6 +7,7 @@ import errno
 import functools
 import os
 import resource
+import signal
 import subprocess
 import sys
 import time
@@ -57,7 +58,11 @@ def test_missing_folder_is_refused_before_the_model_runs(path, option):
 
 
 @pytest.mark.parametrize("step", ["translating", "optimizing", "running the graph"])
-def test_interrupt_stops_native_work(path, monkeypatch, step):
+def test_interrupt_stops_native_work(path, monkeypatch, request, step):
+    # A shell starts a background job with the signal ignored.
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    request.addfinalizer(lambda: signal.signal(signal.SIGINT, before))
+
     def export(report, f):
         watching = functools.partial(contextlib.nullcontext, report)
         monkeypatch.setattr(sys.modules["symport._exporting.export"], "progress", watching)

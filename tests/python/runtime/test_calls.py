@@ -42,6 +42,16 @@ def test_complex_tensors_travel_as_pairs():
     assert call.run([torch.tensor([[1.0, 2.0]])], [])[0].tolist() == [[-2, -1]]
 
 
+def test_a_device_that_is_missing_here_is_replaced():
+    def moved(x, device):
+        assert x.device.type == device.type
+        return x + 1
+
+    stored = {"args": [{"tensor": [0, "cuda:99"]}, {"device": "cuda:99"}], "kwargs": {}}
+    call = FunctionCall.restore(moved, json.dumps(stored))
+    assert call.run([torch.ones(1)], [])[0].tolist() == [2]
+
+
 def test_an_object_of_another_process_is_refused():
     call, _ = capture(print, torch.tanh)
     call.remember()
