@@ -20,6 +20,7 @@ class PythonProgram final : public Program {
   bool follow_numbers(const std::vector<Location>& lines) override;
   bool stop_following() override { return program_.attr("stop_following")().cast<bool>(); }
   bool use_plain_sizes() override { return program_.attr("use_plain_sizes")().cast<bool>(); }
+  bool use_traced_sizes() override { return program_.attr("use_traced_sizes")().cast<bool>(); }
   void checkpoint() override;
 
  private:

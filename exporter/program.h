@@ -59,6 +59,7 @@ class Program {
   virtual bool stop_following() { return false; }
   // Sizes are plain integers rather than tensors.
   virtual bool use_plain_sizes() { return false; }
+  virtual bool use_traced_sizes() { return false; }
 
   // Raises if the user has asked to stop.
   virtual void checkpoint() = 0;

@@ -124,6 +124,7 @@ void Recorder::dispatch(const Operator& op) {
   const Quiet quiet;
   check_memory(arguments);
   if (schema.name() == "aten::lift_fresh") return record_fresh_constant(op);
+  if (schema.name() == "aten::set_") return record_rebinding(op, arguments);
   if (assigning_ && (schema.name() == "aten::view" || schema.name() == "aten::expand")) {
     // The write that follows broadcasts for itself, at any size.
     const Value value = tensors_.value_of(arguments.front());
@@ -307,6 +308,25 @@ void Recorder::record_out_variant(const Operator& op, const c10::FunctionSchema&
     copy.producer()->attributes = {{aten::kWrites, Ints{0}}, {aten::kAliases, Ints{0}}};
     bind_result(outs[i], copy);
   }
+}
+
+// set_ gives a tensor other memory. Where that is a storage, as in the methods of storages
+// themselves, the graph cannot tell what later reads and writes reach.
+void Recorder::record_rebinding(const Operator& op, const AtenTensors& arguments) {
+  const at::Tensor& tensor = arguments.front();
+  if (op.schema().overload_name() == "source_Tensor" &&
+      tensor.dtype() == arguments.back().dtype()) {
+    tensors_.set_data(tensor, arguments.back());
+    return op.run();
+  }
+  const auto is_traced = [this](const c10::IValue& value) {
+    return value.isStorage() && tensors_.knows(value.toStorage());
+  };
+  if (arguments.size() > 1 ||
+      std::ranges::any_of(torch::jit::last(op.stack, op.schema().arguments().size()), is_traced)) {
+    note_hidden_access();
+  }
+  record(op, arguments);
 }
 
 // torch.tensor() and torch.from_numpy() announce a tensor that they filled themselves.

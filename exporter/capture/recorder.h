@@ -94,6 +94,7 @@ class Recorder {
   bool looks_inside(const Operator& op, const AtenTensors& arguments) const;
   void record(const Operator& op, const AtenTensors& arguments);
   void record_out_variant(const Operator& op, const c10::FunctionSchema& functional);
+  void record_rebinding(const Operator& op, const AtenTensors& arguments);
   void record_fresh_constant(const Operator& op);
   void record_escape(const Operator& op, Escape::Kind kind);
   std::optional<double> steered_answer(Escape::Kind kind, size_t ordinal, const Values& inputs);

@@ -27,6 +27,9 @@ class TensorTable {
   Value first_value_of(const at::Tensor& weight);
   // Whether the tensor or its memory has been seen.
   bool is_explained(const at::Tensor& tensor) { return is_known(tensor) || find_memory(tensor); }
+  bool knows(const c10::Storage& storage) const {
+    return memories_.contains(storage.unsafeGetStorageImpl());
+  }
   // Whether the tensor's memory existed before the run.
   bool is_constant(const at::Tensor& tensor) const;
 

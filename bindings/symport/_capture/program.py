@@ -137,6 +137,12 @@ class Program:
         self.outputs = None
         return not had_them
 
+    def use_traced_sizes(self) -> bool:
+        if not self._has_plain_sizes:
+            return False
+        self._has_plain_sizes, self._followed, self.outputs = False, FollowedLines(), None
+        return True
+
     def adopt_stray_parameters(self, error: BaseException) -> bool:
         """Whether the trace failed on a parameter outside the model, and is worth trying again."""
         if self._strays or _UNKNOWN_PARAMETER not in str(error):

@@ -203,3 +203,18 @@ def test_report_says_how_to_run_or_replace_each_custom_node(native):
     (line,) = report.custom_nodes
     assert line.startswith("ai.symport::Function for native_kernels.softsign at ")
     assert "symport.register_symbolic" in str(report)
+
+
+@expects_custom_nodes
+def test_kernel_that_takes_only_plain_sizes_leaves_the_others_traced():
+    def launch(x):
+        if type(x.numel()) is not int:
+            raise TypeError("a tensor stands where a number is expected")
+        return through_numpy(x)
+
+    def model(x):
+        y = kernel.apply(x)
+        return (y if y.size(0) > 9 else -y) * y.size(0) ** -0.5
+
+    kernel = function(launch)
+    check_custom(model, ROWS, sizes=[{"n": 3}, {"n": 1}, {"n": 30}])

@@ -168,7 +168,7 @@ def test_the_other_side_of_a_branch_may_index_out_of_range():
 def test_a_gpu_kernel_is_one_custom_node(kernels, name):
     call = getattr(kernels, name)
     call = symport.opaque(call) if name == "affine" else getattr(call, "apply", call)
-    assert len(custom_ops(check_custom(lambda x: call(x.sin()) + x, ROWS))) == 1
+    assert len(custom_ops(check_custom(lambda x: call(x.sin()) + x * x.size(0) ** 0.5, ROWS))) == 1
 
 
 def test_a_gpu_kernel_is_replaced_by_its_symbolic(kernels):

@@ -7,6 +7,7 @@ import onnx
 import pytest
 import symport
 import torch
+from custom_support import check_custom, expects_custom_nodes, function
 from support import Fn, check, export, floats, ints, run, stock_session
 from torch import nn
 
@@ -336,3 +337,34 @@ def test_one_tensor_given_twice_is_two_inputs():
     symport.export(lambda a, b: a - 2 * b, (x, x), file := io.BytesIO(), input_names=["in0", "in1"])
     session = stock_session(onnx.load_from_string(file.getvalue()))
     assert run(session, x, torch.zeros(2, 4))[0].equal(x)
+
+
+def copies_a_storage(x):
+    y = torch.empty_like(x)
+    y.untyped_storage().copy_((x * 2).untyped_storage())
+    return y + x
+
+
+def writes_through_a_storage(x):
+    y = x.clone()
+    torch.empty(0).set_(y.untyped_storage()).mul_(2)
+    return y + x
+
+
+@expects_custom_nodes
+@pytest.mark.parametrize("verify", [True, False])
+@pytest.mark.parametrize("model", [copies_a_storage, writes_through_a_storage])
+def test_a_write_through_a_storage_is_refused_or_kept_whole(model, verify):
+    with pytest.raises(symport.ExportError, match=r"test_aliases\.py:\d+.*symport\.opaque"):
+        export(model, floats("n", 4), verify=verify)
+    check_custom(function(model).apply, floats("n", 4), verify=verify)
+
+
+@pytest.mark.parametrize("verify", [True, False])
+def test_a_tensor_that_is_set_to_another_shares_its_writes(verify):
+    def model(x):
+        y = x.clone()
+        torch.empty(0).set_(y).mul_(2)
+        return y + x
+
+    check(model, floats("n", 4), verify=verify)
