@@ -1,10 +1,10 @@
 #include "exporter/capture/recorder.h"
-#include "exporter/capture/like_the_host.h"
 
 #include <ATen/ScalarOps.h>
 
 #include "bindings/bindings.h"
 #include "bindings/python_kernel.h"
+#include "exporter/capture/like_the_host.h"
 #include "ir/custom_format.h"
 
 namespace symport {

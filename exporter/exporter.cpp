@@ -152,7 +152,7 @@ Compiled compile_program(Workbench& bench, Exploration& exploration) {
     } catch (const BodyIsNotEnough& found) {
       if (!bench.keep_whole(found.function))
         fail("{} can be exported neither by its body nor whole", found.function);
-      // Its body may be all that took no traced size, as the launch of a Triton kernel does not.
+      // Its body alone may have needed plain sizes, as the launch of a Triton kernel does.
       if (bench.program.use_traced_sizes()) first_results.clear();
     } catch (const KeepSidesApart& found) {
       if (!std::exchange(bench.joins_sides, false)) {

@@ -53,8 +53,7 @@ Trace Workbench::record(const Probe& probe, Steering steering) {
       place = result.escapes.back().node->origin->location;
     fail(
         "{}: a tensor used here was filled behind PyTorch's back, by an extension, through NumPy "
-        "or "
-        "through its storage, and a trace does not see that. Wrap the function that fills it: "
+        "or through its storage, and a trace does not see that. Wrap the function that fills it: "
         "`function = symport.opaque(function)`. It then becomes one custom node.",
         to_string(result.hidden.front().location));
   }

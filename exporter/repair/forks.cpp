@@ -94,7 +94,7 @@ const Escape* escape_at(const Trace& trace, size_t ordinal) {
   return found == trace.escapes.end() ? nullptr : &*found;
 }
 
-bool is_fork(const Node& node) { return node.attributes.has(kFork); }
+bool becomes_an_if(const Node& node) { return node.attributes.has(kFork); }
 
 }  // namespace
 
@@ -153,7 +153,7 @@ std::vector<Resolver::Shared> Resolver::shared_branches(const Guard& branch,
   for (const Guard& guard : guards()) {
     if (&guard <= &branch || !guard.is(Escape::Kind::Branch)) continue;
     if (guard.repeats(branch)) last_test = &guard;
-    const bool is_joined = verdict(guard) > Verdict::Given || is_fork(*guard.node);
+    const bool is_joined = verdict(guard) > Verdict::Given || becomes_an_if(*guard.node);
     if (is_before_fork(guard) ? bounds_path(guard) : is_joined && bench_.joins_sides)
       later.insert(guard.escape);
   }
@@ -203,7 +203,7 @@ bool Resolver::may_join_before(const Guard& guard, const Guard& branch) const {
   if (!bench_.joins_sides || !bounds_path(guard)) return false;
   const auto is_repeat = [&](const Guard& later) { return later.repeats(guard); };
   const auto is_fork_of_it = [&](const Guard& first) {
-    return (&first == &guard || guard.repeats(first)) && is_fork(*first.node);
+    return (&first == &guard || guard.repeats(first)) && becomes_an_if(*first.node);
   };
   return joined_.contains(guard.node) ||
          (std::ranges::any_of(guards(), is_fork_of_it) &&
@@ -241,7 +241,7 @@ const Node& Resolver::resolve_other_side(const Guard& branch, Path& other) {
     inner.verdicts_[{&twin, ""}] =
         verdict(*guard) == Verdict::Check ? Verdict::Check : Verdict::Given;
     twin.attributes.set({kDecisive, true});
-    if (is_fork(*guard->node)) twin.attributes.set({kFork, true});
+    if (becomes_an_if(*guard->node)) twin.attributes.set({kFork, true});
     exploration_.shares_branches = true;
   }
   std::move(inner).run();
@@ -270,7 +270,7 @@ void Resolver::make_ifs() {
     Join join = find_join({path_.trace, *guard->node, guarded_}, {other.trace, twin, theirs},
                           within, bench_.joins_sides);
     for (const Node* node = twin.next(); node && node != join.other_tail; node = node->next()) {
-      if (find_node(*node, is_fork)) throw KeepSidesApart{guard->node->origin->location};
+      if (find_node(*node, becomes_an_if)) throw KeepSidesApart{guard->node->origin->location};
     }
     for (const Node* node = guard->node->next(); node && node != join.tail; node = node->next())
       within.insert(node);
