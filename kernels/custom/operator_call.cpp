@@ -189,9 +189,10 @@ AtenTensors OperatorCall::call_where_it_runs(const AtenTensors& inputs) const {
   try {
     return call_on(c10::kCPU, handle, arguments_, inputs);
   } catch (const std::exception&) {
-    if (!usable_accelerator()) throw;
+    const std::optional<c10::DeviceType> accelerator = usable_accelerator();
+    if (!accelerator) throw;
+    return call_on(*accelerator, handle, arguments_, inputs);
   }
-  return call_on(*usable_accelerator(), handle, arguments_, inputs);
 }
 
 AtenTensors OperatorCall::run(const AtenTensors& inputs, size_t output_count) const {

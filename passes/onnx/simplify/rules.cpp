@@ -15,10 +15,9 @@ bool Rules::apply(Rewriter& g, Node& node) const {
   for (const Rule rule : found->second) {
     try {
       changed |= rule(g, node);
-    } catch (const ExportError&) {
+    } catch (const ExportError&) {  // NOLINT(bugprone-empty-catch)
       // The builder may refuse what a user's symbolic wrote. Rules build before they replace, so
       // the node is still right as it is.
-      continue;
     }
     if (node.is_erased()) break;
   }
