@@ -8,6 +8,7 @@ import torch
 
 from .._errors import UsageError
 
+BATCH = 2  # of an example that is inferred
 MOST_AXES = 32
 LARGEST_INPUT = 4 << 30  # bytes
 
@@ -45,6 +46,10 @@ class InputSpec:
         if self.bounds:
             return tensor.uniform_(*self.bounds, generator=generator)
         return tensor.normal_(generator=generator)
+
+
+def batch_of(name: str, *sizes: int, axes: dict[int, str] | None = None) -> InputSpec:
+    return InputSpec(name, torch.float32, (BATCH, *sizes), {0: "batch", **(axes or {})})
 
 
 def refuse_oversized(name: str, sizes: tuple[int, ...], item_size: int) -> None:

@@ -149,11 +149,53 @@ def test_torchvision_inputs_are_inferred(symport_command):
     assert inputs_of("shufflenet_v2_x0_5.onnx") == {"x": [2, 3, 224, 224]}
 
 
-def test_transformers_inputs_are_inferred(symport_command):
+def save_bert(class_name, claimed=None, without=None):
+    """To ./tiny, with the class that its settings claim, and without the weights of one prefix."""
     transformers = pytest.importorskip("transformers")
     sizes = {"hidden_size": 8, "intermediate_size": 8, "num_attention_heads": 2}
     config = transformers.BertConfig(vocab_size=50, num_hidden_layers=1, **sizes)
-    transformers.BertForSequenceClassification(config).save_pretrained("tiny")
+    model = getattr(transformers, class_name)(config).eval()
+    weights = {k: v for k, v in model.state_dict().items() if not k.startswith(without or "?")}
+    model.save_pretrained("tiny", state_dict=weights)
+    model.config.architectures = [claimed or class_name]
+    model.config.save_pretrained("tiny")
+    return model
+
+
+def test_a_head_that_the_checkpoint_lacks_is_left_out(symport_command):
+    model = save_bert("BertModel", claimed="BertForMaskedLM")
+    answer = symport_command("export hf:./tiny --json").json
+    assert answer["outputs"] == ["last_hidden_state", "pooler_output"]
+    assert "no weights for the head of BertForMaskedLM" in answer["notes"][-1]
+    ids = torch.randint(50, (2, 5))
+    feed = {"input_ids": ids, "attention_mask": ids * 0 + 1, "token_type_ids": ids * 0}
+    got = symport.session("tiny.onnx").run(None, {k: v.numpy() for k, v in feed.items()})
+    torch.testing.assert_close(torch.from_numpy(got[1]), model(**feed).pooler_output)
+
+
+def test_a_pooler_that_the_checkpoint_lacks_is_left_out(symport_command):
+    save_bert("BertForMaskedLM")
+    answer = symport_command("export hf:./tiny --hf-class AutoModel --json").json
+    assert answer["outputs"] == ["last_hidden_state"]
+    assert "no pooler" in answer["notes"][-1]
+
+
+@pytest.mark.parametrize(
+    ("option", "without", "named"),
+    [
+        ("--hf-class BertForQuestionAnswering", None, "qa_outputs.bias"),
+        ("", "embeddings.LayerNorm", "embeddings.LayerNorm.bias"),
+    ],
+)
+def test_weights_that_would_be_random_are_refused(symport_command, option, without, named):
+    save_bert("BertModel", without=without)
+    answer = symport_command(f"export hf:./tiny {option} --json", 2).json
+    assert f"no values for {named}" in answer["error"]["message"]
+    symport_command(f"export hf:./tiny {option} --random-weights --no-verify")
+
+
+def test_transformers_inputs_are_inferred(symport_command):
+    save_bert("BertForSequenceClassification")
     assert symport_command("export hf:./tiny --json").json["outputs"] == ["logits"]
     names = ("input_ids", "attention_mask", "token_type_ids")
     assert inputs_of("tiny.onnx") == {name: ["batch", "length"] for name in names}
