@@ -1,4 +1,4 @@
-// Matrix products, and the ways in which ONNX Runtime mishandles empty ones.
+// Matrix products, and the ways in which ONNX Runtime mishandles them.
 #include <algorithm>
 
 #include "passes/onnx/legalize/compositions.h"
@@ -24,11 +24,9 @@ bool may_sum_nothing(const Site& s) {
   return is_often_zero(terms) && std::ranges::count(s.node.output().shape(), terms) == 0;
 }
 
-// It also refuses a vector on the right when there are no rows on the left.
-bool has_awkward_vector(const Site& s) {
-  return s[1].rank() == 1 && s[0].rank() > 1 &&
-         (may_sum_nothing(s) || !provably_less(0, product(s.node.output().shape())));
-}
+// With a vector on the right, it also refuses a left side without rows, and gives wrong values once
+// it has fused a Transpose of the left side, which its optimizer may have moved there.
+bool has_awkward_vector(const Site& s) { return s[1].rank() == 1 && s[0].rank() > 1; }
 
 bool may_broadcast_to_nothing(const Site& s) {
   return batch_of(s[0]) != batch_of(s[1]) &&

@@ -95,3 +95,10 @@ test_contractions = table(
 def test_linear_is_one_gemm_or_a_product_and_a_sum():
     assert op_types(check(nn.Linear(4, 3), floats("n", 4))) == ["Gemm"]
     assert op_types(check(nn.Linear(4, 3), floats("n", "t", 4))) == ["MatMul", "Add"]
+
+
+# ONNX Runtime fuses the Transpose, and then reads the matrix as if it had none.
+test_transposed_matrix_by_a_vector = table(
+    row("plain", lambda a, v: a.t() @ v, floats(5, 4), floats(5)),
+    row("scaled_batches", lambda a, v: (a.mT * 0.5) @ v, floats(3, 5, 4), floats(5)),
+)
