@@ -6,6 +6,17 @@
 #include "exporter/verify/locate.h"
 
 namespace symport {
+namespace {
+
+// With a window larger than its input, this answers with nothing on some processors. On the others
+// it raises, as the file does.
+bool is_overhanging_convolution(const Node& node) {
+  if (!node.op().starts_with("quantized::conv") || node.outputs().size() != 1) return false;
+  const Type& type = node.output().type();
+  return type.shape.size() > 2 && std::count(type.shape.begin() + 2, type.shape.end(), 0) > 0;
+}
+
+}  // namespace
 
 std::string tracing_warning(const std::string& where, const Comparison& difference) {
   return fmt::format(
@@ -19,6 +30,11 @@ Resolver::Outcome Resolver::explain(const Probe& probe, const AtenTensors& wante
                                     const Comparison& failed) {
   std::optional<Trace> other = bench_.try_trace(probe, pinned());
   if (!other) return Outcome::Elsewhere;
+  if (failed.raised && probe.values != Probe::Values::Same &&
+      find_node(other->model->graph(), is_overhanging_convolution)) {
+    exploration_.accepted.pop_back();
+    return Outcome::Raised;
+  }
   const Difference difference = compare(*other);
   if (!difference.empty() && explain_by_branch(probe, *other)) return Outcome::Elsewhere;
   // A short axis gives fewer chunks than were asked for. All longer ones give the same number.
