@@ -9,6 +9,7 @@
 #include "exporter/capture/like_the_host.h"
 #include "exporter/capture/recorder.h"
 #include "exporter/exporter.h"
+#include "exporter/jit/script_devices.h"
 #include "exporter/jit/script_values.h"
 #include "kernels/vision/operators.h"
 
@@ -184,6 +185,7 @@ Report export_script(const std::filesystem::path& archive, const Stack& example,
       fail("{} cannot be loaded as a TorchScript archive: {}", archive.string(), summary_of(error));
     }
   }();
+  move_code_to_host(module);
   return export_script(module, example, file, options, registry);
 }
 

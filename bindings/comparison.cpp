@@ -1,5 +1,6 @@
 // What holding a finished file to its model needs: other inputs, and the measure of agreement.
 #include "bindings/bindings.h"
+#include "exporter/precision.h"
 #include "exporter/verify/compare.h"
 #include "exporter/verify/probes.h"
 
@@ -21,8 +22,8 @@ void bind_comparison(py::module_& module) {
       .def("inputs", &ProbeMaker::inputs)
       .def("describe", &ProbeMaker::describe);
   py::class_<Comparer>(module, "Comparer")
-      .def(py::init([](std::optional<Tolerance> users, at::ScalarType coarsest) {
-        return Comparer(users, to_dtype(coarsest));
+      .def(py::init([](std::optional<Tolerance> users, const py::function& run_eager) {
+        return Comparer(users, coarser(DType::Float32, coarsest_float_in([&] { run_eager(); })));
       }))
       .def("compare", [](const Comparer& self, const at::Tensor& got, const at::Tensor& wanted) {
         const Comparison found = self.compare(got, wanted, Strictness::Operator);

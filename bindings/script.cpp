@@ -3,6 +3,7 @@
 
 #include "bindings/bindings.h"
 #include "exporter/capture/recorder.h"
+#include "exporter/jit/script_devices.h"
 
 namespace symport {
 namespace {
@@ -27,6 +28,9 @@ py::object record_script(Recorder& recorder, const py::object& callable, const p
 
 }  // namespace
 
-void bind_script(py::module_& module) { module.def("record_script", record_script); }
+void bind_script(py::module_& module) {
+  module.def("record_script", record_script);
+  module.def("move_code_to_host", move_code_to_host);
+}
 
 }  // namespace symport

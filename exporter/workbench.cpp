@@ -1,31 +1,11 @@
 #include "exporter/workbench.h"
 
-#include <algorithm>
-
+#include "exporter/precision.h"
 #include "exporter/repair/result_types.h"
 #include "exporter/state.h"
 #include "passes/aten/mutation.h"
 
 namespace symport {
-namespace {
-
-DType coarsest_float(const Model& model) {
-  const auto rank = [](DType dtype) {
-    static const std::vector order{DType::Float64, DType::Float32, DType::Float16, DType::BFloat16};
-    return is_floating(dtype) ? std::ranges::find(order, dtype) - order.begin() : 0;
-  };
-  DType coarsest = DType::Float64;
-  walk(model.graph(), [&](const Node& node) {
-    for (const Values* values : {&node.inputs(), &node.outputs()}) {
-      for (const Value value : *values) {
-        if (value && rank(value.dtype()) > rank(coarsest)) coarsest = value.dtype();
-      }
-    }
-  });
-  return coarsest;
-}
-
-}  // namespace
 
 void Workbench::begin_step(const std::string& name) const {
   program.checkpoint();
@@ -103,7 +83,7 @@ Compiled Workbench::settle(Lowered lowered, const Trace& trace) const {
   compiled.initial_state = settle_state(lowered, trace, options.state_as_io);
   compiled.model = std::move(lowered.model);
   erase_dead_nodes(compiled.model->graph());
-  compiled.coarsest_float = coarsest_float(*compiled.model);
+  compiled.coarsest_float = coarser(coarsest_float(*compiled.model), lowered.coarsest_inside);
   return compiled;
 }
 

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
-from torch import Tensor, dtype
+from torch import Tensor
 
 # comparison.cpp
 
@@ -35,7 +35,7 @@ class ProbeMaker:
     def describe(self, probe: Probe, /) -> str: ...
 
 class Comparer:
-    def __init__(self, users: Tolerance | None, coarsest: dtype, /) -> None: ...
+    def __init__(self, users: Tolerance | None, run_eager: Callable[[], object], /) -> None: ...
     def compare(self, got: Tensor, wanted: Tensor, /) -> tuple[float, str]: ...
 
 # recorder.cpp
@@ -90,6 +90,7 @@ def registered_operators() -> list[str]: ...
 # script.cpp
 
 def record_script(recorder: Recorder, function: object, /, *args: Any, **kwargs: Any) -> Any: ...
+def move_code_to_host(module: object, /) -> None: ...
 
 # plugins.cpp
 

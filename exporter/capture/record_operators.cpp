@@ -1,6 +1,5 @@
 // What the recorder does with each call that reaches the dispatcher.
 #include <ATen/ATen.h>
-#include <c10/util/ScopeExit.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -8,6 +7,8 @@
 
 #include "exporter/capture/generators.h"
 #include "exporter/capture/heap.h"
+#include "exporter/capture/inner_calls.h"
+#include "exporter/capture/plainest_way.h"
 #include "exporter/capture/quantized.h"
 #include "exporter/capture/recorder.h"
 #include "ir/custom_format.h"
@@ -44,18 +45,6 @@ bool is_blank(const std::string& op) {
   return is_uninitialised(op) || op.starts_with("aten::zeros") || op == "aten::new_zeros";
 }
 
-// For a composite whose parts are recorded. oneDNN's LSTM hands its backward pass a workspace that
-// only it can read, and cdist changes its method with the number of points.
-void run_plainest_way(const std::string& op, std::vector<c10::IValue>& stack,
-                      const std::function<void()>& run) {
-  constexpr int64_t kWithoutMatrixProduct = 2;
-  if (op == "aten::cdist") stack.back() = kWithoutMatrixProduct;
-  if (op != "aten::lstm" || !at::globalContext().userEnabledMkldnn()) return run();
-  at::globalContext().setUserEnabledMkldnn(false);
-  const auto restore = c10::make_scope_exit([] { at::globalContext().setUserEnabledMkldnn(true); });
-  run();
-}
-
 bool mentions_tensor(const c10::Type& type) {
   return type.kind() == c10::TypeKind::TensorType ||
          std::ranges::any_of(type.containedTypes(),
@@ -63,6 +52,7 @@ bool mentions_tensor(const c10::Type& type) {
 }
 
 bool has_effect_on_tensors(const c10::FunctionSchema& schema) {
+  if (schema.name() == "aten::record_stream") return false;  // it only keeps memory from reuse
   return schema.is_mutable() ||
          std::ranges::any_of(schema.returns(), [](auto& r) { return mentions_tensor(*r.type()); });
 }
@@ -75,6 +65,14 @@ void note_devices(Node& node, c10::ArrayRef<c10::IValue> arguments) {
   }
   if (!names.empty())
     node.attributes.set({custom_format::kOnDevice, fmt::to_string(fmt::join(names, " "))});
+}
+
+// Autograd keeps tensors from within a composite, so the inner calls are the ones to record.
+bool keeps_parts_for_backward(const c10::OperatorHandle& op, const AtenTensors& arguments) {
+  const auto is_view = [](const c10::Argument& result) { return result.alias_info() != nullptr; };
+  return at::GradMode::is_enabled() && std::ranges::any_of(arguments, &at::Tensor::requires_grad) &&
+         op.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
+         std::ranges::none_of(op.schema().returns(), is_view);
 }
 
 // The argument whose memory the result shares, or -1.
@@ -104,8 +102,10 @@ void Recorder::dispatch(const Operator& op) {
     const Quiet quiet;
     return op.run();
   }
-  if (looks_inside(op, arguments)) {
-    return run_plainest_way(schema.name(), op.stack, [&] { op.run(); });
+  // Autocast calls the operator again on other tensors, and that call is the one to record.
+  if (op.keys.has_any(c10::autocast_dispatch_keyset)) return op.run();
+  if (keeps_parts_for_backward(op.handle, arguments)) {
+    return run_plainest_way(op.handle, op.stack, [&] { op.run(); });
   }
   constexpr c10::DispatchKey kPortable = c10::DispatchKey::CompositeExplicitAutograd;
   if (schema.name().starts_with("aten::_foreach_") &&
@@ -136,16 +136,6 @@ void Recorder::dispatch(const Operator& op) {
     return record_out_variant(op, *functional);
   }
   record(op, arguments);
-}
-
-// Autocast calls the operator again on other tensors, and autograd keeps tensors from
-// within a composite for its backward pass. In both cases the inner calls are the ones to record.
-bool Recorder::looks_inside(const Operator& op, const AtenTensors& arguments) const {
-  if (op.keys.has_any(c10::autocast_dispatch_keyset)) return true;
-  const auto is_view = [](const c10::Argument& result) { return result.alias_info() != nullptr; };
-  return at::GradMode::is_enabled() && std::ranges::any_of(arguments, &at::Tensor::requires_grad) &&
-         op.handle.hasKernelForDispatchKey(c10::DispatchKey::CompositeImplicitAutograd) &&
-         std::ranges::none_of(op.schema().returns(), is_view);
 }
 
 Node& Recorder::add_operator(const c10::FunctionSchema& schema, const Values& inputs) {
@@ -224,14 +214,19 @@ void Recorder::record(const Operator& op, const AtenTensors& tensors) {
     generators.emplace(tensors);
     note_devices(node, arguments);
   }
+  at::Tensor overwritten;
   try {
-    op.run();
+    overwritten = run_watching_inner_calls(node, tensors, !writes.empty(), [&] { op.run(); });
   } catch (...) {
     node.erase();  // the model may catch the error and go on
     trace_.operator_raised = true;
     throw;
   }
 
+  if (overwritten.defined()) {
+    bind_result(overwritten,
+                aten::Writer(node, node.origin).call("aten::clone", {{"self", node.input(0)}}));
+  }
   if (generators && generators->has_drawn()) node.attributes.set({aten::kRandom, true});
   if (schema.name() == "aten::to" && is_number(op.stack.back().toTensor())) {
     // The number stays a number, so the tensor that it is converted to must be another one.

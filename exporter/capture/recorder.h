@@ -91,7 +91,6 @@ class Recorder {
 
   static void intercept(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack);
   void dispatch(const Operator& op);
-  bool looks_inside(const Operator& op, const AtenTensors& arguments) const;
   void record(const Operator& op, const AtenTensors& arguments);
   void record_out_variant(const Operator& op, const c10::FunctionSchema& functional);
   void record_rebinding(const Operator& op, const AtenTensors& arguments);

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "exporter/lowering/lowerer.h"
+#include "exporter/precision.h"
 #include "kernels/evaluate.h"
 #include "passes/aten/refusal.h"
 #include "passes/aten/vocabulary.h"
@@ -16,6 +17,32 @@ using aten::as_stored;
 
 Operand operand_for(Value stored, DType traced) {
   return is_complex(traced) ? Operand::complex(stored) : Operand(stored);
+}
+
+Operand with_floats_as(Builder& g, const Operand& operand, DType dtype) {
+  if (operand.is(Kind::List)) {
+    Operands items = operand.items();
+    for (Operand& item : items) item = with_floats_as(g, item, dtype);
+    return items;
+  }
+  const bool is_float = operand.is(Kind::Tensor) && is_floating(operand.value().dtype());
+  return is_float && is_floating(dtype) ? to_tensor(g, operand, dtype) : operand;
+}
+
+DType widest_float(const Operands& operands) {
+  DType widest = DType::Undefined;
+  for (const Operand& x : operands) {
+    const DType dtype = x.is(Kind::List)     ? widest_float(x.items())
+                        : x.is(Kind::Tensor) ? x.value().dtype()
+                                             : DType::Undefined;
+    if (is_floating(dtype)) widest = promote_types(widest, dtype);
+  }
+  return widest;
+}
+
+// Where autocast acts inside an operator, the arguments may be of mixed types.
+Operands widened(Builder& g, const Operands& arguments) {
+  return with_floats_as(g, arguments, widest_float(arguments)).items();
 }
 
 class Reinterpreted final : public TensorSource {
@@ -139,12 +166,20 @@ Operands Lowerer::lower_operator(Node& node, const Operands& arguments) {
   if (!node.signature) node.signature = std::make_shared<const Signature>();
   if (hooks_.checkpoint) hooks_.checkpoint();
   const Node* const before = g_.graph().last();
-  const Operand result = lower_call(Call(context_, node, arguments));
+  const bool is_autocast = node.attributes.has(aten::kAutocast);
+  const Operand result =
+      lower_call(Call(context_, node, is_autocast ? widened(g_, arguments) : arguments));
   keep_assumptions(node);
   const Node* made = g_.graph().last();
   while (made != before && made->is_standard()) made = made->previous();
   if (made != before) lowered_.custom_calls.push_back(&node);
-  return split_result(result, node.outputs().size());
+  Operands results = split_result(result, node.outputs().size());
+  if (!is_autocast) return results;
+  lowered_.coarsest_inside =
+      coarser(lowered_.coarsest_inside, dtype_named(node.attributes.text(aten::kAutocast)));
+  for (size_t i = 0; i < results.size(); ++i)
+    results[i] = with_floats_as(g_, results[i], node.output(i).dtype());
+  return results;
 }
 
 void Lowerer::keep_assumptions(Node& node) {

@@ -67,6 +67,8 @@ struct Lowered {
   std::vector<Node*> custom_calls = {};
   // The graph has a further, last output, which can be computed only if every check holds.
   bool has_checks = false;
+  // The least precise type that autocast used inside an operator. The graph need not have it.
+  DType coarsest_inside = DType::Float64;
 
   const Operand& operand(Value aten) const { return operands.at(aten.id()); }
 };

@@ -33,6 +33,8 @@ inline constexpr const char* kAliases = "aliases";
 inline constexpr const char* kWrites = "writes";
 // On a kFunction that drew random numbers, so that its results are no oracle.
 inline constexpr const char* kRandom = "random";
+// On an operator whose parts ran under autocast: the name of the least precise type among them.
+inline constexpr const char* kAutocast = "autocast";
 
 // Inserts ATen-level nodes before one place, with one origin.
 class Writer {

@@ -7,6 +7,11 @@ target_link_libraries(native_operators PRIVATE symport_aten fmt::fmt)
 symport_precompile(native_operators aten <ATen/ATen.h>)
 set_target_properties(native_operators PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${destination})
 
+add_library(simulated_cuda MODULE simulated_cuda.cpp)
+target_link_libraries(simulated_cuda PRIVATE symport_aten fmt::fmt)
+symport_precompile(simulated_cuda aten <ATen/ATen.h>)
+set_target_properties(simulated_cuda PROPERTIES LIBRARY_OUTPUT_DIRECTORY ${destination})
+
 find_package(onnxruntime CONFIG REQUIRED)
 add_executable(run_model ${PROJECT_SOURCE_DIR}/examples/cpp/run_model.cpp)
 target_include_directories(run_model SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})

@@ -4,8 +4,10 @@ import argparse
 import collections
 import dataclasses
 import inspect
+import itertools
 import zipfile
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
@@ -106,8 +108,9 @@ def with_example(subject: Subject, sources: Sequence[str | InputSpec]) -> Subjec
     return bare
 
 
-def _device_of(model: object) -> torch.device:
-    weights = model.parameters() if isinstance(model, torch.nn.Module) else ()
+def _device_of(model: Any) -> torch.device:
+    has_weights = isinstance(model, torch.nn.Module | torch.export.ExportedProgram)
+    weights = itertools.chain(model.parameters(), model.buffers()) if has_weights else ()
     return next((x.device for x in weights if not x.is_meta), torch.device("cpu"))
 
 

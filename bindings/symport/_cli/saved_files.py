@@ -1,6 +1,7 @@
 """Loads saved models and weights, and unpickles objects only when told to."""
 
 import contextlib
+import importlib
 import json
 import os
 import pickle
@@ -14,7 +15,9 @@ from unittest import mock
 import torch
 from torch import nn
 
+from .. import _C
 from .._errors import UsageError, first_line, without_logs
+from .._patching import Patch, patched
 
 # Where training frameworks put the state dict in a checkpoint, and what they put before its names.
 _STATE_KEYS = ("state_dict", "model_state_dict", "model")
@@ -24,12 +27,14 @@ _PREFIXES = ("module.", "_orig_mod.", "model.")
 def load_saved_model(path: str, allow_pickle: bool) -> Any:
     members = _members(path)
     if "archive_format" in members:
-        with _reading(path, "an ExportedProgram"):
+        with _reading(path, "an ExportedProgram"), patched(_host_in_place_of_a_missing_gpu()):
             return _load_exported_program(path, members, allow_pickle)
     if "constants.pkl" in members:
         deprecation = warnings.catch_warnings(action="ignore", category=FutureWarning)
         with _reading(path, "a TorchScript archive"), deprecation:
-            return torch.jit._serialization.load(path, map_location="cpu")
+            module = torch.jit._serialization.load(path, map_location="cpu")
+        _C.move_code_to_host(module._c)
+        return module
     refuse_onnx_file(path)
     loaded = _load(path, allow_pickle, "a saved PyTorch model")
     if isinstance(loaded, Mapping):
@@ -121,6 +126,18 @@ def _load_exported_program(path: str, members: Mapping[str, str], allow_pickle: 
                 raise _needs_pickle(path)
     with mock.patch.dict(os.environ, TORCH_FORCE_WEIGHTS_ONLY_LOAD="1"):
         return torch.export.load(path)
+
+
+def _host_in_place_of_a_missing_gpu() -> list[Patch]:
+    """torch.export.load has no map_location."""
+    if torch.accelerator.is_available():
+        return []
+    readers = ("torch._export.serde.serialize", "torch.export.pt2_archive._package")
+    host = torch.device("cpu")
+    return [
+        (torch.serialization, "default_restore_location", lambda storage, _: storage),
+        *((importlib.import_module(x), "deserialize_device", lambda _: host) for x in readers),
+    ]
 
 
 def _needs_pickle(path: str) -> UsageError:

@@ -82,9 +82,9 @@ def check_file(
 
 
 def comparer(example: Example, tolerance: "_C.Tolerance | None") -> Compare:
-    dtypes = {tensor.dtype for tensor in (*example.tensors, *example.program.weights.values())}
-    coarsest = next((x for x in (torch.bfloat16, torch.half, torch.float) if x in dtypes), None)
-    return _C.Comparer(tolerance, coarsest or torch.get_default_dtype()).compare
+    """By the least precise type in eager's run. The file's own types must not excuse its errors."""
+    inputs = [tensor.detach().clone() for tensor in example.tensors]
+    return _C.Comparer(tolerance, lambda: example.program.run(inputs, 0)).compare
 
 
 class _Checker:

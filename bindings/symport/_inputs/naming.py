@@ -29,7 +29,7 @@ def signature_of(model: Any) -> inspect.Signature | None:
                 default=argument.default_value if argument.has_default_value() else parameter.empty,
             )
             for i, argument in enumerate(schema.arguments)
-            if argument.name != "self"
+            if i > 0 or not isinstance(function, torch.ScriptMethod)
         ],
         __validate_parameters__=False,
     )

@@ -1,22 +1,16 @@
 """Kernels that run on a GPU alone, and that no trace can look into."""
 
+import importlib
+
 import torch
-import triton
-import triton.language as tl
 
-BLOCK = 64
-
-
-@triton.jit
-def _affine(source, target, gain, count, BLOCK: tl.constexpr):
-    places = tl.program_id(0) * BLOCK + tl.arange(0, BLOCK)
-    inside = places < count
-    tl.store(target + places, tl.load(source + places, inside) * gain + 1, inside)
+launch = importlib.import_module(
+    "device.triton_affine" if torch.version.cuda else "device.simulated_cuda"
+).launch
 
 
 def affine(x: torch.Tensor, gain: float = 3.0) -> torch.Tensor:
-    y, count = torch.empty_like(x), x.numel()
-    _affine[(triton.cdiv(count, BLOCK),)](x, y, gain, count, BLOCK=BLOCK)
+    launch(x, y := torch.empty_like(x), gain)
     return y
 
 
@@ -36,13 +30,7 @@ class AffineWithSymbolic(Affine):
 affine_operator = torch.library.custom_op(
     "cuda_kernels::affine", affine, mutates_args=(), device_types="cuda"
 )
-
-
-@torch.library.triton_op("cuda_kernels::wrapped_affine", mutates_args=())
-def wrapped_affine(x: torch.Tensor) -> torch.Tensor:
-    y, count = torch.empty_like(x), x.numel()
-    torch.library.wrap_triton(_affine)[(triton.cdiv(count, BLOCK),)](x, y, 3.0, count, BLOCK=BLOCK)
-    return y
+affine_for_any_device = torch.library.custom_op("cuda_kernels::anywhere", affine, mutates_args=())
 
 
 @torch.library.custom_op("cuda_kernels::scaled_rows", mutates_args=(), device_types="cuda")

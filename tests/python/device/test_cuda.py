@@ -1,8 +1,13 @@
-"""Models on a real GPU. Each file runs on the host, and is held to eager on the GPU."""
+"""Models on a GPU. Each file runs on the host, and is held to eager on the GPU.
+
+Where PyTorch has no CUDA, test_device.py runs these on a simulated one.
+"""
 
 import importlib
 import io
-import runpy
+import os
+import subprocess
+import sys
 from pathlib import Path
 
 import onnx
@@ -11,7 +16,7 @@ import support
 import symport
 import torch
 from _symport_entry import command
-from custom_support import check_custom, check_standard, custom_ops, expects_custom_nodes
+from custom_support import check_custom, check_standard, custom_ops, expects_custom_nodes, function
 from support import Fn, floats, ints
 from symport.testing import assert_exports
 from torch import nn
@@ -19,6 +24,7 @@ from torch.nn import functional
 from torch.nn.utils import rnn
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
+not_simulated = pytest.mark.skipif(not torch.version.cuda, reason="the simulated GPU lacks this")
 
 ROWS = floats("n", 8).map(torch.Tensor.cuda)
 STEPS = floats("n", "t", 16).map(torch.Tensor.cuda)
@@ -36,7 +42,8 @@ def exact_and_still_usable():
 
 @pytest.fixture(scope="module")
 def kernels():
-    pytest.importorskip("triton")
+    if torch.version.cuda:
+        pytest.importorskip("triton")
     return importlib.import_module("device.cuda_kernels")
 
 
@@ -90,12 +97,26 @@ def test_bfloat16():
     torch.testing.assert_close(report(x)[0], model.eval()(x).cpu(), rtol=5e-2, atol=5e-2)
 
 
-def test_autocast():
-    layers = encoder().cuda()
+@pytest.mark.parametrize("make", [encoder, lambda: nn.Sequential(nn.Linear(16, 8), nn.GRU(8, 4))])
+def test_autocast(make):
+    layers = make().cuda()
     check_standard(Fn(torch.autocast("cuda")(layers.forward), layers), STEPS, tolerance=2e-2)
 
 
-def test_tensors_that_move_and_streams():
+def test_writes_moves_and_branches():
+    def model(x):
+        y = x + torch.arange(x.size(0), device=x.device)[:, None]
+        y[:, 0] = torch.tensor(2.0, device=x.device)
+        y = (y.cpu() * torch.arange(8)).to(x.device)
+        y.record_stream(torch.Stream(x.device))
+        y = y * int(x.size(0)) if x.size(0) > 1 else -y
+        return y.sin() if x.sum() > 0 else y.cos()
+
+    check_standard(model, ROWS, verify="onnxruntime")
+
+
+@not_simulated
+def test_pinned_memory_and_streams():
     table = torch.arange(8.0).pin_memory()
 
     def model(x):
@@ -109,20 +130,44 @@ def test_tensors_that_move_and_streams():
     check_standard(model, floats("n", 8))
 
 
+@not_simulated
 @pytest.mark.parametrize("wrap", [nn.DataParallel, torch.compile])
 def test_wrapped_models(wrap):
     check_standard(wrap(nn.Sequential(nn.Linear(8, 4), nn.GELU()).cuda()), ROWS)
 
 
-def test_gradients_in_forward():
-    layers = nn.Sequential(nn.Conv2d(4, 4, 3), nn.BatchNorm2d(4), nn.Tanh()).cuda()
+def sampled(image):
+    return functional.grid_sample(image, image[:, :2].permute(0, 2, 3, 1), align_corners=True)
+
+
+# PyTorch has kernels for these that only a GPU uses.
+FUSED = {
+    "batch_norm": (lambda: nn.Sequential(nn.Conv2d(4, 4, 3), nn.BatchNorm2d(4)), IMAGE),
+    "rms_norm": (lambda: nn.RMSNorm(8), ROWS),
+    "attention": (encoder, STEPS),
+    "lstm_cell": (lambda: nn.LSTMCell(8, 4), ROWS),
+    "gru_cell": (lambda: nn.GRUCell(8, 4), ROWS),
+    "lstm": (lambda: nn.LSTM(8, 4), floats(3, "n", 8).map(torch.Tensor.cuda)),
+    "gru": (lambda: nn.GRU(8, 4), floats(3, "n", 8).map(torch.Tensor.cuda)),
+    "grid_sample": (lambda: Fn(sampled), IMAGE),
+}
+
+
+@pytest.mark.parametrize("name", FUSED)
+def test_gradients_in_forward(name):
+    make, inputs = FUSED[name]
+    layer = make().cuda()
 
     def forces(x):
-        with torch.enable_grad():
+        # cuDNN's recurrent layers have a backward pass only in training.
+        with (
+            torch.enable_grad(),
+            torch.backends.cudnn.flags(not isinstance(layer, nn.RNNBase), allow_tf32=False),
+        ):
             x = x.detach().requires_grad_()
-            return torch.autograd.grad(layers(x).square().sum(), x)
+            return torch.autograd.grad(support.tensors(layer(x))[0].sin().sum(), x)
 
-    check_standard(Fn(forces, layers), IMAGE)
+    check_standard(Fn(forces, layer), inputs)
 
 
 def test_random_numbers_leave_the_generator_alone():
@@ -164,7 +209,7 @@ def test_the_other_side_of_a_branch_may_index_out_of_range():
 
 
 @expects_custom_nodes
-@pytest.mark.parametrize("name", ["Affine", "affine_operator", "wrapped_affine", "affine"])
+@pytest.mark.parametrize("name", ["Affine", "affine_operator", "affine_for_any_device", "affine"])
 def test_a_gpu_kernel_is_one_custom_node(kernels, name):
     call = getattr(kernels, name)
     call = symport.opaque(call) if name == "affine" else getattr(call, "apply", call)
@@ -173,6 +218,22 @@ def test_a_gpu_kernel_is_one_custom_node(kernels, name):
 
 def test_a_gpu_kernel_is_replaced_by_its_symbolic(kernels):
     check_standard(kernels.AffineWithSymbolic.apply, ROWS)
+
+
+def test_a_symbolic_with_constants_on_the_gpu():
+    gain, shift = torch.rand(2, 8, device="cuda")
+    affine = function(
+        lambda x, gain: x * gain + shift,
+        lambda g, x, gain: g.op("Add", g.op("Mul", x, gain), g.op("Constant", value_t=shift)),
+    )
+    check_standard(lambda x: affine.apply(x, gain), ROWS)
+
+
+@not_simulated
+@expects_custom_nodes
+def test_a_triton_operator_is_one_custom_node(kernels):
+    call = importlib.import_module("device.triton_affine").wrapped_affine
+    assert len(custom_ops(check_custom(call, ROWS))) == 1
 
 
 def test_a_bare_gpu_kernel_is_refused(kernels):
@@ -217,16 +278,47 @@ def test_the_hook_the_report_and_the_conformance_check(tmp_path):
     assert_exports(model, x, dynamic_axes={"input": {0: "n"}})
 
 
-def test_the_command_line_takes_what_was_saved_on_a_gpu(tmp_path, monkeypatch):
+class Placed(nn.Linear):
+    """Its traces name the GPU in their code."""
+
+    def forward(self, x):
+        shift = torch.arange(4, device=x.device) + torch.ones(4).cuda() + torch.ones(4).to("cuda")
+        return functional.linear(x, self.weight, self.bias) + shift
+
+
+def test_the_command_line_takes_a_model_on_a_gpu(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    Path("net.py").write_text("import torch\nmodel = torch.nn.Linear(8, 4)")
-    model, x = runpy.run_path("net.py")["model"].cuda(), torch.randn(2, 8, device="cuda")
+    Path("net.py").write_text(
+        "from torch import nn\nhost, gpu = nn.Linear(8, 4), nn.Linear(8, 4).cuda()"
+    )
+    model, x = nn.Linear(8, 4).cuda(), torch.randn(2, 8, device="cuda")
     torch.save(model.state_dict(), "weights.pt")
+    for source in ("net.py:host", "net.py:gpu"):
+        given = [source, "--weights", "weights.pt", "-i", "in0:float32[2,8]"]
+        assert command.main(["export", *given, "-o", "net.onnx"]) == 0
+        assert command.main(["verify", "net.onnx", *given]) == 0
+        assert_agrees("net.onnx", model, x)
+
+
+@pytest.mark.parametrize("has_gpu", [True, False])
+def test_the_command_line_takes_what_was_saved_on_a_gpu(tmp_path, monkeypatch, has_gpu):
+    monkeypatch.chdir(tmp_path)
+    model, x = Placed(8, 4).cuda(), torch.randn(2, 8, device="cuda")
     torch.jit.save(torch.jit.trace(model, x), "traced.pt")
+    torch.jit.save(torch.jit.script(model), "scripted.pt")
     torch.export.save(torch.export.export(model, (x,)), "program.pt2")
-    shape = ["-i", "in0:float32[2,8]"]
-    for source in (["net.py:model", "--weights", "weights.pt"], ["traced.pt"], ["program.pt2"]):
-        assert command.main(["export", *source, *shape, "-o", "net.onnx"]) == 0
-        assert command.main(["verify", "net.onnx", *source, *shape]) == 0
-        (got,) = support.run(support.stock_session(onnx.load("net.onnx")), x)
-        torch.testing.assert_close(got, model(x).cpu())
+    sources = ["traced.pt", "scripted.pt", "program.pt2"]
+    lines = [["export", name, "-i", "in0:float32[2,8]", "-o", f"{name}.onnx"] for name in sources]
+    if has_gpu:
+        assert not any(map(command.main, lines))
+    else:
+        script = f"from _symport_entry.command import main\nassert not any(map(main, {lines}))"
+        hidden = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+        subprocess.run([sys.executable, "-c", script], env=hidden, check=True)
+    for name in sources:
+        assert_agrees(f"{name}.onnx", model, x)
+
+
+def assert_agrees(path, model, x):
+    (got,) = support.run(support.stock_session(onnx.load(path)), x)
+    torch.testing.assert_close(got, model(x).cpu())

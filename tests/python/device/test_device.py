@@ -1,3 +1,4 @@
+import os
 import subprocess
 import sys
 from pathlib import Path
@@ -8,9 +9,17 @@ import torch
 from custom_support import function
 
 
-def test_models_on_a_device_that_the_host_cannot_read(tmp_path):
-    cases = Path(__file__).with_name("remote_cases.py")
-    subprocess.run([sys.executable, cases, tmp_path], check=True)
+@pytest.mark.skipif(torch.backends.cuda.is_built(), reason="this PyTorch has CUDA's own kernels")
+def test_models_on_a_simulated_gpu(native_folder):
+    cases = Path(__file__).with_name("test_cuda.py")
+    settings = {
+        "SYMPORT_SIMULATED_CUDA": str(native_folder / "libsimulated_cuda.so"),
+        "PYTEST_DISABLE_PLUGIN_AUTOLOAD": "1",
+    }
+    command = [sys.executable, "-m", "pytest", "-q", "-p", "device.simulated_cuda", cases]
+    done = subprocess.run(command, env=os.environ | settings, capture_output=True, text=True)
+    assert done.returncode == 0, done.stdout + done.stderr
+    assert " passed" in done.stdout
 
 
 def test_a_model_without_values_is_refused():

@@ -390,3 +390,13 @@ def test_list_of_numbers_that_grows_is_refused():
 
     with pytest.raises(symport.UnsupportedError, match=r"test_scripted.py:\d+.*length of a list"):
         export(torch.jit.script(lengths), ints("n"))
+
+
+def test_forward_may_call_its_module_by_any_name():
+    class Doubling(nn.Module):
+        def forward(this, x):
+            return x * 2
+
+    exported = symport.export(torch.jit.script(Doubling()), torch.ones(2))
+    assert [port.name for port in exported.model_proto.graph.input] == ["x"]
+    torch.testing.assert_close(exported(torch.ones(2)), (torch.full((2,), 2.0),))
