@@ -33,5 +33,7 @@ void check_signals();
 // Runs the user's code. What it raises becomes a ProgramError, except for our own errors on their
 // way out through it, and for an interrupt.
 void run_users_code(const std::function<void()>& code);
+// The Python side of what that code does with exceptions.
+py::module_ handlers();
 
 }  // namespace symport

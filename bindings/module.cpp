@@ -52,6 +52,8 @@ void check_signals() {
   if (PyErr_CheckSignals() != 0) throw py::error_already_set();
 }
 
+py::module_ handlers() { return py::module_::import("symport._capture.handlers"); }
+
 void run_users_code(const std::function<void()>& code) {
   try {
     code();
@@ -61,7 +63,10 @@ void run_users_code(const std::function<void()>& code) {
     if (error.matches(error_class("ExportError"))) throw ExportError(text);
     throw ProgramError(
         fmt::format("{}: {}", std::string(py::str(error.type().attr("__name__"))), text),
-        std::current_exception());
+        std::current_exception(),
+        handlers()
+            .attr("is_deliberate")(error.value(), error.trace() ? error.trace() : py::none())
+            .cast<bool>());
   }
 }
 

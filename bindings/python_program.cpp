@@ -65,6 +65,10 @@ bool PythonProgram::follow_numbers(const std::vector<Location>& lines) {
 
 void PythonProgram::checkpoint() { check_signals(); }
 
+bool PythonProgram::catches_errors_at(const Location& line) {
+  return handlers().attr("catches_errors_at")(line.file, line.line).cast<bool>();
+}
+
 PythonProgram::Code& PythonProgram::code_of(PyFrameObject* frame) {
   const auto code =
       py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));

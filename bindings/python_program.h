@@ -22,6 +22,7 @@ class PythonProgram final : public Program {
   bool use_plain_sizes() override { return program_.attr("use_plain_sizes")().cast<bool>(); }
   bool use_traced_sizes() override { return program_.attr("use_traced_sizes")().cast<bool>(); }
   void checkpoint() override;
+  bool catches_errors_at(const Location& line) override;
 
  private:
   struct Place {

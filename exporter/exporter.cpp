@@ -4,8 +4,10 @@
 
 #include <algorithm>
 #include <tuple>
+#include <unordered_set>
 #include <utility>
 
+#include "exporter/repair/handlers.h"
 #include "exporter/repair/join.h"
 #include "exporter/repair/resolver.h"
 #include "exporter/repair/routes.h"
@@ -130,6 +132,7 @@ Compiled attempt(Workbench& bench, Exploration& exploration, AtenTensors& first_
              bench.program.stop_following()) {
     throw TraceAgain{};
   }
+  warn_of_handlers(bench, path.trace);
   if (bench.options.verify) return verified(bench, path, exploration);
   if (path.trace.enclosing.empty()) return unverified(bench, path);
   // A Function's body is never trusted without probes, but what else they find is not asked for.
@@ -221,6 +224,18 @@ void name_outputs(Exported& exported, Strings names, const std::vector<AxisNames
     }
     outputs[i].set_type(std::move(type));
   }
+}
+
+void rename_weights(Exported& exported, const std::map<std::string, std::string>& names) {
+  if (names.empty()) return;
+  std::unordered_set<Value> seen;
+  walk(exported.model->graph(), [&](const Node& node) {
+    for (const Value input : node.inputs()) {
+      if (!input || !input.constant() || !seen.insert(input).second) continue;
+      if (const auto name = names.find(input.name()); name != names.end())
+        input.set_name(name->second);
+    }
+  });
 }
 
 }  // namespace symport

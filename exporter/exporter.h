@@ -26,4 +26,6 @@ Exported export_program(Program& program, const AtenTensors& example,
 // Names the results, and the state that follows them. A name in `axes` replaces a generated one.
 void name_outputs(Exported& exported, Strings names, const std::vector<AxisNames>& axes);
 
+void rename_weights(Exported& exported, const std::map<std::string, std::string>& names);
+
 }  // namespace symport

@@ -28,13 +28,18 @@ struct Site {
 // The model's own code raised. The front end hands the original to the user where it matters.
 class ProgramError : public std::runtime_error {
  public:
-  ProgramError(const std::string& summary, std::exception_ptr original)
-      : std::runtime_error(summary), original_(std::move(original)) {}
+  ProgramError(const std::string& summary, std::exception_ptr original, bool is_deliberate = true)
+      : std::runtime_error(summary),
+        original_(std::move(original)),
+        is_deliberate_(is_deliberate) {}
 
+  // The model meant to reject its inputs, and did not just fail on them or on being traced.
+  bool is_deliberate() const { return is_deliberate_; }
   [[noreturn]] void rethrow_original() const { std::rethrow_exception(original_); }
 
  private:
   std::exception_ptr original_;
+  bool is_deliberate_;
 };
 
 // A model as a function from flat tensors to flat tensors. Each run starts from the same state,
@@ -63,6 +68,8 @@ class Program {
 
   // Raises if the user has asked to stop.
   virtual void checkpoint() = 0;
+  // Whether the model would go on after an error on this line.
+  virtual bool catches_errors_at(const Location& /*line*/) { return false; }
 };
 
 }  // namespace symport

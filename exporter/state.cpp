@@ -4,6 +4,7 @@
 
 #include <algorithm>
 #include <unordered_set>
+#include <utility>
 
 #include "exporter/verify/compare.h"
 #include "kernels/evaluate.h"
@@ -47,7 +48,30 @@ bool is_settled_before_use(const Graph& graph, const State& state, Value before,
                      .agrees;
 }
 
+// An embedding with max_norm shrinks the rows that it is about to read, as any later call would.
+bool is_only_renormed(const Graph& graph, Value before, Value after) {
+  std::unordered_set<Value> versions{before};
+  const auto is_version = [&](Value value) { return versions.contains(value); };
+  bool is_just_renormed = false;
+  const Origin* lookup = nullptr;
+  bool has_other_reader = false;
+  walk(graph, [&](const Node& node) {
+    if (std::ranges::none_of(node.inputs(), is_version)) return;
+    const std::string op = node.origin ? node.origin->op : "";
+    if (op == "aten::embedding_renorm_") {
+      versions.insert(node.outputs().begin(), node.outputs().end());
+      is_just_renormed = true;
+      return;
+    }
+    if (std::exchange(is_just_renormed, false)) lookup = node.origin.get();
+    has_other_reader |= !op.starts_with("aten::embedding") || node.origin.get() != lookup;
+  });
+  return !has_other_reader && is_version(after) &&
+         std::ranges::count_if(graph.outputs(), is_version) == 1;
+}
+
 bool changes(const Graph& graph, const State& state, Value before, Value after) {
+  if (is_only_renormed(graph, before, after)) return false;
   if (from_aten(state.after) == *state.before.constant()) return follows_inputs(after);
   return !is_settled_before_use(graph, state, before, after);
 }

@@ -11,7 +11,9 @@
 #include "exporter/capture/plainest_way.h"
 #include "exporter/capture/quantized.h"
 #include "exporter/capture/recorder.h"
+#include "exporter/capture/strides.h"
 #include "ir/custom_format.h"
+#include "symbolics/aten/tensor/strided.h"
 
 namespace symport {
 namespace {
@@ -43,6 +45,12 @@ bool is_uninitialised(const std::string& op) {
 // What a kernel is typically handed to fill.
 bool is_blank(const std::string& op) {
   return is_uninitialised(op) || op.starts_with("aten::zeros") || op == "aten::new_zeros";
+}
+
+bool takes_strides(const std::string& op) {
+  static const Names names{"aten::as_strided", "aten::as_strided_", "aten::as_strided_copy",
+                           "aten::as_strided_scatter"};
+  return names.contains(op);
 }
 
 bool mentions_tensor(const c10::Type& type) {
@@ -83,6 +91,35 @@ int64_t aliased_argument(const c10::IValue& result, c10::ArrayRef<c10::IValue> a
     if (arguments[i].isTensor() && storage_of(arguments[i].toTensor()) == storage) return i;
   }
   return -1;
+}
+
+// A graph has no memory, so as_strided and its kin get strides into their tensor's own elements.
+void address_elements(Node& node, const c10::FunctionSchema& schema,
+                      c10::ArrayRef<c10::IValue> arguments) {
+  const size_t size = *schema.argumentIndexWithName("size");
+  const size_t stride = size + 1;
+  const size_t offset = size + 2;
+  const at::Tensor& self = arguments.front().toTensor();
+  const Strided tensor{self.sizes().vec(), self.strides().vec(), self.storage_offset()};
+  const Strided given{arguments[size].toIntVector(), arguments[stride].toIntVector(),
+                      arguments[offset].toOptional<int64_t>().value_or(tensor.offset)};
+  // The call is then about to raise.
+  if (!given.is_within(static_cast<int64_t>(self.storage().nbytes() / self.itemsize()))) return;
+  const std::optional<Strided> wanted = as_if_contiguous(given, tensor);
+  if (!wanted) {
+    unsupported(
+        "it is given a view, and reads past it or across its axes; call it on the tensor that owns "
+        "the memory");
+  }
+  node.attributes.set({tensor_ops::kAddressesElements, true});
+  const aten::Writer out(node, node.origin);
+  if (wanted->strides != given.strides) {
+    Values strides;
+    for (const int64_t each : wanted->strides) strides.push_back(out.integer(each));
+    node.set_input(stride, out.list(strides));
+  }
+  if (!arguments[offset].isNone() && wanted->offset != given.offset)
+    node.set_input(offset, out.integer(wanted->offset));
 }
 
 }  // namespace
@@ -198,6 +235,7 @@ void Recorder::record(const Operator& op, const AtenTensors& tensors) {
     return run_on_numbers(op, node);
   }
 
+  if (takes_strides(schema.name())) address_elements(node, schema, arguments);
   Ints writes = written_arguments(schema);
   if (op.handle.hasTag(at::Tag::inplace_view)) {
     // Only the tensor's own shape changes, so this is a view that takes the tensor's place.
@@ -218,8 +256,8 @@ void Recorder::record(const Operator& op, const AtenTensors& tensors) {
   try {
     overwritten = run_watching_inner_calls(node, tensors, !writes.empty(), [&] { op.run(); });
   } catch (...) {
+    trace_.rejected_calls.push_back(*node.origin);
     node.erase();  // the model may catch the error and go on
-    trace_.operator_raised = true;
     throw;
   }
 

@@ -168,9 +168,10 @@ Trace trace(Program& program, const AtenTensors& inputs, const Steering& steerin
     for (const at::Tensor& input : copies) recorder.add_input(input);
     try {
       program.record(recorder, copies, steering.seed);
-    } catch (const ProgramError&) {
+    } catch (const ProgramError& error) {
       if (steering.forced.empty() && steering.route.empty()) throw;
       result.raised = true;
+      result.stumbled = !error.is_deliberate() || !result.rejected_calls.empty();
     }
   }
   return result;

@@ -72,8 +72,10 @@ struct Trace {
   std::unordered_map<Value, at::Tensor> values;
   // The model raised in a forced run; the graph ends there.
   bool raised = false;
-  // An operator rejected its arguments, rather than the model's own code raising.
-  bool operator_raised = false;
+  // It did not mean to, and may get further on other inputs or when it is not traced.
+  bool stumbled = false;
+  // The operators that raised. Unless the trace ends there, the model caught that.
+  std::vector<Origin> rejected_calls;
   // Whether any Function or custom operator was recorded, by its body or whole.
   bool has_functions = false;
 

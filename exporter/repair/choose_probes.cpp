@@ -6,24 +6,7 @@
 namespace symport {
 namespace {
 
-constexpr int64_t kLargestCandidate = 1 << 20;
-// A branch's two sides may agree at the boundary and nowhere else, so one probe is not enough.
-constexpr int kFlipsWanted = 2;
-constexpr int kMostAttempts = 5;
 constexpr size_t kObservationsWanted = 6;
-
-// The nearest first, and 0 last.
-Ints candidate_sizes(int64_t size) {
-  std::set<int64_t> sizes{size * 2, size / 2, size * 3};
-  for (int64_t step = 1; step <= 16; ++step) sizes.insert({size + step, size - step, step});
-  for (int64_t power = 32; power <= kLargestCandidate; power *= 2)
-    sizes.insert({power, power + 1, power * 3 / 2});
-  Ints sorted(sizes.upper_bound(0), sizes.end());
-  std::ranges::stable_sort(sorted, {}, [&](int64_t other) { return std::abs(other - size); });
-  sorted.push_back(0);
-  std::erase(sorted, size);
-  return sorted;
-}
 
 // A tensor that is no weight, and that no operator made.
 bool has_foreign_constant(const Trace& trace) {
@@ -80,6 +63,17 @@ bool Resolver::probe_until_passed(const std::vector<AxisSizes>& candidates) {
       candidates, [&](const AxisSizes& sizes) { return try_probe({sizes}) == Outcome::Passed; });
 }
 
+bool Resolver::is_affordable(const AxisSizes& sizes) const {
+  return bench_.probes.is_affordable(sizes, path_.probe.sizes);
+}
+
+bool Resolver::is_worth_a_run(const AxisSizes& sizes) const {
+  constexpr double kElements = 1 << 26;
+  return bench_.probes.is_allowed(sizes) &&
+         guards_->cost_at(sizes) <=
+             std::max(kElements, 8 * guards_->cost_at(bench_.probes.example_sizes()));
+}
+
 void Resolver::probe_other_sizes() {
   const ProbeMaker& probes = bench_.probes;
   const AxisSizes& base = path_.probe.sizes;
@@ -125,81 +119,6 @@ void Resolver::probe_empty(const std::string& axis) {
   }
 }
 
-std::vector<AxisSizes> Resolver::sizes_that_flip(const Guard& guard, bool ignores_joined) {
-  const auto stays_on_path = [&](const AxisSizes& sizes) {
-    return std::none_of(guards().data(), &guard, [&](const Guard& earlier) {
-      return verdict(earlier) >= Verdict::Precondition &&
-             !(ignores_joined && joined_.contains(earlier.node)) && guards_->flips(earlier, sizes);
-    });
-  };
-  const AxisSizes& base = path_.probe.sizes;
-  std::vector<std::vector<AxisSizes>> by_axis;
-  for (const std::string& axis : bench_.probes.free_axes()) {
-    std::vector<AxisSizes>& found = by_axis.emplace_back();
-    for (const int64_t size : candidate_sizes(base.at(axis))) {
-      for (const AxisSizes& sizes : bench_.probes.moving(base, axis, size)) {
-        if (guards_->flips(guard, sizes) && stays_on_path(sizes)) found.push_back(sizes);
-      }
-      if (std::ssize(found) >= kMostAttempts) break;
-    }
-  }
-  std::vector<AxisSizes> mixed;
-  for (size_t rank = 0; rank < kMostAttempts; ++rank) {
-    for (const std::vector<AxisSizes>& found : by_axis) {
-      if (rank < found.size() && !std::ranges::count(mixed, found[rank]))
-        mixed.push_back(found[rank]);
-    }
-  }
-  return mixed;
-}
-
-void Resolver::probe_guard(const Guard& guard) {
-  std::set<AxisSizes> passed;
-  for (const auto& [probe, outcome] : outcomes_) {
-    if (outcome == Outcome::Passed && guards_->flips(guard, probe.first))
-      passed.insert(probe.first);
-  }
-  int raised = 0;
-  int attempts = 0;
-  bool is_out_of_reach = false;
-  for (const AxisSizes& sizes :
-       std::ssize(passed) < kFlipsWanted ? sizes_that_flip(guard) : std::vector<AxisSizes>{}) {
-    if (std::ssize(passed) >= kFlipsWanted || attempts == kMostAttempts) break;
-    if (!bench_.probes.is_affordable(sizes)) {
-      is_out_of_reach = true;
-      continue;
-    }
-    const Outcome outcome = try_probe({sizes});
-    if (verdict(guard) != Verdict::Open) break;
-    if (outcome == Outcome::Passed) passed.insert(sizes);
-    raised += outcome == Outcome::Raised;
-    is_out_of_reach = is_out_of_reach || outcome == Outcome::Elsewhere;
-    ++attempts;
-  }
-  if (attempts == 0 && passed.empty() && !joined_.empty() && !is_before_fork(guard))
-    is_out_of_reach = is_out_of_reach || !sizes_that_flip(guard, true).empty();
-  if (verdict(guard) == Verdict::Open) {
-    if (!passed.empty() || (raised == 0 && !is_out_of_reach)) {
-      decide(guard, Verdict::Harmless);
-      if (!passed.empty() && guard.is(Escape::Kind::Number)) look_for_threshold(guard);
-      if (!passed.empty() && guard.is(Escape::Kind::Branch)) look_behind(guard, passed);
-    } else if (raised > 0) {
-      // The sizes that flip a branch may be refused by another line, as too small for a window.
-      const bool is_harmless = guard.is(Escape::Kind::Branch) && changes_nothing(guard);
-      decide(guard, is_harmless ? Verdict::Harmless : Verdict::Precondition);
-    } else if (guard.is(Escape::Kind::Branch)) {
-      settle_by_forcing(guard);
-    } else {
-      decide(guard, repaired_.contains(guard.escape) ? Verdict::Harmless : Verdict::Check);
-    }
-  }
-  if (passed.empty() && raised == 0) return;
-  // The probes that decided this guard flipped every other test of the same condition too.
-  decide_repeats(guard, [&](const Guard& later) {
-    return verdict(later) != Verdict::Open || later.is(Escape::Kind::Number);
-  });
-}
-
 // Runs of this path with the same structure, at as many different sizes and values as can be had.
 std::vector<Trace> Resolver::observe(Probe::Values values) {
   const ProbeMaker& probes = bench_.probes;
@@ -220,7 +139,7 @@ std::vector<Trace> Resolver::observe(Probe::Values values) {
   int seed = 0;
   for (const AxisSizes& sizes : candidates) {
     if (traces.size() >= kObservationsWanted + 2 * probes.free_axes().size()) break;
-    if (!probes.is_affordable(sizes) || leaves_path(sizes)) continue;
+    if (!is_affordable(sizes) || leaves_path(sizes)) continue;
     Probe probe{sizes, values, ++seed};
     std::optional<Trace> trace = bench_.try_trace(probe, pinned());
     if (!trace) trace = bench_.try_trace(probe = {sizes}, pinned());

@@ -33,10 +33,16 @@ Trace Resolver::force(const Guard& guard, double answer) {
 void Resolver::settle_data_guards() {
   std::vector<const Guard*> numbers;
   std::vector<const Guard*> arrays;
+  std::vector<AxisSizes> larger;  // at which a count that follows the data may be large too
+  const AxisSizes& base = path_.probe.sizes;
+  for (const int64_t more : {1024, 8192}) {
+    for (const std::string& axis : bench_.probes.free_axes())
+      larger.push_back(bench_.probes.moving(base, axis, base.at(axis) * 8 + more).front());
+  }
   for (const Guard& guard : guards()) {
     if (guard.follows != Guard::Follows::Data || verdict(guard) != Verdict::Open) continue;
     if (guard.is(Kind::Branch)) {
-      settle_by_forcing(guard);
+      settle_by_forcing(guard, larger);
     } else if (guard.escape) {
       (guard.is(Kind::Number) ? numbers : arrays).push_back(&guard);
     } else if (guard.node->is("aten::unbind")) {
@@ -101,22 +107,25 @@ std::optional<Trace> Resolver::with_far_numbers() {
   Forced forced = pinned();
   const size_t before = forced.size();
   for (const Guard& guard : guards()) {
-    if (guard.is(Kind::Number) && guard.follows == Guard::Follows::Sizes)
-      forced[guard.escape->ordinal] = guard.expected() * 4 + 1021;
+    if (!guard.escape || guard.follows != Guard::Follows::Sizes) continue;
+    if (guard.is(Kind::Number)) forced[guard.escape->ordinal] = guard.expected() * 4 + 1021;
+    if (guard.is(Kind::Array)) forced[guard.escape->ordinal] = kFarFactor;
   }
   return forced.size() > before ? bench_.try_trace(path_.probe, forced) : std::nullopt;
 }
 
 // A number that changes nothing nearby may still be compared with one that is far away.
 void Resolver::look_for_threshold(const Guard& guard) {
-  if (repaired_.contains(guard.escape) || !searched_.insert(guard.escape->site.instruction).second)
+  if (!guard.escape || repaired_.contains(guard.escape) ||
+      !searched_.insert(guard.escape->site.instruction).second)
     return;
   const bool is_size = guard.follows == Guard::Follows::Sizes;
-  Reals answers{kFar};
+  Reals answers{guard.is(Kind::Array) ? kFarFactor : kFar};
   if (!is_size) answers.push_back(-kFar);
   if (!is_size && guard.escape->is_real) answers.insert(answers.end(), {INFINITY, NAN});
   for (const double answer : answers) {
     const Trace other = force(guard, answer);
+    if (other.raised && is_size) probe_far(guard);
     if (other.raised) continue;
     const Difference difference = compare(other);
     if (difference.empty()) continue;
@@ -133,8 +142,9 @@ void Resolver::look_for_threshold(const Guard& guard) {
     Workbench::refuse(
         path_.trace, *guard.node,
         "the model does something else when the number read here is far from the example's, and a "
-        "trace cannot see how Python compares it. Compare the tensor or `x.shape` itself, without "
-        "int(), float() or len(), and both sides are exported.");
+        "trace cannot see why. If Python tests the number, test the tensor or `x.shape` itself, as "
+        "in `x.size(0) > 9` or `x.isnan().any()`, and both sides are exported. If it sets the "
+        "steps of a loop, script the loop or leave the axis static.");
   }
 }
 

@@ -29,7 +29,7 @@ std::string tracing_warning(const std::string& where, const Comparison& differen
 Resolver::Outcome Resolver::explain(const Probe& probe, const AtenTensors& wanted,
                                     const Comparison& failed) {
   std::optional<Trace> other = bench_.try_trace(probe, pinned());
-  if (!other) return Outcome::Elsewhere;
+  if (!other) return explain_without_trace(probe, failed);
   if (failed.raised && probe.values != Probe::Values::Same &&
       find_node(other->model->graph(), is_overhanging_convolution)) {
     exploration_.accepted.pop_back();
@@ -62,6 +62,21 @@ Resolver::Outcome Resolver::explain(const Probe& probe, const AtenTensors& wante
   return Outcome::Passed;
 }
 
+// Eager takes these inputs, and the model raises on them only when it is traced.
+Resolver::Outcome Resolver::explain_without_trace(const Probe& probe, const Comparison& failed) {
+  if (bench_.program.stop_following()) throw TraceAgain{};
+  for (const Guard& guard : guards()) {
+    if (!guard.is(Escape::Kind::Branch) || !guards_->flips(guard, probe.sizes)) continue;
+    if (!bounds_path(guard)) decide(guard, Verdict::Check);
+    return Outcome::Elsewhere;
+  }
+  if (bench_.program.use_plain_sizes()) throw TraceAgain{};
+  throw Mismatch(
+      fmt::format("The graph differs from PyTorch on {}: {}. On those inputs the model raises when "
+                  "it is traced, so nothing shows why. Nothing was written.",
+                  bench_.probes.describe(probe), failed.detail));
+}
+
 bool Resolver::explain_by_branch(const Probe& probe, Trace& other) {
   for (const Guard& guard : guards()) {
     const Escape* twin =
@@ -81,8 +96,9 @@ bool Resolver::explain_by_branch(const Probe& probe, Trace& other) {
 void Resolver::refuse_loop(const Node& node, const std::string& follows) const {
   Workbench::refuse(
       path_.trace, node,
-      fmt::format("the number of steps here follows {}, and a trace holds only the example's "
-                  "steps. Write the loop with tensor operators, script it "
+      fmt::format("the number of steps here follows {}, or the choice of what to run does, and a "
+                  "trace holds only the example's steps. Choose with `if`. Write a loop with "
+                  "tensor operators, script it "
                   "(torch.jit.script_if_tracing), use torch.while_loop, or leave the axis static.",
                   follows));
 }

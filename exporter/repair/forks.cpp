@@ -110,8 +110,8 @@ void Resolver::split(const Guard& guard, Path other) {
   if (ours != theirs && std::max(ours, theirs) > 1)
     refuse_loop(*guard.node, guard.follows == Guard::Follows::Data ? "the data" : guard.text);
   const bool is_at_top = &guard.node->graph() == &path_.trace.model->graph();
-  const bool is_affordable = exploration_.branches < most_branches(path_.trace, bench_.joins_sides);
-  if (!twin || !is_affordable || !is_at_top || !can_graft(path_.trace, other.trace)) {
+  const bool has_room = exploration_.branches < most_branches(path_.trace, bench_.joins_sides);
+  if (!twin || !has_room || !is_at_top || !can_graft(path_.trace, other.trace)) {
     if (const std::string function = path_.trace.function_of(*guard.node);
         !function.empty() && bench_.options.allow_custom_nodes) {
       throw BodyIsNotEnough{function};

@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cmath>
 #include <filesystem>
+#include <unordered_set>
 
 namespace symport {
 namespace {
@@ -19,10 +21,26 @@ bool is_from_inputs(const Shape& dims) {
 
 bool holds_input_sizes(Value value) { return value.as_dims() && is_from_inputs(*value.as_dims()); }
 
-// Of the values that follow nothing but the inputs' sizes.
-Evaluation evaluation_at(const AxisSizes& sizes, DimTable& dims) {
+Sizes by_symbol(const AxisSizes& sizes, DimTable& dims) {
   Sizes symbols;
   for (const auto& [name, size] : sizes) symbols[dims.named(name).symbol()->id] = size;
+  return symbols;
+}
+
+void add_ingredients(const Dim& dim, Ingredients& found) {
+  found.numbers.insert(std::abs(std::max(dim.constant_term(), -INT64_MAX)));
+  for (const Term& term : dim.terms()) {
+    found.numbers.insert(std::abs(term.coefficient));
+    for (const Atom& atom : term.factors) {
+      if (atom.symbol) found.axes.insert(atom.symbol->name);
+      for (const Dim& operand : atom.operands) add_ingredients(operand, found);
+    }
+  }
+}
+
+// Of the values that follow nothing but the inputs' sizes.
+Evaluation evaluation_at(const AxisSizes& sizes, DimTable& dims) {
+  const Sizes symbols = by_symbol(sizes, dims);
   const auto given = [symbols](Value value) -> std::optional<Tensor> {
     if (value.constant() || !holds_input_sizes(value)) return std::nullopt;
     Ints numbers;
@@ -101,11 +119,8 @@ std::optional<std::string> condition_text(Value value, bool holds) {
   return fmt::format("{} {} {}", *left, sign->second[holds], *right);
 }
 
-// It may be stored in the file, so it has the file's name and not its path.
 std::string text_of(const Escape& escape, Value value) {
-  const Location& location = escape.node->origin->location;
-  const std::string place =
-      to_string(Location{std::filesystem::path(location.file).filename(), location.line});
+  const std::string place = place_of(escape);
   if (escape.kind == Escape::Kind::Array)
     return fmt::format("the tensor read at {} to be as in the example", place);
   if (escape.kind == Escape::Kind::Number) {
@@ -118,8 +133,32 @@ std::string text_of(const Escape& escape, Value value) {
 
 }  // namespace
 
+std::string place_of(const Escape& escape) {
+  const Location& location = escape.node->origin->location;
+  return to_string(Location{std::filesystem::path(location.file).filename(), location.line});
+}
+
 std::string Guard::describe() const {
   return fmt::format("{} ({})", text, to_string(node->origin->location));
+}
+
+Ingredients::Ingredients(const Guard& guard) {
+  std::unordered_set<Value> seen{Value()};
+  for (Values pending{guard.value}; !pending.empty();) {
+    const Value value = pending.back();
+    pending.pop_back();
+    if (!seen.insert(value).second) continue;
+    if (value.as_dims()) {
+      for (const Dim& dim : *value.as_dims()) add_ingredients(dim, *this);
+    } else if (const Tensor* constant = value.constant()) {
+      for (const double x :
+           constant->count() <= kLongestFollowedList ? constant->reals() : Reals{}) {
+        if (std::abs(x) < kLargestEvaluated) numbers.insert(std::llround(std::abs(x)));
+      }
+    } else if (value.producer()) {
+      std::ranges::copy(value.producer()->inputs(), std::back_inserter(pending));
+    }
+  }
 }
 
 bool has_guards(const Trace& trace, const Lowered& lowered) {
@@ -137,8 +176,9 @@ Guards::Guards(const Trace& trace, const Lowered& lowered) : lowered_(lowered) {
     const auto found = lowered_.escapes.find(escape.node);
     const Value value = found == lowered_.escapes.end() ? Value() : found->second;
     Follows source = value ? follows[value.id()] : Follows::Data;
-    if (value && source == Follows::Data && flips_only_at_empty_inputs(value, lowered_.model->dims))
-      source = Follows::Sizes;
+    const bool needs_empty_input =
+        value && source == Follows::Data && flips_only_at_empty_inputs(value, lowered_.model->dims);
+    if (needs_empty_input) source = Follows::Sizes;
     if (source == Follows::Nothing) continue;
     if (escape.kind == Escape::Kind::Captured) {
       fail(
@@ -147,8 +187,8 @@ Guards::Guards(const Trace& trace, const Lowered& lowered) : lowered_(lowered) {
           "as an argument.",
           to_string(escape.node->origin->location));
     }
-    by_node.emplace(escape.node,
-                    Guard{&escape, escape.node, value, source, text_of(escape, value)});
+    by_node.emplace(escape.node, Guard{&escape, escape.node, value, source, text_of(escape, value),
+                                       0, needs_empty_input});
   }
   for (const auto& [assumption, node, position] : lowered_.assumptions) {
     const Value value = assumption.condition;
@@ -188,6 +228,22 @@ bool Guards::flips(const Guard& guard, const AxisSizes& sizes) {
   if (guard.is(Escape::Kind::Array))
     return !guard.escape->array.defined() || *value != from_aten(guard.escape->array);
   return value->reals().at(0) != guard.expected();
+}
+
+double Guards::cost_at(const AxisSizes& sizes) const {
+  const Sizes symbols = by_symbol(sizes, lowered_.model->dims);
+  double cost = 0;
+  const auto add = [&](const Values& values) {
+    for (const Value value : values) {
+      double count = 1;
+      for (const Dim& dim : value.type().shape)
+        count *= static_cast<double>(dim.evaluate(symbols).value_or(1));
+      cost += std::abs(count);
+    }
+  };
+  add(lowered_.model->graph().inputs());
+  walk(lowered_.model->graph(), [&](const Node& node) { add(node.outputs()); });
+  return cost;
 }
 
 }  // namespace symport

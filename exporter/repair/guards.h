@@ -15,6 +15,8 @@ struct Guard {
   Follows follows;
   std::string text;        // what holds, such as "time > 4"
   int64_t assumption = 0;  // which of the node's it is
+  // It follows the data as well, but only where an input is empty.
+  bool needs_empty_input = false;
 
   bool is(Escape::Kind kind) const { return escape && escape->kind == kind; }
   double expected() const { return escape ? escape->number : 1; }
@@ -24,6 +26,17 @@ struct Guard {
   }
   // The text with its source line.
   std::string describe() const;
+};
+
+// It may be stored in the file, so it has the source file's name and not its path.
+std::string place_of(const Escape& escape);
+
+// What a guard that follows sizes is computed from.
+struct Ingredients {
+  std::set<std::string> axes;
+  std::set<int64_t> numbers;  // without their signs
+
+  explicit Ingredients(const Guard& guard);
 };
 
 // The guards of one trace, in program order, less those that never change.
@@ -39,6 +52,8 @@ class Guards {
 
   // Whether a guard that follows sizes has another value at these.
   bool flips(const Guard& guard, const AxisSizes& sizes);
+  // The elements of all tensors that the trace makes at these sizes, as far as sizes tell.
+  double cost_at(const AxisSizes& sizes) const;
 
  private:
   const Lowered& lowered_;

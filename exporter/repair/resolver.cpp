@@ -67,11 +67,19 @@ void Resolver::mark_turns() {
   }
 }
 
+// What only the other side of a branch needs is not asked of all inputs.
+void Resolver::add_precondition(const Guard& guard) {
+  Strings& lines = bench_.report.preconditions;
+  if (std::ranges::count(lines, guard.describe())) return;
+  Guard qualified = guard;
+  if (fork_) qualified.text += ", on the other side of the branch at " + place_of(*fork_);
+  add_line(lines, qualified.describe());
+}
+
 void Resolver::add_checks() {
   std::set<std::pair<size_t, double>> checked;
   for (const Guard& guard : guards()) {
-    if (verdict(guard) == Verdict::Precondition)
-      add_line(bench_.report.preconditions, guard.describe());
+    if (verdict(guard) == Verdict::Precondition) add_precondition(guard);
     if (verdict(guard) != Verdict::Check) continue;
     if (guard.value && !checked.emplace(guard.value.id(), guard.expected()).second) continue;
     require(guard);

@@ -55,6 +55,11 @@ class Resolver {
 
     bool is_taken_by(const Path& other) const;
   };
+  // Sizes on this path at which a guard has another value, best first.
+  struct Flips {
+    std::vector<AxisSizes> sizes;
+    bool may_be_reached = false;  // nothing shows that there are none
+  };
   using Key = std::pair<const Node*, std::string>;
 
   static Key key_of(const Guard& guard) { return {guard.node, guard.escape ? "" : guard.text}; }
@@ -65,6 +70,7 @@ class Resolver {
   Difference compare(const Trace& other) const { return compare_traces(path_.trace, other); }
   void rebuild();
   void mark_turns();
+  void add_precondition(const Guard& guard);
   void add_checks();
   void add_nonempty_checks();
   Forced pinned() const;
@@ -78,13 +84,20 @@ class Resolver {
   void probe_other_sizes();
   void confirm_conditions();
   void probe_empty(const std::string& axis);
-  void probe_guard(const Guard& guard);
   bool probe_until_passed(const std::vector<AxisSizes>& candidates);
-  std::vector<AxisSizes> sizes_that_flip(const Guard& guard, bool ignores_joined = false);
+  bool is_affordable(const AxisSizes& sizes) const;
+  // Where nothing cheaper will do.
+  bool is_worth_a_run(const AxisSizes& sizes) const;
   std::vector<Trace> observe(Probe::Values values);
+
+  // size_guards.cpp
+  Flips find_flips(const Guard& guard);
+  void probe_guard(const Guard& guard);
+  void probe_far(const Guard& guard);
 
   // explain.cpp
   Outcome explain(const Probe& probe, const AtenTensors& wanted, const Comparison& failed);
+  Outcome explain_without_trace(const Probe& probe, const Comparison& failed);
   // Where it returns true, `other` may be used up.
   bool explain_by_branch(const Probe& probe, Trace& other);
   void explain_by_operators(const Probe& probe, const AtenTensors& wanted, const Comparison& failed,
@@ -112,7 +125,11 @@ class Resolver {
   bool hides_a_difference(Path& other, size_t ordinal, int depth = 0);
   void look_behind(const Guard& guard, const std::set<AxisSizes>& passed);
   bool get_past_raise(const Guard& guard, Path& other);
-  void settle_by_forcing(const Guard& guard);
+  // `distant`: sizes that may flip it. `has_raised`: eager raises at some that do.
+  void settle_by_forcing(const Guard& guard, const std::vector<AxisSizes>& distant,
+                         bool has_raised = false);
+  std::optional<Path> other_side_far_away(const Guard& guard,
+                                          const std::vector<AxisSizes>& distant);
 
   // forks.cpp
   void split(const Guard& guard, Path other);

@@ -9,6 +9,7 @@ namespace {
 
 // How many further tests are turned, one behind another, as in `a and b and c`.
 constexpr int kDeepestTest = 4;
+constexpr int kMostWaysToRaise = 16;
 
 // The branches that a path passes after some escape, and that may go either way.
 class LaterTests {
@@ -41,6 +42,17 @@ class LaterTests {
 Path turned(Workbench& bench, const Probe& probe, const Forced& before, const Escape& test) {
   const Forced forced = with_answer(before, test, 1 - test.number);
   return {bench.trace(probe, forced), probe, forced};
+}
+
+// Whether the side raises on purpose however its further tests go, as where they word the error.
+bool always_raises(Workbench& bench, Path& side, size_t ordinal, int& traces_left) {
+  if (!side.trace.raised || side.trace.stumbled) return false;
+  const LaterTests tests(bench, side, ordinal, [](const Escape&) { return true; });
+  return std::ranges::all_of(tests.all(), [&](const Guard& test) {
+    if (traces_left-- <= 0) return false;
+    Path further = turned(bench, side.probe, side.forced, *test.escape);
+    return always_raises(bench, further, test.escape->ordinal, traces_left);
+  });
 }
 
 }  // namespace
@@ -83,7 +95,7 @@ bool Resolver::hides_a_difference(Path& other, size_t ordinal, int depth) {
     if (!seen.insert(test.escape->site.instruction).second) return false;
     if (depth == kDeepestTest) return true;
     Path further = turned(bench_, other.probe, other.forced, *test.escape);
-    if (further.trace.raised) return further.trace.operator_raised;
+    if (further.trace.raised) return further.trace.stumbled;
     return !compare_traces(other.trace, further.trace).empty() ||
            hides_a_difference(further, test.escape->ordinal, depth + 1);
   });
@@ -132,17 +144,41 @@ bool Resolver::get_past_raise(const Guard& guard, Path& other) {
   }
 }
 
-void Resolver::settle_by_forcing(const Guard& guard) {
+// `if len(boxes) > 300: scores.topk(300)` cannot be forced on a small example.
+std::optional<Path> Resolver::other_side_far_away(const Guard& guard,
+                                                  const std::vector<AxisSizes>& distant) {
+  constexpr int kMostRuns = 4;
+  const Forced forced = answers_up_to(pinned(), *guard.escape);
+  int runs = 0;
+  for (const AxisSizes& sizes : distant) {
+    if (!is_worth_a_run(sizes)) continue;
+    if (runs++ == kMostRuns) break;
+    Probe probe{sizes};
+    std::optional<Trace> trace = bench_.try_trace(probe, forced);
+    const Escape* twin = trace ? counterpart(path_.trace, *guard.escape, *trace) : nullptr;
+    if (twin && twin->number != guard.expected()) return Path{*std::move(trace), probe, forced};
+  }
+  return std::nullopt;
+}
+
+void Resolver::settle_by_forcing(const Guard& guard, const std::vector<AxisSizes>& distant,
+                                 bool has_raised) {
   Path other = other_side_of(guard);
-  const bool is_conditional = other.trace.raised && get_past_raise(guard, other);
+  int traces_left = kMostWaysToRaise;
+  const bool is_conditional = other.trace.raised &&
+                              !always_raises(bench_, other, guard.escape->ordinal, traces_left) &&
+                              get_past_raise(guard, other);
   if (does_the_same(guard, other)) {
     decide(guard, Verdict::Harmless);
   } else if (!other.trace.raised) {
     split(guard, std::move(other));
+  } else if (!other.trace.stumbled && !(is_conditional && !has_raised)) {
+    decide(guard, Verdict::Precondition);
+  } else if (std::optional<Path> far = other_side_far_away(guard, distant)) {
+    split(guard, *std::move(far));
   } else {
-    // An operator's complaint may only mean that the example's data does not suit the other side.
-    const bool may_run = is_conditional || other.trace.operator_raised;
-    decide(guard, may_run ? Verdict::Check : Verdict::Precondition);
+    // An operator's complaint may only mean that the example does not suit the other side.
+    decide(guard, has_raised ? Verdict::Precondition : Verdict::Check);
   }
   if (guard.follows == Guard::Follows::Sizes) decide_repeats(guard);
   if (verdict(guard) != Verdict::Precondition) return;

@@ -233,10 +233,11 @@ double ProbeMaker::element_count(const AxisSizes& sizes) const {
   return total;
 }
 
-bool ProbeMaker::is_affordable(const AxisSizes& sizes) const {
+bool ProbeMaker::is_affordable(const AxisSizes& sizes, const AxisSizes& near) const {
   return is_allowed(sizes) &&
          element_count(sizes) <=
-             std::max(kAlwaysAffordable, kLargestGrowth * element_count(sizes_));
+             std::max({kAlwaysAffordable, kLargestGrowth * element_count(sizes_),
+                       2 * element_count(near)});
 }
 
 at::Tensor ProbeMaker::resized(size_t index, const Probe& probe) const {

@@ -51,8 +51,9 @@ class ProbeMaker {
   // Every free axis at a new, larger size; another round gives other sizes.
   AxisSizes moving_all(const AxisSizes& from, int round) const;
   bool is_allowed(const AxisSizes& sizes) const;
-  // Whether a run at these sizes is allowed, and within a small multiple of the example's cost.
-  bool is_affordable(const AxisSizes& sizes) const;
+  // Whether a run at these sizes is allowed, and within a small multiple of the example's cost or
+  // of a run at `near`.
+  bool is_affordable(const AxisSizes& sizes, const AxisSizes& near) const;
 
   AtenTensors inputs(const Probe& probe) const;
   std::string describe(const Probe& probe) const;

@@ -19,9 +19,10 @@ import torch
 
 from .. import _C
 from .._patching import Patch
-from .recording import active_recorder, tracing_state, while_recording
+from .recording import active_recorder, announced, tracing_state, while_recording
 
 _MOST_KEYS = 16
+_UFUNC_METHODS = ("accumulate", "at", "outer", "reduce", "reduceat")
 
 _Recorder = _C.Recorder
 # Takes the recorder and a call's arguments, and gives None if it cannot follow that call.
@@ -119,8 +120,36 @@ _MATH: dict[str, _Follower] = {
         for name in ("sqrt", "exp", "log2", "log10", "sin", "cos", "tanh")
     },
 }
+
+
+def _of_sizes(follow: _Follower) -> _Follower:
+    """NumPy gives an array or a tensor for anything else."""
+    return lambda recorder, *args: (
+        follow(recorder, *args)
+        if all(_is_traced(x) or type(x) in (int, float) for x in args)
+        else None
+    )
+
+
+def _rounding(name: str) -> _Follower:
+    def follow(recorder: _Recorder, x: Any) -> Any:
+        whole = _MATH[name](recorder, x)
+        return _float(recorder, whole) if x.is_floating_point() else whole
+
+    return follow
+
+
+_NUMPY: dict[str, _Follower] = {
+    name: _of_sizes(follow)
+    for name, follow in {
+        "minimum": _BUILTINS["min"],
+        "maximum": _BUILTINS["max"],
+        **{name: _rounding(name) for name in ("ceil", "floor", "trunc")},
+        **{name: _MATH[name] for name in ("sqrt", "exp", "log", "log2", "log10")},
+    }.items()
+}
 _METHODS: dict[str, _Follower] = {"item": _item, "tolist": _tolist}
-_FOLLOWED = {*_BUILTINS, *_MATH, *_METHODS}
+_FOLLOWED = {*_BUILTINS, *_MATH, *_NUMPY, *_METHODS}
 
 
 def _is_traced(x: Any) -> bool:
@@ -174,7 +203,7 @@ class FollowedLines:
         wanted = {name for _, names in self._names.values() for name in names}
         patches: list[Patch] = [
             (owner, name, self._following(getattr(owner, name), table[name]))
-            for owner, table in ((math, _MATH), (torch.Tensor, _METHODS))
+            for owner, table in ((math, _MATH), (np, _NUMPY), (torch.Tensor, _METHODS))
             for name in wanted & table.keys()
         ]
         for scope, names in self._names.values():
@@ -197,6 +226,8 @@ class FollowedLines:
             self._used.add(line)
             return result
 
+        if isinstance(original, np.ufunc):
+            vars(call).update({name: getattr(original, name) for name in _UFUNC_METHODS})
         return call
 
     def _builtin(self, name: str) -> Any:
@@ -264,12 +295,28 @@ def _as_in_python(name: str) -> Patch:
     return torch.Tensor, name, method
 
 
+def _resizer(name: str) -> Patch:
+    """PyTorch takes no tensor among the factors of an interpolation."""
+
+    def resize(recorder: _Recorder, original: Any, *args: Any, **kwargs: Any) -> Any:
+        factors = args[-1] if len(args) > 2 and args[1] is None else ()
+        if not _holds_a_tensor((factors,)):
+            return original(*args, **kwargs)
+        numbers = [_float(recorder, factor) for factor in factors]
+        with announced(recorder, f"aten::{name}", {"scale_factors": numbers}):
+            return original(*args[:-1], [_plain(recorder, x) for x in numbers], **kwargs)
+
+    return while_recording(torch._C._nn, name, resize)
+
+
 def number_patches() -> list[Patch]:
     """Makes traced numbers act more like Python's."""
     in_place = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or")
+    resizers = [name for name in dir(torch._C._nn) if name.lstrip("_").startswith("upsample_")]
     return [
         *map(_in_place, in_place),
         *map(_as_in_python, ("__round__", "bit_length", "is_integer")),
+        *map(_resizer, resizers),
         while_recording(torch.Tensor, "__pow__", _power),
         while_recording(torch.Tensor, "__hash__", _hash),
         (torch.Tensor, "__divmod__", lambda x, y: (x // y, x % y)),

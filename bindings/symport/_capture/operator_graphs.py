@@ -21,7 +21,7 @@ from .. import _C
 from .._folders import TORCH_FOLDER
 from .._patching import Patch
 from . import control_flow
-from .recording import active_recorder
+from .recording import active_recorder, announced
 
 _aten = torch.ops.aten
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
@@ -131,11 +131,8 @@ def _call_operator(
         torch.Tensor, recorder.number_in if is_aten else torch._C.TensorBase.item, numbers
     )
     values = list(given.values())
-    recorder.announce_numbers(schema.name, numbers if is_aten else {})
-    try:
+    with announced(recorder, schema.name, numbers if is_aten else {}):
         return op(*values[: len(args)], **{name: given[name] for name in kwargs})
-    finally:
-        recorder.announce_numbers(schema.name, {})
 
 
 def _holds_tensors(value: Any) -> bool:

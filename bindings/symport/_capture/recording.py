@@ -45,6 +45,16 @@ def tracing_state(state: Any) -> Iterator[Any]:
         _set_tracing_state(before)
 
 
+@contextlib.contextmanager
+def announced(recorder: "_C.Recorder", op: str, numbers: dict[str, Any]) -> Iterator[None]:
+    """The operator is called with plain numbers, and recorded with these traced ones."""
+    recorder.announce_numbers(op, numbers)
+    try:
+        yield
+    finally:
+        recorder.announce_numbers(op, {})
+
+
 def while_recording(owner: Any, name: str, method: Callable[..., Any]) -> Patch:
     """`method` takes the recorder and the original before the call's own arguments."""
     original = getattr(owner, name)

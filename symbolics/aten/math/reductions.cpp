@@ -107,8 +107,8 @@ void register_reductions(Registry& registry) {
   add_all(registry, {"nanmean"}, nan_mean);
   add_all(registry, {"sum_to_size"}, sum_to_size);
   add_all(registry, {"logsumexp", "special_logsumexp"}, log_sum_exp);
-  add_all(registry, {"any"}, quantifier(any));
-  add_all(registry, {"all"}, quantifier(all));
+  add_all(registry, {"any", "_is_any_true"}, quantifier(any));
+  add_all(registry, {"all", "_is_all_true"}, quantifier(all));
   add_all(registry, {"count_nonzero"}, nonzero_count);
   add_all(registry, {"amax", "max"}, extreme_value(Extreme::Greatest));
   add_all(registry, {"amin", "min"}, extreme_value(Extreme::Least));

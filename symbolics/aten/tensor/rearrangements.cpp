@@ -3,6 +3,7 @@
 
 #include "symbolics/aten/tensor/families.h"
 #include "symbolics/aten/tensor/layout.h"
+#include "symbolics/aten/tensor/strided.h"
 #include "symbolics/aten/tensor/writes.h"
 
 namespace symport::tensor_ops {
@@ -133,9 +134,10 @@ Value memory_offsets(Builder& g, const Call& call) {
   constexpr std::array kStrided{"as_strided", "diagonal", "expand",    "expand_as", "movedim",
                                 "mT",         "narrow",   "numpy_T",   "permute",   "select",
                                 "slice",      "t",        "transpose", "unfold"};
+  const bool is_converted = call.node().attributes.has(kAddressesElements);
   for (const char* name : kStrided) {
-    if (call.node().input(0).producer(fmt::format("aten::{}", name))) {
-      unsupported("strides into a view made by {}; call contiguous() on it first", name);
+    if (!is_converted && call.node().input(0).producer(fmt::format("aten::{}", name))) {
+      fail("strides into a view made by {}; call contiguous() on it first", name);
     }
   }
   const Dim start = call.has("storage_offset") ? call.size("storage_offset") : 0;

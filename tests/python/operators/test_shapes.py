@@ -1,5 +1,7 @@
 """Operators that regroup, join, cut and rearrange tensors."""
 
+import random
+
 import pytest
 import symport
 import torch
@@ -23,6 +25,15 @@ VECTOR = floats("t")
 WITH_EMPTY = (*SIZES, {"n": 0, "t": 3, "h": 0, "w": 2}, {"n": 2, "t": 0, "h": 1, "w": 0})
 # Reshape takes a size of 0 literally from opset 14 on.
 TO_EMPTY = {"sizes": WITH_EMPTY, "opsets": (14, 23)}
+
+
+def overlapping_chunks(x):
+    """As in Longformer. The reshape is a view at batch 1, and a copy at the others."""
+    x = x.flatten(1, 2).transpose(1, 2).reshape(-1, x.size(1) * 4, 3).unflatten(1, (-1, 4))
+    size, stride = list(x.size()), list(x.stride())
+    size[1], stride[1] = size[1] * 2 - 1, stride[1] // 2
+    return x.as_strided(size, stride)
+
 
 test_views = table(
     row("view", lambda x: (x.view(-1, 3), x.view(x.size(0), -1, 2), x.reshape(-1)), X),
@@ -79,6 +90,8 @@ test_rearrangements = table(
     row("channel_shuffle", lambda x: F.channel_shuffle(x, 2), floats("n", 6, "t")),
     row("unfold", lambda x: x.unfold(1, 3, 2), X),
     row("as_strided", lambda x: x.as_strided((x.size(1), 2, 2), (3, 0, 2), 1), X),
+    row("as_strided_of_a_slice", lambda x: x[..., 2:].as_strided((2, 2), (2, 1), 2), X),
+    row("as_strided_of_a_permutation", overlapping_chunks, floats("n", "t", 4, 2, 3)),
     row("as_strided_scatter", lambda x: x.as_strided_scatter(x[0, :2, :2], (2, 2), (1, 6), 2), X),
 )
 
@@ -134,3 +147,30 @@ def test_heads_keep_the_names_of_their_axes():
 
 def test_a_view_that_adds_an_axis_reads_no_size():
     assert len(op_types(check(lambda x: x.view(x.size(0), 1, x.size(1), 6), X))) == 1
+
+
+def test_strides_that_leave_a_view_are_refused():
+    with pytest.raises(symport.ExportError, match=r"test_shapes\.py.*reads past it"):
+        symport.export(lambda x: x[:, 1:].as_strided((2, 2), (1, 1)), torch.randn(3, 3))
+
+
+def test_strides_into_random_views():
+    draw, exported = random.Random(0), 0
+    x = torch.arange(120.0).reshape(4, 5, 6)
+    for _ in range(60):
+        order, start, step = draw.sample(range(3), 3), draw.randrange(2), draw.choice([1, 2])
+        view = x[:, start:, ::step].permute(order)
+        sizes = [draw.randint(1, 2) for _ in range(3)]
+        strides = [draw.choice([*view.stride(), 0, 1, 7]) for _ in sizes]
+
+        def model(x, layout=(order, start, step), window=(sizes, strides)):
+            return x[:, layout[1] :, :: layout[2]].permute(layout[0]).as_strided(*window)
+
+        try:
+            result = symport.export(model, x, verify=False)
+        except symport.ExportError as error:
+            assert "reads past it" in str(error)
+            continue
+        exported += 1
+        torch.testing.assert_close(result(x)[0], model(x))
+    assert exported > 30

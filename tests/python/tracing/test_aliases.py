@@ -368,3 +368,11 @@ def test_a_tensor_that_is_set_to_another_shares_its_writes(verify):
         return y + x
 
     check(model, floats("n", 4), verify=verify)
+
+
+def test_an_embedding_with_max_norm_is_no_state_unless_its_table_has_other_readers():
+    table, ids = nn.Embedding(9, 4, max_norm=0.5), ints("n", "t", high=9)
+    check(table, ids, custom_ops="forbid")
+    table = nn.Embedding(9, 4, max_norm=0.5)
+    with pytest.raises(symport.ExportError, match="forward changes"):
+        export(Fn(lambda i: table(i) @ table.weight.t(), table), ids)

@@ -177,3 +177,84 @@ def test_squeeze_of_a_dynamic_axis_is_never_wrong():
         session = stock_session(export(model, ROWS))
     with pytest.raises(Exception, match="n != 1"):
         run(session, torch.randn(1, 4))
+
+
+@pytest.mark.parametrize(
+    ("test", "side"),
+    [(lambda n: n == 224, 224), (lambda n: n // 16 == 14, 230), (lambda n: n * n == 1369, 37)],
+    ids=["equal", "quotient", "square"],
+)
+def test_a_branch_that_one_far_size_takes_is_found(test, side):
+    def model(x):
+        return x.sin() if test(x.size(2)) and test(x.size(3)) else x.cos()
+
+    proto = export(model, floats("n", 1, "h", "w"))
+    agrees(proto, model, *(torch.randn(1, 1, h, w) for h in (side, 9) for w in (side, 9)))
+
+
+def test_an_image_is_shrunk_only_where_it_is_large():
+    def model(x):
+        longest = max(x.shape[2:])
+        if longest > 512:
+            x = functional.interpolate(x, scale_factor=512 / longest, mode="nearest")
+        return x.mean(3)
+
+    proto = export(model, floats("n", 1, "h", "w"))
+    agrees(proto, model, *(torch.randn(1, 1, *s) for s in ((9, 7), (1024, 40), (30, 2048))))
+
+
+def test_a_cap_that_the_example_is_too_small_for_becomes_an_if():
+    def model(x):
+        scores = x[x[:, 0] > 1, 1]
+        if len(scores) > 300:
+            scores = scores.topk(300).values
+        return scores.sum()
+
+    x = torch.tensor([[2.0, 1], [0, 3], [0, 1], [0, 2], [0, 5], [0, 7], [0, 1], [0, 1]])
+    report = symport.export(model, x, dynamic_axes={"x": [0]})
+    assert not report.checks
+    for x in (torch.randn(9, 2), torch.rand(2000, 2) + 1):
+        torch.testing.assert_close(report(x)[0], model(x))
+
+
+def test_a_loop_over_large_chunks_is_refused():
+    def model(x):
+        return torch.cat([x[i : i + 128].softmax(0) for i in range(0, len(x), 128)])
+
+    with pytest.raises(symport.ExportError, match=r"script"):
+        export(model, ROWS)
+
+
+def test_tests_that_only_word_an_error_leave_a_precondition():
+    def model(x):
+        return torch.distributions.Normal(x, x.exp()).log_prob(x * 2)
+
+    proto = check(model, ROWS, custom_ops="forbid")
+    assert "symport.checks" not in metadata(proto)
+    assert "symport.preconditions" in metadata(proto)
+
+
+def test_what_one_side_asserts_is_not_asked_of_all_inputs():
+    def model(x):
+        if x.sum() > 1000:
+            assert x.size(0) > 1
+            return x.sin()
+        return x.cos()
+
+    (line,) = metadata(export(model, ROWS))["symport.preconditions"].splitlines()
+    assert line.startswith("n > 1, on the other side of the branch at test_control_flow.py:")
+
+
+@pytest.mark.parametrize(
+    ("example", "warning"),
+    [(torch.eye(3), "lacks the handler"), (-torch.eye(3), "goes on as the handler does")],
+)
+def test_a_handler_around_an_operator_is_warned_of(example, warning):
+    def model(x):
+        try:
+            return torch.linalg.cholesky(x)
+        except RuntimeError:
+            return x * 0
+
+    with pytest.warns(symport.ExportWarning, match=warning):
+        symport.export(model, example)

@@ -45,6 +45,9 @@ FROM_SIZES = {
     "shape_numel": lambda x: x / x.shape[:2].numel(),
     "numpy_prod": lambda x: x.reshape(int(np.prod(x.shape[:2])), 4),
     "numpy_sqrt": lambda x: x / np.sqrt(x.shape[1]),
+    "numpy_minimum": lambda x: x[:, : np.minimum(x.size(1), 6)],
+    "numpy_ceil": lambda x: x[:, : int(np.ceil(x.size(1) / 3))],
+    "scale_factor": lambda x: functional.interpolate(x, scale_factor=x.size(1) / 2),
     "tensor": lambda x: x[..., :2] * torch.tensor([x.size(0), x.size(1)]),
     "tensor_of_shape": lambda x: x.sum() + torch.tensor(x.shape),
     "augmented": counted,
@@ -201,5 +204,5 @@ def test_a_pooling_kernel_as_large_as_a_dynamic_axis():
 
 def test_without_verification_one_warning_names_the_line():
     with pytest.warns(symport.ExportWarning, match=r"verify=False.*test_numbers\.py") as caught:
-        export(lambda x: x * np.sqrt(x.size(0)), TOKENS, verify=False)
+        export(lambda x: x * np.cbrt(x.size(0)), TOKENS, verify=False)
     assert [each.category for each in caught].count(symport.ExportWarning) == 1
