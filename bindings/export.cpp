@@ -107,6 +107,7 @@ void bind_export(py::module_& module) {
       .def_property_readonly("output_names",
                              [](const Exported& x) { return x.model->output_names; })
       .def("name_outputs", name_outputs)
+      .def("rename_weights", rename_weights)
       .def("set_custom_opsets",
            [](Exported& x, const std::map<std::string, int>& opsets) {
              for (const auto& [domain, version] : opsets) x.model->custom_opsets[domain] = version;

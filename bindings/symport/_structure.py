@@ -8,6 +8,7 @@ import types
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from typing import Any
 
+import numpy as np
 import torch
 from torch.nn.utils.rnn import PackedSequence
 from torch.utils import _pytree as pytree
@@ -20,7 +21,7 @@ _Parts = tuple[list[tuple[str | int, Any]], Callable[[list[Any]], Any]]
 
 _DEEPEST = 100
 _MOST_CONTAINERS = 200_000
-_NOT_CONTAINERS = (torch.nn.Module, type, types.ModuleType, enum.Enum, torch.Tensor)
+_NOT_CONTAINERS = (torch.nn.Module, type, types.ModuleType, enum.Enum, torch.Tensor, np.ndarray)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +34,11 @@ class Leaf:
 
 def leaves(tree: Any) -> list[Leaf]:
     """The tensors and Python numbers, in order."""
-    return list(_leaves(tree, (), frozenset(), False, itertools.count(1)))
+    return [leaf for leaf in _all_leaves(tree) if not isinstance(leaf.value, np.ndarray)]
+
+
+def array_leaves(tree: Any) -> list[Leaf]:
+    return [leaf for leaf in _all_leaves(tree) if isinstance(leaf.value, np.ndarray)]
 
 
 def tensor_leaves(tree: Any) -> list[Leaf]:
@@ -45,12 +50,16 @@ def with_tensors(tree: Any, tensors: Iterable[torch.Tensor]) -> Any:
     return _rebuild(tree, iter(tensors), frozenset())
 
 
+def _all_leaves(tree: Any) -> Iterator[Leaf]:
+    return _leaves(tree, (), frozenset(), False, itertools.count(1))
+
+
 def _leaves(
     tree: Any, path: Path, above: frozenset[int], is_packed: bool, containers: Iterator[int]
 ) -> Iterator[Leaf]:
     if len(path) > _DEEPEST:
         raise ExportError(f"an argument or a result is nested more than {_DEEPEST} levels deep")
-    if isinstance(tree, torch.Tensor | int | float):
+    if isinstance(tree, torch.Tensor | np.ndarray | int | float):
         yield Leaf(path, tree, is_packed)
     elif id(tree) not in above and (parts := _parts(tree)):
         if next(containers) > _MOST_CONTAINERS:
@@ -85,9 +94,21 @@ def _parts(tree: Any) -> _Parts | None:
         items, context = node.flatten_fn(tree)
         return list(enumerate(items)), lambda new: node.unflatten_fn(new, context)
     # Any other object that holds tensors, such as a cache of keys and values.
-    if hasattr(tree, "__dict__") and not isinstance(tree, _NOT_CONTAINERS) and not callable(tree):
-        return _attributes(tree, list(vars(tree)))
-    return None
+    is_function = callable(tree) and not hasattr(kind, "__getitem__")
+    if is_function or isinstance(tree, _NOT_CONTAINERS):
+        return None
+    names = [*getattr(tree, "__dict__", ()), *(x for x in _slots(kind) if hasattr(tree, x))]
+    return _attributes(tree, names) if names else None
+
+
+def _slots(kind: type) -> list[str]:
+    return [
+        name
+        for base in reversed(kind.__mro__)
+        if "__slots__" in vars(base)
+        for name, member in vars(base).items()
+        if isinstance(member, types.MemberDescriptorType)
+    ]
 
 
 def _mapping_like(old: Mapping[Any, Any], values: list[Any]) -> Any:

@@ -39,6 +39,8 @@ def assert_exports(
         raise UsageError(f"opsets must be like [17, 20], and is {opsets!r}")
     if opsets and "opset_version" in options:
         raise UsageError("give opsets or opset_version, and not both")
+    if "f" in options:
+        raise UsageError("assert_exports keeps no file, so it takes no f; use symport.export")
     _check_sizes("sizes", () if sizes is None else sizes)
     _check_sizes("optional_sizes", optional_sizes)
     options = {"source_locations": True, **options}

@@ -14,7 +14,7 @@ from torch import nn
 from .. import _C
 from .._errors import ExportError
 from .._patching import Patch, patched, redirection
-from .._structure import Leaf, leaves, tensor_leaves, with_tensors
+from .._structure import Leaf, array_leaves, leaves, tensor_leaves, with_tensors
 from .control_flow import control_flow_patches
 from .functions import function_patch
 from .model_state import ModelState, gradients_set_aside, module_of, seed_generators
@@ -111,7 +111,8 @@ class Program:
         if self.outputs is None:
             self.outputs = tensor_leaves(result)
             self._numbers = [x for x in leaves(result) if not isinstance(x.value, torch.Tensor)]
-            self.dropped_outputs = [x for x in self._numbers if len(x.path) < 2]
+            others = [*self._numbers, *array_leaves(result)]
+            self.dropped_outputs = [x for x in others if len(x.path) < 2]
         changed = self._state.changed_attributes()
         replaced = {
             name: value

@@ -161,4 +161,10 @@ def _reading(path: str, expected: str) -> Iterator[None]:
         if isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error):
             raise _needs_pickle(path) from error
         cause = first_line(error)[:300]
+        if isinstance(error, AttributeError) and "Can't get attribute" in cause:
+            raise UsageError(
+                f"{path} names a class that only the script that saved it has: "
+                f"{cause.partition(' on <')[0]}. Save its state_dict(), and name the model's code "
+                "too: net.py:Net --weights FILE"
+            ) from error
         raise UsageError(f"{path} is truncated, or is not {expected}: {cause}") from error

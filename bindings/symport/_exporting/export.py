@@ -13,6 +13,7 @@ from .._errors import ExportError, UsageError, warn
 from .._inputs import naming
 from .._inputs.dynamic_shapes import DynamicAxes, InputAxes, axes_by_name, input_axes
 from .._inputs.example import Example
+from .._structure import array_leaves
 from . import html_report, option_checks
 from .exported_model import ExportedModel, Source, write
 from .option_checks import Destination, choice
@@ -60,6 +61,7 @@ def export(
     """
     # The hook wants a result that can be saved again, as PyTorch's is.
     keeps_graph = others.pop("_keep_graph", False) or f is None
+    names_weights = others.pop("_name_weights", False)
     option_checks.refuse_unhonoured(others)
     path = None if f is None else option_checks.check_destination(f, external_data)
     page_path = option_checks.report_path(report, artifacts_dir, path)
@@ -70,6 +72,7 @@ def export(
         input_names=input_names,
         output_names=output_names,
         dynamic_axes=dynamic_axes,
+        names_weights=names_weights,
         **others,
     )
     program = example.program
@@ -112,10 +115,12 @@ def export(
             result.notes.append(verify_in_onnxruntime(exported, program, options))
         result.repairs.extend(program.repairs)
         result.notes.extend(_notes(program, in_onnx_export))
+        result.warnings.extend(_fixed_arrays(program))
         if page_path:
             step("measuring the error by layer")
             page = html_report.render(result, exported, example)
-        writing.weight_order = list(program.weights)
+        exported.rename_weights(example.weight_names)
+        writing.weight_order = [example.weight_names.get(name, name) for name in program.weights]
         if f is not None:
             step("writing")
             write(exported, f, writing)
@@ -162,7 +167,9 @@ def _name_outputs(exported: "_C.Exported", example: Example, dynamic_axes: Dynam
     results = example.program.outputs or []
     names = example.name_outputs(results, taken=exported.input_names)
     known = [*exported.input_names, *names]
-    if unknown := [name for name in dynamic_axes if name not in known]:
+    if unknown := [
+        name for name in dynamic_axes if name not in [*known, *example.weight_names.values()]
+    ]:
         raise UsageError(
             f"dynamic_axes names {unknown[0]!r}, but the inputs and outputs are {known}"
         )
@@ -176,8 +183,20 @@ def _notes(program: Program, in_onnx_export: bool) -> list[str]:
             f"the model asked torch.onnx.is_in_onnx_export(), and was told {in_onnx_export}"
         )
     if dropped := naming.default_output_names(program.dropped_outputs):
-        notes.append(f"results that are Python numbers are not in the file: {', '.join(dropped)}")
+        notes.append(
+            f"results that are Python numbers or arrays are not in the file: {', '.join(dropped)}"
+        )
     return notes
+
+
+def _fixed_arrays(program: Program) -> list[str]:
+    arrays = [leaf for leaf in array_leaves(program.arguments) if len(leaf.path) < 4]
+    parameters = naming.parameter_names(program.model, len(program.arguments[0]))
+    return [
+        f"The argument {name!r} is a NumPy array, so the file has the example's values in its "
+        "place. Pass a tensor to make it an input."
+        for name in naming.default_input_names(arrays, parameters)
+    ]
 
 
 def _warn(report: Report) -> None:

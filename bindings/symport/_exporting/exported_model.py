@@ -15,6 +15,7 @@ from .._errors import ExportError
 from .._inputs.example import Example
 from .._runtime.session import session
 from .._runtime.session_io import run_session
+from .._structure import array_leaves
 from .option_checks import Destination, check_destination
 from .report import Report
 
@@ -96,7 +97,8 @@ class ExportedModel(Report):
         """Runs the graph in ONNX Runtime on the model's arguments, and gives its flat outputs."""
         tensors = self._source.example.tensors_like((*args, kwargs) if kwargs else args)
         if len(tensors) != len(self.inputs):
-            raise TypeError(f"the graph takes {self.inputs}, and got {len(tensors)} tensors")
+            way = "; convert arrays with torch.from_numpy" if array_leaves((args, kwargs)) else ""
+            raise TypeError(f"the graph takes {self.inputs}, and got {len(tensors)} tensors{way}")
         runtime, _ = self._session
         return tuple(run_session(runtime, dict(zip(self.inputs, tensors, strict=True))))
 

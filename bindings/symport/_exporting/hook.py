@@ -62,7 +62,8 @@ def _export(model: Any, args: Any = (), f: Any = None, *positional: Any, **optio
     options.setdefault("in_onnx_export", True)
     # Options by position are older than the dynamo exporter.
     gives_program = options.setdefault("dynamo", not positional) or f is None
-    result = export(model, args, f, _keep_graph=gives_program, **options | _overrides)
+    options |= {"_keep_graph": gives_program, "_name_weights": True}
+    result = export(model, args, f, **options | _overrides)
     for watcher in _watchers:
         watcher(result)
     return result if gives_program else None

@@ -18,6 +18,9 @@ from .shape_specs import is_tensor_spec, specs_by_leaf
 AxisNames = dict[int, str]
 DynamicAxes = Mapping[str, Mapping[int, str] | Sequence[int] | None]
 
+# These labels say that a size is unknown, and not that two sizes are equal.
+_UNKNOWN = ("?", "*", "-1", "None")
+
 
 @dataclasses.dataclass
 class InputAxes:
@@ -75,7 +78,8 @@ def axes_by_name(
         for axis, label in axes.items():
             if not isinstance(label, str) or not label:
                 raise UsageError(f"axis {axis} of {name!r} needs a name, and has {label!r}")
-        found.append({_index(axis, name, leaf.value): label for axis, label in axes.items()})
+        labels = {_index(axis, name, leaf.value): label for axis, label in axes.items()}
+        found.append({i: f"{name}_dim_{i}" if x in _UNKNOWN else x for i, x in labels.items()})
     return found
 
 

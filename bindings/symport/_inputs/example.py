@@ -23,6 +23,7 @@ class Example:
     names: list[str]  # of program.inputs
     output_names: Sequence[str] | None = None
     dynamic_shapes: Any = None  # those that the model itself declares
+    weight_names: Mapping[str, str] = dataclasses.field(default_factory=dict)  # new, by their own
 
     @classmethod
     def of(
@@ -35,6 +36,7 @@ class Example:
         output_names: Sequence[str] | None = None,
         dynamic_axes: Any = None,
         dynamo: bool = True,
+        names_weights: bool = False,
         **_: Any,
     ) -> "Example":
         """Takes the arguments of `export`."""
@@ -64,8 +66,13 @@ class Example:
             )
         parameters = naming.parameter_names(model, len(args))
         defaults = naming.default_input_names(program.inputs, parameters)
-        names = naming.choose_names("input_names", input_names, defaults, output_names or ())
-        return cls(program, names, output_names, dynamic_shapes)
+        count = len(defaults)
+        weights = _first_weights(program.module, len(listed) - count if names_weights else 0)
+        names = naming.choose_names(
+            "input_names", input_names, defaults + weights, output_names or ()
+        )
+        weight_names = dict(zip(weights, names[count:], strict=True))
+        return cls(program, names[:count], output_names, dynamic_shapes, weight_names)
 
     @contextlib.contextmanager
     def exclusive(self, training: bool | None, in_onnx_export: bool) -> Iterator[None]:
@@ -105,6 +112,14 @@ def check_model(model: Any) -> None:
 
 def as_arguments(args: Any) -> tuple[Any, ...]:
     return args if isinstance(args, tuple) and not hasattr(args, "_fields") else (args,)
+
+
+def _first_weights(module: torch.nn.Module, count: int) -> list[str]:
+    """PyTorch gives them the input names that are left over."""
+    names: dict[int, str] = {}
+    for name, weight in module.state_dict(keep_vars=True).items() if count > 0 else ():
+        names.setdefault(id(weight), name)
+    return list(names.values())[:count]
 
 
 def _in_order(

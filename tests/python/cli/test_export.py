@@ -82,6 +82,15 @@ def test_pickled_model_needs_the_flag(symport_command, net):
     assert_is("whole.onnx", net)
 
 
+def test_a_pickled_class_of_another_script_is_named(symport_command, monkeypatch):
+    kind = type("Trained", (torch.nn.Identity,), {"__module__": "__main__"})
+    with monkeypatch.context() as patch:
+        patch.setattr("__main__.Trained", kind, raising=False)
+        torch.save(kind(), "whole.pt")
+    error = symport_command(f"export whole.pt {X} --allow-pickle", 2).err
+    assert "'Trained'" in error and "state_dict" in error
+
+
 class MakesFolder:
     def __reduce__(self):
         return os.mkdir, ("unpickled",)

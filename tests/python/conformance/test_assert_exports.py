@@ -104,6 +104,11 @@ def test_an_option_of_the_wrong_form_is_a_mistake(option):
         assert_exports(stages, X, **option, **DYNAMIC)
 
 
+def test_a_destination_is_a_mistake():
+    with pytest.raises(ValueError, match="takes no f"):
+        assert_exports(stages, X, f="model.onnx")
+
+
 def test_outputs_are_paired_by_the_names_that_they_were_given():
     assert_exports(lambda x: {"a": x.sin(), "b": x.cos()}, X, output_names=["b", "a"])
 

@@ -279,3 +279,22 @@ def test_the_hook_needs_no_torchscript(monkeypatch, tmp_path):
     with symport.hook():
         torch.onnx.export(torch.nn.ReLU(), (torch.ones(2),), tmp_path / "relu.onnx")
     assert [node.op_type for node in onnx.load(tmp_path / "relu.onnx").graph.node] == ["Relu"]
+
+
+@pytest.mark.parametrize("export_params", [True, False])
+def test_input_names_that_are_left_over_name_the_weights(export_params):
+    model = nn.Sequential(nn.Linear(4, 3), nn.Tanh(), nn.Linear(3, 2))
+    given = ["x", "learned_0", "learned_1", "learned_2"]
+    graph = written(model, X, input_names=given, export_params=export_params, dynamo=False).graph
+    assert sorted(names([*graph.input, *graph.initializer])) == ["2.bias", *given[1:], "x"]
+    weights = () if export_params else [weight.detach() for weight in model.parameters()]
+    torch.testing.assert_close(answer(X, *weights), model(X))
+    with pytest.raises(symport.ExportError, match="nothing takes 'b'"):
+        written(model, X, input_names=[*given, "a", "b"])
+
+
+def test_a_question_mark_ties_no_axes_together():
+    written(
+        Fn(lambda x: x.t() * x.size(1)), X, input_names=["x"], dynamic_axes={"x": {0: "?", 1: "?"}}
+    )
+    torch.testing.assert_close(answer(torch.ones(3, 7)), torch.full((7, 3), 7.0))

@@ -4,6 +4,7 @@ import collections
 import dataclasses
 import io
 
+import numpy as np
 import onnx
 import pytest
 import symport
@@ -96,3 +97,56 @@ def test_a_transformers_cache_goes_in_and_out():
     assert names(proto.graph.output)[0] == "logits"
     assert [each.shape for each in got] == [(2, 1, 20), (2, 2, 8, 4), (2, 2, 8, 4)]
     torch.testing.assert_close(torch.from_numpy(got[0]), model(**given).logits)
+
+
+class Slotted:
+    __slots__ = ("__hidden", "points", "unset")
+
+    def __init__(self, points, hidden):
+        self.points, self.__hidden = points, hidden
+
+    def total(self):
+        return self.points + self.__hidden
+
+
+def test_an_object_with_slots_is_taken_apart():
+    result = symport.export(lambda cloud: cloud.total(), Slotted(torch.ones(2), torch.ones(2)))
+    other = Slotted(torch.rand(2), torch.rand(2))
+    assert len(result.inputs) == 2
+    torch.testing.assert_close(result(other)[0], other.total())
+
+
+def test_a_graph_object_is_taken_apart_although_it_can_be_called():
+    data = pytest.importorskip("torch_geometric.data")
+
+    def model(graph):
+        return data.Data(x=graph.x[graph.edge_index[0]] * 2)
+
+    def graph(nodes):
+        return data.Data(x=torch.randn(nodes, 2), edge_index=torch.randint(nodes, (2, 5)))
+
+    result, other = symport.export(model, graph(4)), graph(4)
+    assert len(result.inputs) == 2
+    torch.testing.assert_close(result(other), (model(other).x,))
+
+
+def test_a_function_among_the_arguments_keeps_its_tensors():
+    class Shift:
+        def __init__(self):
+            self.by = torch.ones(2)
+
+        def __call__(self, x):
+            return x + self.by
+
+    assert symport.export(lambda x, shift: shift(x), (torch.ones(2), Shift())).inputs == ["x"]
+
+
+def test_arrays_among_arguments_and_results_are_named():
+    def model(x, table):
+        return x + torch.from_numpy(table), table
+
+    with pytest.warns(symport.ExportWarning, match="'table' is a NumPy array"):
+        result = symport.export(model, (torch.ones(2), np.ones(2, "float32")))
+    assert result.notes[-1].endswith("not in the file: output_1")
+    with pytest.raises(TypeError, match=r"torch\.from_numpy"):
+        result(np.ones(2, "float32"), None)
