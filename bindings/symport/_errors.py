@@ -5,7 +5,7 @@ import logging
 import sys
 import traceback
 import warnings
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ._folders import OWN_FOLDER, TORCH_FOLDER
 
@@ -38,6 +38,13 @@ def warn(message: str) -> None:
     warnings.warn(message, ExportWarning, stacklevel=level)
 
 
+def users_line(frames: Sequence[traceback.FrameSummary] | None = None) -> str:
+    """The innermost that is neither symport's nor PyTorch's; by default, of the present calls."""
+    frames = traceback.extract_stack() if frames is None else frames
+    users = [x for x in frames if not x.filename.startswith((OWN_FOLDER, TORCH_FOLDER))]
+    return f"{users[-1].filename}:{users[-1].lineno}" if users else ""
+
+
 def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
@@ -61,8 +68,7 @@ def blamed_on(what: str) -> Iterator[None]:
     except ExportError:
         raise
     except Exception as error:
-        frames = traceback.extract_tb(error.__traceback__)[1:]
-        users = [x for x in frames if not x.filename.startswith((OWN_FOLDER, TORCH_FOLDER))]
-        place = f" at {users[-1].filename}:{users[-1].lineno}" if users else ""
+        line = users_line(traceback.extract_tb(error.__traceback__)[1:])
+        place = f" at {line}" if line else ""
         kind = type(error).__name__
         raise ExportError(f"{what} raises {kind}{place}: {first_line(error)}") from error

@@ -3,6 +3,7 @@
 import contextlib
 import inspect
 import threading
+import types
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -51,6 +52,15 @@ def patched(patches: Iterable[Patch]) -> Iterator[None]:
 
     with _applied([*patches, (_script, "_script_impl", compile_unpatched)]) as undoing:
         yield
+
+
+def copy_of(function: Any) -> Callable[..., Any]:
+    """One that no redirection changes."""
+    copy = types.FunctionType(
+        function.__code__, function.__globals__, None, function.__defaults__, function.__closure__
+    )
+    copy.__kwdefaults__ = function.__kwdefaults__
+    return copy
 
 
 def redirection(owner: Any, name: str, replacement: Callable[..., Any]) -> list[Patch]:

@@ -3,16 +3,25 @@
 import ast
 import dis
 import linecache
+import os
 from types import TracebackType
+
+from .._folders import OWN_FOLDER, TORCH_FOLDER
+
+_PARTS = ("_ops.py", "_dynamo", "_functorch", "_higher_order_ops", "_subclasses", "fx", "jit")
+_TRACING_CODE = (OWN_FOLDER, *(os.path.join(TORCH_FOLDER, part) for part in _PARTS))
 
 
 def is_deliberate(error: BaseException, last: TracebackType | None) -> bool:
-    """Whether a `raise` or an `assert` rejected the inputs, and not the type of a size."""
+    """Whether a `raise` or an `assert` rejected the inputs, and not being traced."""
     while last and last.tb_next:
         last = last.tb_next
     if not last or isinstance(error, TypeError | AttributeError):
         return False
-    return dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    code = last.tb_frame.f_code
+    is_raise = dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
+    minds_tracing = code.co_filename.startswith(_TRACING_CODE) or "is_tracing" in code.co_names
+    return is_raise and not minds_tracing
 
 
 def catches_errors_at(file: str, line: int) -> bool:

@@ -15,7 +15,9 @@ from .. import _C
 from .._errors import ExportError
 from .._patching import Patch, patched, redirection
 from .._structure import Leaf, array_leaves, leaves, tensor_leaves, with_tensors
+from .compiled import without_compiling
 from .control_flow import control_flow_patches
+from .flex_attention import flex_attention_patches
 from .functions import function_patch
 from .model_state import ModelState, gradients_set_aside, module_of, seed_generators
 from .numbers import FollowedLines, number_patches, plain_size_patches
@@ -60,6 +62,7 @@ class Program:
                 torch.no_grad(),
                 gradients_set_aside(self.module),
                 patched([quiet_graph_patch()]),
+                without_compiling(),
                 torch.jit.optimized_execution(False),
                 patched([*control_flow_patches(), *self._export_flag_patches(in_onnx_export)]),
                 warnings.catch_warnings(),
@@ -87,6 +90,7 @@ class Program:
             *(plain_size_patches() if self._has_plain_sizes else number_patches()),
             module_patch(self._state.modules),
             function_patch(),
+            *flex_attention_patches(),
             *self._graph_patches,
             *(self._tracing_flag_patch(name) for name in ("_is_tracing", "_get_tracing_state")),
         ]

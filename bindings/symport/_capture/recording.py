@@ -114,8 +114,19 @@ def _deep_copy(_: Any, __: Any, tensor: torch.Tensor, memo: dict[int, Any]) -> A
     return memo.setdefault(id(tensor), tensor.detach().clone())
 
 
+def _higher_order_patch() -> Patch:
+    """Higher-order operators are dispatched in Python, which stops at a key that it lacks."""
+    original = torch._ops.key_extractor
+    recorders, tracers = (
+        torch._C.DispatchKeySet(torch._C._dispatch_key_parse(name))
+        for name in ("TESTING_ONLY_GenericMode", "Tracer")
+    )
+    return torch._ops, "key_extractor", lambda *args: original(*args) - recorders - tracers
+
+
 def tensor_patches() -> list[Patch]:
     return [
+        _higher_order_patch(),
         _escapes_as_array("tolist", exposes_memory=False),
         _escapes_as_array("numpy", exposes_memory=True),
         _escapes_as_array("__dlpack__", exposes_memory=True),

@@ -9,7 +9,7 @@ import torch
 
 from .. import _C
 from .._capture.program import Program
-from .._errors import ExportError, UsageError, warn
+from .._errors import UsageError, warn
 from .._inputs import naming
 from .._inputs.dynamic_shapes import DynamicAxes, InputAxes, axes_by_name, input_axes
 from .._inputs.example import Example
@@ -154,11 +154,6 @@ def _export_program(
         try:
             return _C.export_program(program, example.tensors, extra, options)
         except RuntimeError as error:
-            if "torch.jit.trace a dynamo-optimized function" in str(error):
-                raise ExportError(
-                    "a part of the model is under torch.compile, and cannot be traced. Set "
-                    "TORCHDYNAMO_DISABLE=1 in the environment before the model is made."
-                ) from error
             if not (program.adopt_stray_parameters(error) or program.enable_gradients(error)):
                 raise
 

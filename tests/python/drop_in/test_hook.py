@@ -210,12 +210,20 @@ def test_compiled_module():
     torch.testing.assert_close(answer(X), model(X))
 
 
-def test_a_compiled_part_is_refused_with_a_way_out(monkeypatch):
-    with pytest.raises(symport.ExportError, match="TORCHDYNAMO_DISABLE=1"):
-        written(nn.Sequential(torch.compile(nn.Tanh(), backend="eager")), X)
-    monkeypatch.setenv("TORCHDYNAMO_DISABLE", "1")
-    proto = written(nn.Sequential(torch.compile(nn.Tanh(), backend="eager")), X)
-    assert op_types(proto) == ["Tanh"]
+@pytest.mark.parametrize("fullgraph", [False, True])
+def test_compiled_parts_run_as_they_are_written(fullgraph):
+    graphs = []
+
+    def backend(graph, _):
+        graphs.append(graph)
+        return graph
+
+    part = torch.compile(nn.Tanh(), backend=backend, fullgraph=fullgraph)
+    function = torch.compile(lambda x: x.sin(), backend=backend, fullgraph=fullgraph)
+    assert op_types(written(Fn(lambda x: function(part(x)), part), X)) == ["Tanh", "Sin"]
+    assert not graphs
+    function(X)
+    assert graphs
 
 
 def test_exportable_module():

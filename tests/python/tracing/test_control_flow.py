@@ -4,6 +4,8 @@ import pytest
 import symport
 import torch
 from support import SIZES, check, export, floats, op_types, run, stock_session
+from torch._higher_order_ops import associative_scan, scan
+from torch._higher_order_ops.map import map as map_rows
 from torch.nn import functional
 
 ROWS = floats("n", 4)
@@ -258,3 +260,25 @@ def test_a_handler_around_an_operator_is_warned_of(example, warning):
 
     with pytest.warns(symport.ExportWarning, match=warning):
         symport.export(model, example)
+
+
+def test_a_side_that_fails_only_when_it_is_traced_is_no_precondition():
+    def model(x):
+        if x.sum() > 100:
+            if torch.jit.is_tracing():
+                raise NotImplementedError("this cannot be traced")
+            return x.sin()
+        return x.cos()
+
+    with pytest.warns(symport.ExportWarning, match="The file raises"):
+        assert "symport.preconditions" not in metadata(export(model, ROWS))
+
+
+@pytest.mark.parametrize("name", ["scan", "map", "associative_scan"])
+def test_other_higher_order_operators_are_unrolled(name):
+    calls = {
+        "scan": lambda x: scan(lambda total, row: (total + row, total * row), x[0] * 0, x)[1],
+        "map": lambda x: map_rows(lambda row: row.softmax(0), x),
+        "associative_scan": lambda x: associative_scan(torch.mul, x, 0, combine_mode="generic"),
+    }
+    check(calls[name], floats(5, "t"), sizes=SIZES[:2], custom_ops="forbid")
