@@ -1,5 +1,7 @@
 #include "bindings/python_program.h"
 
+#include <opcode.h>
+
 #include <algorithm>
 #include <array>
 
@@ -69,6 +71,17 @@ bool PythonProgram::catches_errors_at(const Location& line) {
   return handlers().attr("catches_errors_at")(line.file, line.line).cast<bool>();
 }
 
+// A call that the interpreter has inlined is at the last word of its instruction, which is blank.
+bool PythonProgram::is_subscript_at(const py::object& code, int offset) {
+  const auto bytes = code.attr("co_code").cast<std::string>();
+  while (offset > 0 && bytes[offset] == CACHE) offset -= 2;
+#ifdef BINARY_SUBSCR
+  return offset >= 0 && bytes[offset] == BINARY_SUBSCR;
+#else
+  return offset >= 0 && bytes[offset] == BINARY_OP && bytes[offset + 1] == NB_SUBSCR;
+#endif
+}
+
 PythonProgram::Code& PythonProgram::code_of(PyFrameObject* frame) {
   const auto code =
       py::reinterpret_steal<py::object>(reinterpret_cast<PyObject*>(PyFrame_GetCode(frame)));
@@ -90,7 +103,7 @@ const PythonProgram::Place& PythonProgram::place_of(Code& code, PyFrameObject* f
                        &column, &last_line, &last_column);
   uint64_t identity = std::hash<std::string>()(code.file);
   for (const int number : span) identity = mix_hash(identity * 1000003, number);
-  return entry->second = {{code.file, line}, identity};
+  return entry->second = {{code.file, line}, identity, is_subscript_at(code.object, entry->first)};
 }
 
 Site PythonProgram::site() {
@@ -106,6 +119,7 @@ Site PythonProgram::site() {
     if (code.is_users || site.location == &nowhere_) site.location = &place.location;
     if (code.is_users) {
       site.frame = reinterpret_cast<uintptr_t>(frame);
+      site.is_subscript = place.is_subscript;
       break;
     }
   }

@@ -28,6 +28,7 @@ class PythonProgram final : public Program {
   struct Place {
     Location location;
     uint64_t identity;
+    bool is_subscript;
   };
   struct Code {
     py::object object;  // keeps its address from being used again
@@ -38,6 +39,7 @@ class PythonProgram final : public Program {
     std::map<int, Place> places = {};  // by bytecode offset
   };
 
+  static bool is_subscript_at(const py::object& code, int offset);
   Code& code_of(PyFrameObject* frame);
   static const Place& place_of(Code& code, PyFrameObject* frame);
 

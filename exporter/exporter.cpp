@@ -11,6 +11,7 @@
 #include "exporter/repair/join.h"
 #include "exporter/repair/resolver.h"
 #include "exporter/repair/routes.h"
+#include "exporter/verify/labels.h"
 
 namespace symport {
 namespace {
@@ -83,6 +84,9 @@ Compiled verified(Workbench& bench, Path& path, Exploration& exploration) {
   for (const auto& [axis, size] : bench.probes.example_sizes()) {
     if (!exploration.varied_axes.contains(axis)) bench.report.unverified_axes.push_back(axis);
   }
+  // A kernel of the user's may trust that the sizes agree.
+  if (exploration.is_repeatable && !path.trace.has_functions)
+    warn_of_loose_labels(bench, *compiled);
   return *std::move(compiled);
 }
 

@@ -18,9 +18,10 @@ struct NamedTensor {
 // The instruction that the user's program is at.
 struct Site {
   const Location* location =
-      nullptr;               // the nearest line outside PyTorch; lives as long as the Program
-  uint64_t instruction = 0;  // the same in every run
-  uint64_t frame = 0;        // tells one call of a function from another
+      nullptr;                // the nearest line outside PyTorch; lives as long as the Program
+  uint64_t instruction = 0;   // the same in every run
+  uint64_t frame = 0;         // tells one call of a function from another
+  bool is_subscript = false;  // as in `items[i]`
 
   bool operator==(const Site&) const = default;
 };

@@ -6,6 +6,7 @@
 #include <unordered_set>
 #include <utility>
 
+#include "exporter/ancestors.h"
 #include "exporter/verify/compare.h"
 #include "kernels/evaluate.h"
 
@@ -14,24 +15,6 @@ namespace {
 
 // The last digits only, so that a slow decay is still a change.
 constexpr Tolerance kSettled{5e-7, 0};
-
-// What is in `found` already is not looked behind.
-void add_ancestors(Values pending, std::unordered_set<Value>& found) {
-  while (!pending.empty()) {
-    const Value value = pending.back();
-    pending.pop_back();
-    if (!value || !found.insert(value).second || !value.producer()) continue;
-    for (const Values& more : {value.producer()->inputs(), captured_values(*value.producer())}) {
-      pending.insert(pending.end(), more.begin(), more.end());
-    }
-  }
-}
-
-bool follows_inputs(Value value) {
-  std::unordered_set<Value> sources;
-  add_ancestors({value}, sources);
-  return std::ranges::any_of(sources, [](Value x) { return !x.producer() && !x.constant(); });
-}
 
 // As a weight is that forward clamps before it uses it: the second clamp changes nothing.
 bool is_settled_before_use(const Graph& graph, const State& state, Value before, Value after) {
@@ -77,6 +60,23 @@ bool changes(const Graph& graph, const State& state, Value before, Value after) 
 }
 
 }  // namespace
+
+void drop_caches(Trace& trace) {
+  if (trace.states.empty()) return;
+  Graph& graph = trace.model->graph();
+  Values outputs = graph.outputs();
+  Values roots = outputs;
+  for (const Escape& escape : trace.escapes) roots.push_back(escape.node->input(0));
+  std::unordered_set<Value> read;
+  add_ancestors(roots, read, false);
+  for (auto i = std::ssize(trace.states); i-- > 0;) {
+    const auto after = outputs.begin() + std::ssize(trace.results) + i;
+    if (read.contains(trace.states[i].before) || follows_inputs(*after, false)) continue;
+    outputs.erase(after);
+    trace.states.erase(trace.states.begin() + i);
+  }
+  graph.set_outputs(outputs);
+}
 
 AtenTensors settle_state(Lowered& lowered, const Trace& trace, bool as_io) {
   if (trace.states.empty()) return {};

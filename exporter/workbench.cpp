@@ -22,7 +22,10 @@ Trace Workbench::record(const Probe& probe, Steering steering) {
     return next != extensions_.registry->entries().end() &&
            (next->first == key || next->first.starts_with(key + "."));
   };
+  const bool is_forced = !steering.forced.empty();
+  if (is_forced) steering.most_values = 20 * longest_trace_ + 400'000;
   Trace result = symport::trace(program, probes.inputs(probe), steering);
+  if (!is_forced) longest_trace_ = std::max(longest_trace_, result.model->value_count());
   for (const HiddenAccess& access : result.hidden) {
     if (!access.function.empty()) throw BodyIsNotEnough{access.function};
   }
@@ -37,7 +40,9 @@ Trace Workbench::record(const Probe& probe, Steering steering) {
         "`function = symport.opaque(function)`. It then becomes one custom node.",
         to_string(result.hidden.front().location));
   }
-  if (!result.raised) remove_mutation(result.model->graph());
+  if (result.raised) return result;
+  remove_mutation(result.model->graph());
+  drop_caches(result);
   return result;
 }
 

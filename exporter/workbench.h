@@ -97,6 +97,7 @@ class Workbench {
 
   const Extensions& extensions_;
   std::set<std::string> whole_;
+  size_t longest_trace_ = 0;  // in values
 };
 
 }  // namespace symport

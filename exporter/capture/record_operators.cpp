@@ -157,6 +157,8 @@ void Recorder::dispatch(const Operator& op) {
     return leave_function(tensors_in(torch::jit::last(op.stack, schema.returns().size())));
   }
 
+  if (trace_.model->value_count() > steering_.most_values)
+    throw std::length_error("the trace does not end");
   catch_up();
   const Quiet quiet;
   check_memory(arguments);

@@ -43,6 +43,8 @@ struct Steering {
   bool diagnose = false;
   // Answers to give at the escapes of kind Branch, one after another.
   std::vector<bool> route = {};
+  // A forced number may be the count of a loop. Past this many values, each operator raises.
+  size_t most_values = SIZE_MAX;
 };
 
 // A tensor that forward wrote to or replaced, and that the next call would find changed.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "exporter/ancestors.h"
 #include "exporter/repair/difference.h"
 #include "exporter/repair/fit.h"
 
@@ -66,7 +67,8 @@ Value build_formula(const aten::Writer& out, const Formula& formula,
 
 class Repairer {
  public:
-  Repairer(Trace& trace, const std::vector<Trace>& others) : trace_(trace), others_(others) {
+  Repairer(Trace& trace, const std::vector<Trace>& others, const Escape* index)
+      : trace_(trace), others_(others), index_(index) {
     for (const Trace& other : others) differences_.push_back(compare_traces(trace, other));
     size_t next = 0;
     walk(trace.model->graph(), [&](const Node& node) { places_[&node] = next++; });
@@ -101,7 +103,10 @@ class Repairer {
  private:
   Value repair(Node& user, Value constant, const std::vector<Tensor>& values) {
     const aten::Writer out(user, user.origin);
-    const DType dtype = values.front().dtype();
+    // Python's 1 and 0.5 may take turns.
+    const bool is_mixed =
+        std::ranges::count(values, values.front().dtype(), &Tensor::dtype) < std::ssize(values);
+    const DType dtype = is_mixed ? DType::Float64 : values.front().dtype();
     const auto stored = [&](Value value) {
       return out.node(aten::kStoredAs, {value, constant}).add_output();
     };
@@ -112,7 +117,7 @@ class Repairer {
       return other.sizes() == values.front().sizes();
     };
     if (!std::ranges::all_of(values, is_alike) || values.front().count() > kMostElementsFitted ||
-        is_complex(dtype)) {
+        is_complex(dtype) || (is_mixed && !values.front().sizes().empty())) {
       refuse(user);
     }
     const std::vector<Feature> features = features_before(user);
@@ -122,7 +127,7 @@ class Repairer {
       for (const Tensor& value : values) target.push_back(value.reals()[i]);
       elements.push_back(explain(out, user, target, features, dtype));
     }
-    if (!constant.constant()) return elements.front();
+    if (!constant.constant() || is_mixed) return elements.front();
     for (Value& element : elements) element = stored(element);
     const Value flat =
         out.call("aten::stack", {{"tensors", out.list(elements)}, {"dim", out.integer(0)}});
@@ -140,17 +145,40 @@ class Repairer {
     const bool is_whole = std::ranges::all_of(target, [](double x) { return x == std::round(x); });
     std::optional<Formula> formula = is_whole ? fit(target, columns, true) : std::nullopt;
     if (!formula && is_floating(dtype)) formula = fit(target, columns, false);
-    if (!formula || dtype == DType::Bool) refuse(user);
-    used_.insert({features[formula->f].escape, features[formula->g].escape});
-    const Value number = build_formula(out, *formula, features);
+    const Value number =
+        formula ? build_formula(out, *formula, features) : look_up(out, target, features);
+    if (!number || dtype == DType::Bool) refuse(user);
+    if (formula) used_.insert({features[formula->f].escape, features[formula->g].escape});
     // The arithmetic gives an int or a float by its operands, and the constant was one of the two.
     if (is_floating(dtype)) return binary(out, "aten::mul", number, out.real(1));
     return out.node("aten::Int", {number}).add_output();
   }
 
+  // From a table, if the runs have each value of the index in some range.
+  Value look_up(const aten::Writer& out, const Reals& target,
+                const std::vector<Feature>& features) {
+    const auto index = std::ranges::find(features, index_, &Feature::escape);
+    if (!index_ || index == features.end()) return {};
+    const auto [least, most] = std::ranges::minmax(index->values);
+    Reals table;
+    for (auto i = static_cast<int64_t>(least); i <= static_cast<int64_t>(most); ++i) {
+      const auto run = std::ranges::find(index->values, static_cast<double>(i));
+      if (run == index->values.end()) return {};
+      table.push_back(target[run - index->values.begin()]);
+    }
+    used_.insert(index_);
+    const Value items =
+        out.model().constant(Tensor::from_reals(DType::Float64, {std::ssize(table)}, table));
+    const Value place =
+        binary(out, "aten::sub", index->build(out), out.integer(static_cast<int64_t>(least)));
+    return unary(out, "aten::item",
+                 out.call("aten::select",
+                          {{"self", items}, {"dim", out.integer(0)}, {"index", place}}, "int"));
+  }
+
   [[noreturn]] void refuse(const Node& user) const {
     const Node* culprit = &user;
-    std::string how = "from the inputs, outside PyTorch";
+    std::string how = "outside PyTorch, from the inputs or at random";
     for (const Escape* escape : escapes_before(user)) {
       const std::optional<std::vector<const Escape*>> runs = in_every_run(*escape);
       const auto differs = [&](const Escape* other) {
@@ -173,13 +201,21 @@ class Repairer {
             how));
   }
 
+  // As `torch.tensor(shape).tolist()` is. It may differ between runs, but not in the graph.
+  bool is_fixed(const Escape& escape) const {
+    const auto [known, is_new] = fixed_.try_emplace(&escape);
+    if (is_new) known->second = !follows_inputs(escape.node->input(0));
+    return known->second;
+  }
+
   // The nearest first.
   std::vector<const Escape*> escapes_before(const Node& user) const {
     std::vector<const Escape*> found;
     for (auto escape = trace_.escapes.rbegin(); escape != trace_.escapes.rend(); ++escape) {
       const Graph& graph = escape->node->graph();
       const bool is_visible = &graph == &user.graph() || &graph == &trace_.model->graph();
-      if (is_visible && places_.at(escape->node) < places_.at(&user)) found.push_back(&*escape);
+      if (is_visible && places_.at(escape->node) < places_.at(&user) && !is_fixed(*escape))
+        found.push_back(&*escape);
     }
     return found;
   }
@@ -289,16 +325,18 @@ class Repairer {
 
   Trace& trace_;
   const std::vector<Trace>& others_;
+  const Escape* index_;
   std::vector<Difference> differences_;
   std::unordered_map<const Node*, size_t> places_;
   std::set<const Escape*> used_;
+  mutable std::map<const Escape*, bool> fixed_;
 };
 
 }  // namespace
 
 std::set<const Escape*> repair_constants(Trace& trace, const std::vector<Trace>& others,
-                                         Strings& repairs) {
-  return Repairer(trace, others).run(repairs);
+                                         Strings& repairs, const Escape* index) {
+  return Repairer(trace, others, index).run(repairs);
 }
 
 }  // namespace symport

@@ -114,11 +114,17 @@ std::optional<Trace> Resolver::with_far_numbers() {
   return forced.size() > before ? bench_.try_trace(path_.probe, forced) : std::nullopt;
 }
 
+bool Resolver::is_first_search(const Guard& guard) {
+  const bool is_size = guard.follows == Guard::Follows::Sizes;
+  return searched_
+      .emplace(guard.escape->site.instruction,
+               is_size ? Ingredients(guard).axes : std::set<std::string>{})
+      .second;
+}
+
 // A number that changes nothing nearby may still be compared with one that is far away.
 void Resolver::look_for_threshold(const Guard& guard) {
-  if (!guard.escape || repaired_.contains(guard.escape) ||
-      !searched_.insert(guard.escape->site.instruction).second)
-    return;
+  if (!guard.escape || repaired_.contains(guard.escape) || !is_first_search(guard)) return;
   const bool is_size = guard.follows == Guard::Follows::Sizes;
   Reals answers{guard.is(Kind::Array) ? kFarFactor : kFar};
   if (!is_size) answers.push_back(-kFar);
@@ -165,10 +171,8 @@ void Resolver::settle_arrays(const std::vector<const Guard*>& arrays) {
     // A kernel of the user's may trust its indices.
     const bool is_safe =
         !path_.trace.has_functions || (array.defined() && array.is_floating_point());
-    if (verdict(*guard) != Verdict::Harmless || !is_safe ||
-        !searched_.insert(guard->escape->site.instruction).second)
-      continue;
-    for (const double factor : {kFarFactor, -kFarFactor}) {
+    if (verdict(*guard) != Verdict::Harmless || !is_safe || !is_first_search(*guard)) continue;
+    for (const double factor : {kFarFactor, -kFarFactor, 0.0}) {
       Trace other = force(*guard, factor);
       if (other.raised) continue;
       if (compare(other).structure) {
@@ -181,6 +185,14 @@ void Resolver::settle_arrays(const std::vector<const Guard*>& arrays) {
     }
   }
   repair_if_different(std::move(others));
+  for (const Guard* guard : arrays) {
+    if (verdict(*guard) != Verdict::Harmless || repaired_.contains(guard->escape)) continue;
+    add_line(bench_.report.warnings,
+             fmt::format("The file ignores the values that Python reads at {}, as others changed "
+                         "nothing. It is wrong if the model looks for particular ones there; test "
+                         "the tensor itself then.",
+                         to_string(guard->node->origin->location)));
+  }
 }
 
 }  // namespace symport

@@ -32,16 +32,34 @@ bool is_same_visit(const Escape& earlier, const Escape& later) {
   return earlier.site == later.site && !computes_a_tensor_between(earlier.node, later.node);
 }
 
-// How often the call of the function that holds the escape came to it.
-int64_t visits(const Trace& trace, const Escape& escape) {
+// How often the call of the function that holds an escape came to it.
+struct Visits {
   int64_t count = 0;
-  const Escape* previous = nullptr;
-  for (const Escape& each : trace.escapes) {
-    if (each.site != escape.site) continue;
-    count += !previous || !is_same_visit(*previous, each);
-    previous = &each;
+  int64_t tests = 0;
+
+  Visits(const Trace& trace, const Escape& escape) {
+    const Escape* previous = nullptr;
+    for (const Escape& each : trace.escapes) {
+      // A later layer's call may get the frame of an earlier one's.
+      if (each.site != escape.site || each.node->origin->module != escape.node->origin->module)
+        continue;
+      count += !previous || !is_same_visit(*previous, each);
+      ++tests;
+      previous = &each;
+    }
   }
-  return count;
+};
+
+// `is_nested`: within the other side of a test at the same instruction.
+bool is_loop(const Visits& ours, const Visits& theirs, bool is_nested) {
+  constexpr int kMostAxes = 8;
+  constexpr int kDeepestIf = 30;
+  // A branch that comes again in each layer is met as often whichever way it goes.
+  if (ours.count != theirs.count) return std::max(ours.count, theirs.count) > 1;
+  // `while n < size: n *= 2` computes no tensor, and each other side has one test more.
+  if (is_nested && theirs.tests > std::max<int64_t>(ours.tests, kMostAxes)) return true;
+  return ours.count == 1 && ours.tests != theirs.tests &&
+         std::max(ours.tests, theirs.tests) > kDeepestIf;
 }
 
 bool is_same_test(const Escape& a, const Escape& b) {
@@ -104,10 +122,8 @@ void Resolver::split(const Guard& guard, Path other) {
     return decide(guard, Verdict::Check);
   }
   const Escape* twin = counterpart(path_.trace, *guard.escape, other.trace);
-  const int64_t ours = visits(path_.trace, *guard.escape);
-  const int64_t theirs = twin ? visits(other.trace, *twin) : ours;
-  // A branch that comes again in each layer is met as often whichever way it goes.
-  if (ours != theirs && std::max(ours, theirs) > 1)
+  const bool is_nested = fork_ && is_same_test(*fork_, *guard.escape);
+  if (twin && is_loop({path_.trace, *guard.escape}, {other.trace, *twin}, is_nested))
     refuse_loop(*guard.node, guard.follows == Guard::Follows::Data ? "the data" : guard.text);
   const bool is_at_top = &guard.node->graph() == &path_.trace.model->graph();
   const bool has_room = exploration_.branches < most_branches(path_.trace, bench_.joins_sides);

@@ -43,6 +43,7 @@ std::optional<Compiled> Resolver::run() && {
   for (bool is_done = false; !is_done;) {
     try {
       rebuild();
+      settle_indices();
       settle_data_guards();
       probe_everything();
       is_done = true;
@@ -68,8 +69,7 @@ void Resolver::mark_turns() {
 }
 
 // What only the other side of a branch needs is not asked of all inputs.
-void Resolver::add_precondition(const Guard& guard) {
-  Strings& lines = bench_.report.preconditions;
+void Resolver::report(Strings& lines, const Guard& guard) const {
   if (std::ranges::count(lines, guard.describe())) return;
   Guard qualified = guard;
   if (fork_) qualified.text += ", on the other side of the branch at " + place_of(*fork_);
@@ -79,11 +79,11 @@ void Resolver::add_precondition(const Guard& guard) {
 void Resolver::add_checks() {
   std::set<std::pair<size_t, double>> checked;
   for (const Guard& guard : guards()) {
-    if (verdict(guard) == Verdict::Precondition) add_precondition(guard);
+    if (verdict(guard) == Verdict::Precondition) report(bench_.report.preconditions, guard);
     if (verdict(guard) != Verdict::Check) continue;
     if (guard.value && !checked.emplace(guard.value.id(), guard.expected()).second) continue;
     require(guard);
-    add_line(bench_.report.checks, guard.describe());
+    report(bench_.report.checks, guard);
     compiled_.reset();
   }
 }
@@ -137,6 +137,23 @@ Comparison Resolver::run_graph(const Compiled& compiled, const Probe& probe,
   }
 }
 
+// The model raises when it is kept on this path, which an earlier branch may have left for good.
+Resolver::Outcome Resolver::try_without_later_pins(const Probe& probe) {
+  for (const Guard& guard : guards()) {
+    if (!guard.is(Escape::Kind::Branch) || verdict(guard) != Verdict::Open ||
+        !guards_->flips(guard, probe.sizes))
+      continue;
+    const Forced forced = answers_up_to(pinned(), *guard.escape);
+    std::optional<Trace> trace =
+        forced == pinned() ? std::nullopt : bench_.try_trace(probe, forced);
+    if (!trace) break;
+    if (changes_nothing(guard)) continue;
+    split(guard, {*std::move(trace), probe, forced});
+    return Outcome::Elsewhere;
+  }
+  return Outcome::Raised;
+}
+
 Resolver::Outcome Resolver::try_probe(const Probe& probe) {
   const int variant = probe.given ? -1 - static_cast<int>(*probe.given)
                                   : static_cast<int>(probe.values) + 3 * probe.seed;
@@ -154,7 +171,7 @@ Resolver::Outcome Resolver::try_probe(const Probe& probe) {
     } else if (std::optional<Trace> trace = bench_.try_trace(probe, forced)) {
       wanted = trace->results;
     } else {
-      return outcome = Outcome::Raised;
+      return outcome = try_without_later_pins(probe);
     }
   } catch (const ProgramError&) {
     if (probe.values == Probe::Values::Same) throw;

@@ -70,12 +70,13 @@ class Resolver {
   Difference compare(const Trace& other) const { return compare_traces(path_.trace, other); }
   void rebuild();
   void mark_turns();
-  void add_precondition(const Guard& guard);
+  void report(Strings& lines, const Guard& guard) const;
   void add_checks();
   void add_nonempty_checks();
   Forced pinned() const;
   bool leaves_path(const AxisSizes& sizes);
   Outcome try_probe(const Probe& probe);
+  Outcome try_without_later_pins(const Probe& probe);
   Comparison run_graph(const Compiled& compiled, const Probe& probe, const AtenTensors& wanted,
                        Strictness strictness) const;
 
@@ -115,8 +116,14 @@ class Resolver {
   void settle_numbers(const std::vector<const Guard*>& numbers);
   std::optional<Trace> vary(const std::vector<const Guard*>& numbers, int step);
   std::optional<Trace> with_far_numbers();
+  bool is_first_search(const Guard& guard);
   void look_for_threshold(const Guard& guard);
   void settle_arrays(const std::vector<const Guard*>& arrays);
+
+  // indices.cpp
+  std::optional<Trace> with_index(const Guard& guard, int64_t index);
+  void settle_index(const Guard& guard);
+  void settle_indices();
 
   // sides.cpp
   Path other_side_of(const Guard& guard);
@@ -155,7 +162,9 @@ class Resolver {
   std::map<Key, Verdict> verdicts_;
   std::map<const Node*, Path> other_sides_;
   std::set<const Escape*> repaired_;
-  std::set<uint64_t> searched_;  // for thresholds, by instruction
+  std::set<const Escape*> indices_;  // of which every value has been tried
+  // For thresholds, by instruction and by the axes that are read there.
+  std::set<std::pair<uint64_t, std::set<std::string>>> searched_;
   std::set<AxisSizes> looked_behind_;
   std::map<std::pair<AxisSizes, int>, Outcome> outcomes_;
   std::vector<Report::Run> verified_;

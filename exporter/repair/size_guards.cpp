@@ -95,9 +95,10 @@ void Resolver::probe_guard(const Guard& guard) {
     ++attempts;
   }
   const bool is_branch = guard.is(Escape::Kind::Branch);
-  // The sizes that flip a branch may be refused by another line, as too small for a window.
-  const bool always_raises =
-      raised > 0 && raised == std::ssize(flips.sizes) && raised < kMostAttempts;
+  // The sizes that flip a branch may be refused by another line, as too small for a window. Those
+  // that flip it together are not searched for.
+  const bool always_raises = raised > 0 && raised == std::ssize(flips.sizes) &&
+                             raised < kMostAttempts && Ingredients(guard).axes.size() < 2;
   if (verdict(guard) != Verdict::Open) {
     // A probe has decided it.
   } else if (!passed.empty()) {

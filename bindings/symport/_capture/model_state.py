@@ -1,6 +1,7 @@
 """What a call of forward can change in a model and around it, and putting it back."""
 
 import contextlib
+import pickle
 import random
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -22,17 +23,25 @@ def _join(path: str, name: str) -> str:
 class ModelState:
     """The attributes and buffers of a model and its submodules, as they were at first."""
 
-    def __init__(self, model: nn.Module) -> None:
+    def __init__(self, model: nn.Module, clears_gradients: bool = True) -> None:
         self.modules = dict(model.named_modules())
+        self._known = {id(module) for module in self.modules.values()}
+        self._strays: list[ModelState] = []
         self.weights: dict[str, torch.Tensor] = {}
         # Each dict or list that forward may change, with its first contents and its name.
         self._containers: list[tuple[Any, Any, str]] = []
-        self._parameters = list(model.parameters())
+        self._parameters = list(model.parameters()) if clears_gradients else []
         self._contents: dict[str, torch.Tensor] = {}
         for path, module in self.modules.items():
             self._remember(path, module)
         # `weight.data = ...` gives a tensor other memory.
         self._memory = [(x, x.data, _extent(x)) for x in self.weights.values() if _is_plain(x)]
+
+    def adopt(self, module: nn.Module) -> None:
+        """Also looks after a module that forward calls but does not own."""
+        if id(module) not in self._known:
+            self._strays.append(stray := ModelState(module, clears_gradients=False))
+            self._known |= stray._known
 
     def save_contents(self, names: Iterable[str]) -> None:
         """From now on, these weights too get their present elements back."""
@@ -76,9 +85,14 @@ class ModelState:
                 changed[path] = now
             else:
                 changed |= {_join(path, str(k)): v for k, v in now.items() if first.get(k) is not v}
+        for stray in self._strays:
+            owner = type(stray.modules[""]).__name__
+            changed |= {_join(owner, k): v for k, v in stray.changed_attributes().items()}
         return changed
 
     def restore(self) -> None:
+        for stray in self._strays:
+            stray.restore()
         for now, first, _ in list(self._changes()):
             now.clear()
             (now.update if isinstance(now, dict) else now.extend)(first)
@@ -171,9 +185,14 @@ def leaving_no_mark(model: nn.Module) -> Iterator[None]:
         state.restore()
 
 
-def seed_generators(seed: int) -> None:
+def python_generators() -> bytes:
+    """Their state, to compare."""
+    return pickle.dumps((random.getstate(), np.random.get_state()))
+
+
+def seed_generators(seed: int, python_seed: int | None = None) -> None:
     torch.default_generator.manual_seed(seed)
     if torch.cuda.is_initialized():
         torch.cuda.manual_seed_all(seed)
-    random.seed(seed)
-    np.random.seed(seed)
+    for module in (random, np.random):
+        module.seed(seed if python_seed is None else python_seed)

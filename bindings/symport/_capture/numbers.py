@@ -11,7 +11,7 @@ import math
 import operator
 import sys
 from collections.abc import Callable
-from types import CodeType, FrameType
+from types import CodeType
 from typing import Any
 
 import numpy as np
@@ -19,9 +19,9 @@ import torch
 
 from .. import _C
 from .._patching import Patch
+from .keys import key_patches
 from .recording import active_recorder, announced, tracing_state, while_recording
 
-_MOST_KEYS = 16
 _UFUNC_METHODS = ("accumulate", "at", "outer", "reduce", "reduceat")
 
 _Recorder = _C.Recorder
@@ -90,6 +90,13 @@ def _pow(recorder: _Recorder, x: Any, y: Any) -> Any:
     return _operation("aten::pow", math.pow, 2)(recorder, _float(recorder, x), y)
 
 
+def _is_close(recorder: _Recorder, x: Any, y: Any) -> Any:
+    x, y = _float(recorder, x), _float(recorder, y)
+    if x is None or y is None:
+        return None
+    return bool(abs(x - y) <= 1e-9 * _BUILTINS["max"](recorder, abs(x), abs(y)))
+
+
 def _len(recorder: _Recorder, x: Any) -> Any:
     return x.size(0) if isinstance(x, torch.Tensor) and x.dim() > 0 else None
 
@@ -115,6 +122,7 @@ _MATH: dict[str, _Follower] = {
     "isqrt": _then_int(_sqrt),
     "log": _log,
     "pow": _pow,
+    "isclose": _is_close,
     **{
         name: _operation(f"aten::{name}", getattr(math, name))
         for name in ("sqrt", "exp", "log2", "log10", "sin", "cos", "tanh")
@@ -265,31 +273,15 @@ def _power(recorder: _Recorder, original: Any, x: torch.Tensor, exponent: Any) -
     return original(x, float(exponent) if is_fraction else exponent)
 
 
-def _hash(recorder: _Recorder, original: Any, x: torch.Tensor) -> int:
-    """A traced size is found in a table of ints. In a cache it is not, so the work is traced."""
-    keys = _integer_keys_near(sys._getframe(2)) if recorder.is_number(x) else []
-    # A lookup compares it with no key but its own. These tests show the exporter the others.
-    return next((hash(key) for key in keys if x == key), original(x))
-
-
-def _integer_keys_near(frame: FrameType) -> list[int]:
-    code, names = frame.f_code, frame.f_locals
-    owner = getattr(names.get("self"), "__dict__", {})
-    named = [scope.get(name) for scope in (owner, frame.f_globals) for name in code.co_names]
-    tables: list[Any] = [
-        x for x in (*named, *names.values()) if isinstance(x, dict | set | frozenset)
-    ]
-    tables = [x for x in tables if not (isinstance(x, dict) and _holds_a_tensor((*x.values(),)))]
-    tables += [x for x in code.co_consts if isinstance(x, tuple | frozenset)]
-    return sorted({key for table in tables for key in table if type(key) is int})[:_MOST_KEYS]
-
-
 def _as_in_python(name: str) -> Patch:
     """A method that ints or floats have and tensors lack."""
 
     def method(x: torch.Tensor, *args: Any) -> Any:
         if not _is_traced(x):
             raise TypeError(f"type Tensor doesn't define {name} method")
+        if name == "bit_length" and (recorder := active_recorder()) and not x.is_floating_point():
+            # The half keeps a power of two clear of the logarithm's rounding.
+            return _MATH["floor"](recorder, _MATH["log2"](recorder, abs(x) + 0.5)) + 1
         return getattr(x.item(), name)(*args)
 
     return torch.Tensor, name, method
@@ -318,7 +310,8 @@ def number_patches() -> list[Patch]:
         *map(_as_in_python, ("__round__", "bit_length", "is_integer")),
         *map(_resizer, resizers),
         while_recording(torch.Tensor, "__pow__", _power),
-        while_recording(torch.Tensor, "__hash__", _hash),
+        *key_patches(),
+        (torch.Tensor, "nbytes", property(lambda x: x.numel() * x.element_size())),
         (torch.Tensor, "__divmod__", lambda x, y: (x // y, x % y)),
         (torch.Tensor, "__rdivmod__", lambda y, x: (x // y, x % y)),
     ]

@@ -19,7 +19,13 @@ from .compiled import without_compiling
 from .control_flow import control_flow_patches
 from .flex_attention import flex_attention_patches
 from .functions import function_patch
-from .model_state import ModelState, gradients_set_aside, module_of, seed_generators
+from .model_state import (
+    ModelState,
+    gradients_set_aside,
+    module_of,
+    python_generators,
+    seed_generators,
+)
 from .numbers import FollowedLines, number_patches, plain_size_patches
 from .operator_graphs import operator_graph_patches, quiet_graph_patch
 from .recording import module_patch, recording, tensor_patches, tracing_state
@@ -47,6 +53,7 @@ class Program:
         self._followed: FollowedLines | None = FollowedLines()
         self._has_plain_sizes = False
         self._has_gradients = False
+        self._has_drawn = False
 
     @contextlib.contextmanager
     def ready(self, in_onnx_export: bool) -> Iterator[None]:
@@ -73,11 +80,13 @@ class Program:
         finally:
             torch.backends.mha.set_fastpath_enabled(fastpath)
 
-    def run(self, inputs: Sequence[torch.Tensor], seed: int) -> list[torch.Tensor]:
+    def run(
+        self, inputs: Sequence[torch.Tensor], seed: int, python_seed: int | None = None
+    ) -> list[torch.Tensor]:
         # In a trace, the recorder itself undoes a write.
         self._state.save_contents(self._written)
         try:
-            seed_generators(seed)
+            seed_generators(seed, python_seed)
             results = self._flatten(self._call(inputs))
             # A result may be a buffer, which is about to get its old contents back.
             return [result.detach().clone() for result in results]
@@ -88,7 +97,7 @@ class Program:
         patches = [
             *tensor_patches(),
             *(plain_size_patches() if self._has_plain_sizes else number_patches()),
-            module_patch(self._state.modules),
+            module_patch(self._state),
             function_patch(),
             *flex_attention_patches(),
             *self._graph_patches,
@@ -99,12 +108,14 @@ class Program:
         try:
             with tracing_state(None):
                 seed_generators(seed)
+            undrawn = python_generators()
             with (
                 recording(recorder),
                 patched(patches),
                 patched(self._followed.patches() if self._followed else ()),
             ):
                 result = self._call(inputs)
+            self._has_drawn = self._has_drawn or python_generators() != undrawn
             with tracing_state(None):
                 self._finish(recorder, result)
         finally:
@@ -193,6 +204,16 @@ class Program:
                 "then gives another answer, but a file keeps nothing between calls. Keep the state "
                 'in a buffer and export with state="io", or pass it in and out of forward.'
             )
+
+    def depends_on_python_draws(self) -> bool:
+        """Whether other random numbers from Python and NumPy give another answer."""
+        if not self._has_drawn:
+            return False
+        first, second = (
+            self.run([leaf.value.detach().clone() for leaf in self.inputs], 0, python_seed)
+            for python_seed in (0, 1)
+        )
+        return not all(map(_is_same, first, second))
 
     def _call(self, inputs: Sequence[torch.Tensor]) -> Any:
         args, kwargs = with_tensors(self.arguments, inputs)

@@ -5,7 +5,7 @@ The patches are process-wide while a trace runs, so each acts only in the thread
 
 import contextlib
 import threading
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
@@ -13,6 +13,7 @@ from torch import nn
 
 from .. import _C
 from .._patching import Patch
+from .model_state import ModelState
 
 _local = threading.local()
 _is_tracing = torch._C._is_tracing
@@ -139,13 +140,15 @@ def tensor_patches() -> list[Patch]:
     ]
 
 
-def module_patch(modules: Mapping[str, nn.Module]) -> Patch:
+def module_patch(state: ModelState) -> Patch:
     """Tells the recorder which module it is in. Only a traced call goes through _slow_forward."""
-    paths = {id(module): path for path, module in modules.items()}
+    paths = {id(module): path for path, module in state.modules.items()}
 
     def forward(recorder: Any, _: Any, module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
         path = paths.get(id(module))
         if path is None:
+            with tracing_state(None):
+                state.adopt(module)
             for parameter in module.parameters(recurse=False):
                 recorder.add_constant(parameter)
             return module.forward(*args, **kwargs)

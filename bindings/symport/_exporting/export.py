@@ -116,6 +116,11 @@ def export(
         result.repairs.extend(program.repairs)
         result.notes.extend(_notes(program, in_onnx_export))
         result.warnings.extend(_fixed_arrays(program))
+        if program.depends_on_python_draws():
+            result.warnings.append(
+                "forward draws random numbers with `random` or NumPy, and the file has those of "
+                "one run. Draw them with PyTorch to get new ones on each call."
+            )
         if page_path:
             step("measuring the error by layer")
             page = html_report.render(result, exported, example)

@@ -47,10 +47,13 @@ Values leaky_relu(const Site& s) {
 
 Values softplus(const Site& s) { return {log1p_exp(s[0])}; }
 
-// ONNX Runtime fuses x * Sigmoid(x) into an operator that it has no float64 kernel for.
-bool is_fused_without_kernel(const Site& s) {
-  return s[0].dtype() == DType::Float64 &&
-         std::ranges::any_of(s.node.output().uses(), [](Use use) { return use.node->is("Mul"); });
+// ONNX Runtime fuses x * Sigmoid(x) into an operator that it has no float64 kernel for. Its Sigmoid
+// has no digits left below -16, which a logarithm would show.
+bool needs_formula(const Site& s) {
+  return std::ranges::any_of(s.node.output().uses(), [&](Use use) {
+    return s[0].dtype() == DType::Float64 ? use.node->is("Mul") || use.node->is("Log")
+                                          : s[0].dtype() == DType::Float32 && use.node->is("Log");
+  });
 }
 
 Values logistic(const Site& s) { return {(exp(-s[0]) + 1).apply("Reciprocal")}; }
@@ -102,7 +105,7 @@ void add_activations(Compositions& all) {
   all["Mish"] = {[](S s) -> Values { return {s[0] * tanh(s[0].apply("Softplus"))}; }};
   all["PRelu"] = {[](S s) -> Values { return {where(s[0] < 0, s[0] * s[1], s[0])}; }};
   all["Selu"] = {selu};
-  all["Sigmoid"] = {logistic, is_fused_without_kernel};
+  all["Sigmoid"] = {logistic, needs_formula};
   all["Softplus"] = {softplus};
   all["Softsign"] = {[](S s) -> Values { return {s[0] / (abs(s[0]) + 1)}; }};
   all["ThresholdedRelu"] = {

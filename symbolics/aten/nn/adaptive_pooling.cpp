@@ -20,13 +20,14 @@ struct Bins {
 };
 
 Bins bins_of(Builder& g, const Dim& size, const Dim& count) {
-  Dim widest = ceil_div(size, count) + 1;
+  const Dim divisor = max(count, 1);
+  Dim widest = ceil_div(size, divisor) + 1;
   if (size.is_constant() && count.is_constant() && count != 0) {
     widest = ceil_div(size + count - std::gcd(size.constant_term(), count.constant_term()), count);
   }
   const Expr scaled = counting(g, count).trailing(1) * size;
-  const Expr start = scaled / count;
-  const Expr end = (scaled + (size + count - 1)) / count;
+  const Expr start = scaled / divisor;
+  const Expr end = (scaled + (size + count - 1)) / divisor;
   const Expr positions = start + counting(g, widest);
   return {minimum(positions, end - 1), positions < end, end - start};
 }

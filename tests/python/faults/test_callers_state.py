@@ -84,3 +84,18 @@ def test_a_report_does_not_keep_the_model():
     del layer
     gc.collect()
     assert weight() is None and report.verified
+
+
+def test_a_module_that_a_function_closes_over_is_left_as_it_was():
+    class Shrinking(torch.nn.Linear):
+        window = 3
+
+        def forward(self, x):
+            self.window = min(self.window, len(x))
+            return super().forward(x[: self.window])
+
+    model, x = Shrinking(2, 2), torch.randn(5, 2)
+    model(x).sum().backward()
+    symport.export(lambda x: model(x), x, dynamic_axes={"x": [0]})
+    assert model.window == 3 and type(model.window) is int
+    assert model.weight.grad is not None

@@ -3,7 +3,7 @@
 import torch
 import torch.nn.functional as F
 from special_values import INF, each, named
-from support import floats, ints, row, table
+from support import check, floats, ints, row, table, uniform
 
 X = floats("n", 4, "t").map(lambda x: x * 3)
 DOUBLES = floats("n", 4, dtype=torch.float64).map(lambda x: x * 3)
@@ -70,3 +70,7 @@ test_backward = table(
     row("plain", one_argument_derivatives, X, X),
     row("options", derivatives_with_options, X, X),
 )
+
+
+def test_the_logarithm_of_a_sigmoid_far_below_zero():
+    check(lambda x: x.sigmoid().log(), uniform("n", "t", low=-60, high=0))

@@ -95,3 +95,7 @@ def test_nearest_where_the_factor_rounds_to_a_whole_one(factor):
 
 def test_doubling_is_one_node():
     assert op_types(check(torch.nn.Upsample(scale_factor=2), IMAGE)) == ["Resize"]
+
+
+def test_an_area_resize_that_leaves_nothing_of_one_row():
+    check(lambda x: F.interpolate(x, scale_factor=0.5, mode="area"), floats("n", 2, "h", "w"))

@@ -1,5 +1,10 @@
 """Branches and loops, in Python and explicit."""
 
+import math
+import operator
+import warnings
+from fractions import Fraction
+
 import pytest
 import symport
 import torch
@@ -10,6 +15,7 @@ from torch.nn import functional
 
 ROWS = floats("n", 4)
 TOKENS = floats("n", "t", 4)
+HALVED = [{"n": 2, "h": h} for h in (8, 2, 4, 9, 24)]
 
 
 def metadata(proto):
@@ -282,3 +288,86 @@ def test_other_higher_order_operators_are_unrolled(name):
         "associative_scan": lambda x: associative_scan(torch.mul, x, 0, combine_mode="generic"),
     }
     check(calls[name], floats(5, "t"), sizes=SIZES[:2], custom_ops="forbid")
+
+
+def test_a_crop_after_padding_is_no_precondition():
+    def model(x):
+        for _ in range(3):
+            missing = -x.size(1) % 4
+            y = functional.pad(x, (0, missing)).unflatten(1, (-1, 4)).softmax(2).flatten(1)
+            x = x + (y[:, :-missing] if missing > 0 else y)
+        return x
+
+    with warnings.catch_warnings(action="ignore", category=symport.ExportWarning):
+        proto = export(model, floats("n", "t"))
+    assert "symport.preconditions" not in metadata(proto)
+    agrees(proto, model, *(torch.randn(2, t) for t in (3, 4, 9, 32)))
+
+
+def doubling(x):
+    n = 1
+    while n < x.size(1):
+        n *= 2
+    return functional.pad(x, (0, n - x.size(1)))
+
+
+def in_a_range(x):
+    return x * 2 if x.size(1) in range(60, 200) else x + 0
+
+
+def by_blocks(x):
+    total = x[:, :0].sum(1)
+    for start in range(0, x.size(1), 16):
+        total = total * 0.5 + x[:, start : start + 16].sum(1)
+    return total
+
+
+@pytest.mark.parametrize("model", [doubling, in_a_range, by_blocks])
+def test_a_loop_without_end_for_the_exporter_is_refused(model):
+    with pytest.raises(symport.ExportError, match=r"test_control_flow\.py.*steps"):
+        export(model, floats("n", "t"))
+
+
+def test_a_test_that_only_some_layers_come_to_is_no_loop():
+    class Layer(torch.nn.Module):
+        def forward(self, x):
+            if x.size(1) != 2 and x.size(1) % 3 > 0:
+                x = x.sin()
+            return x[:, ::2]
+
+    check(torch.nn.Sequential(Layer(), Layer(), Layer()), floats("n", "h"), sizes=HALVED)
+
+
+@pytest.mark.parametrize("is_stale", [operator.ne, operator.gt])
+def test_a_table_that_is_kept_for_the_last_length_is_made_for_any(is_stale):
+    class Rotary(torch.nn.Module):
+        length = 0
+
+        def forward(self, x):
+            if is_stale(x.size(1), self.length):
+                self.length = x.size(1)
+                self.table = torch.arange(self.length).cos()
+            return x * self.table[: x.size(1)]
+
+    model = Rotary()
+    model(torch.ones(1, SIZES[0]["t"]))
+    assert "symport.checks" not in metadata(check(model, floats("n", "t")))
+
+
+SIZE_TESTS = {
+    "text": lambda x: x * {"64": 2.0}.get(str(x.size(1)), 1.0),
+    "set": lambda x: x * (2 if len(set(x.shape)) == 1 else 1),
+    "nbytes": lambda x: x * (2 if x.nbytes > 4096 else 1),
+    "isclose": lambda x: x * (2 if math.isclose(x.size(1) / x.size(0), 64 / 37) else 1),
+}
+
+
+@pytest.mark.parametrize("model", SIZE_TESTS.values(), ids=SIZE_TESTS)
+def test_a_size_that_is_tested_in_another_form(model):
+    inputs = [torch.randn(size) for size in ((37, 64), (7, 7), (2, 1000), (2, 9))]
+    agrees(export(model, floats("n", "t")), model, *inputs)
+
+
+def test_each_of_the_sizes_that_one_line_reads_is_searched():
+    with pytest.raises(symport.ExportError, match="far from the example's"):
+        export(lambda x: x * math.ceil(Fraction(x.shape[1], 4096)), floats("n", "t"))

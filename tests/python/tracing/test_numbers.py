@@ -4,6 +4,7 @@ import concurrent.futures
 import functools
 import io
 import math
+import random
 import warnings
 
 import numpy as np
@@ -45,6 +46,9 @@ FROM_SIZES = {
     "shape_numel": lambda x: x / x.shape[:2].numel(),
     "numpy_prod": lambda x: x.reshape(int(np.prod(x.shape[:2])), 4),
     "numpy_sqrt": lambda x: x / np.sqrt(x.shape[1]),
+    "bit_length": lambda x: x * x.size(1).bit_length(),
+    "list_of_a_tensor_of_sizes": lambda x: x.flatten().view(torch.as_tensor(x.shape).tolist()),
+    "item_of_a_list": lambda x: x * [3, 1, 4, 1, 5, 9, 2, 6, 5, 3, 5, 8][x.size(1) % 12],
     "numpy_minimum": lambda x: x[:, : np.minimum(x.size(1), 6)],
     "numpy_ceil": lambda x: x[:, : int(np.ceil(x.size(1) / 3))],
     "scale_factor": lambda x: functional.interpolate(x, scale_factor=x.size(1) / 2),
@@ -206,3 +210,32 @@ def test_without_verification_one_warning_names_the_line():
     with pytest.warns(symport.ExportWarning, match=r"verify=False.*test_numbers\.py") as caught:
         export(lambda x: x * np.cbrt(x.size(0)), TOKENS, verify=False)
     assert [each.category for each in caught].count(symport.ExportWarning) == 1
+
+
+@pytest.mark.parametrize("items", [[0, 1, 2, 3, 4, 6, 8, 12], [1, 1, 1, 1, 1, 0.5, 0.25], range(9)])
+def test_each_item_of_a_list_that_an_input_picks(items):
+    result = symport.export(lambda x, i: x * items[i], (torch.ones(1), torch.tensor(1)))
+    for i in range(-len(items), len(items)):
+        assert result(torch.ones(1), torch.tensor(i))[0].item() == items[i]
+
+
+def test_a_function_that_an_input_picks_from_a_list_is_refused():
+    items = [torch.sin] * 9 + [torch.cos]
+    with pytest.raises(symport.ExportError, match="the choice of what to run"):
+        symport.export(lambda x, i: items[i](x), (torch.ones(1), torch.tensor(1)))
+
+
+def test_a_list_of_any_length_that_python_searches():
+    ids, axes = torch.tensor([5, 9, 7, 8]), {"x": [0]}
+    with pytest.raises(symport.ExportError, match="computed in Python"):
+        symport.export(lambda x: x + x.tolist().count(0), ids, dynamic_axes=axes)
+    with pytest.warns(symport.ExportWarning, match=r"ignores the values.*test_numbers\.py"):
+        symport.export(lambda x: x + x.tolist().count(2), ids, dynamic_axes=axes)
+
+
+@pytest.mark.parametrize("draw", [random.random, np.random.rand])
+def test_random_numbers_from_python_are_warned_of_where_they_count(draw):
+    x, axes = torch.ones(3), {"x": [0]}
+    with pytest.warns(symport.ExportWarning, match="draws random numbers"):
+        symport.export(lambda x: x + draw(), x, dynamic_axes=axes)
+    assert not symport.export(lambda x: x if draw() > 2 else -x, x, dynamic_axes=axes).warnings

@@ -102,7 +102,8 @@ def test_probes_keep_indices_valid_and_shared_axes_together():
         return x[rows] * mask[:, None]
 
     export(model, ROWS, ints("t", high="n"), floats("t"))
-    assert all(rows == mask for _, rows, mask in seen)
+    *probes, trial_of_the_label = seen
+    assert all(rows == mask for _, rows, mask in probes) and trial_of_the_label == (3, 5, 6)
     assert {0, 1} < {n for n, _, _ in seen} and {0, 1} < {t for _, t, _ in seen}
 
 

@@ -1,0 +1,15 @@
+#pragma once
+
+#include <unordered_set>
+
+#include "ir/graph.h"
+
+namespace symport {
+
+// The values and all that they are computed from. What is in `found` already is not looked behind,
+// and without `through_sizes` neither is a tensor's size.
+void add_ancestors(Values pending, std::unordered_set<Value>& found, bool through_sizes = true);
+
+bool follows_inputs(Value value, bool through_sizes = true);
+
+}  // namespace symport
