@@ -99,3 +99,17 @@ def test_a_module_that_a_function_closes_over_is_left_as_it_was():
     symport.export(lambda x: model(x), x, dynamic_axes={"x": [0]})
     assert model.window == 3 and type(model.window) is int
     assert model.weight.grad is not None
+
+
+def test_state_in_a_module_that_a_function_closes_over_is_refused():
+    class Counter(nn.Module):
+        calls = 0
+
+        def forward(self, x):
+            self.calls += 1
+            return x * self.calls
+
+    model = Counter()
+    with pytest.raises(symport.ExportError, match=r"assigns 'Counter\.calls'"):
+        symport.export(lambda x: model(x), torch.ones(2))
+    assert model.calls == 0
