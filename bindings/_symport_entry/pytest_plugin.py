@@ -12,6 +12,14 @@ def _opsets(text: str) -> list[int]:
     return [int(word) for word in text.replace(",", " ").split()]
 
 
+def _configured_opsets(config: pytest.Config) -> list[int]:
+    given = config.getini("symport_opsets")
+    try:
+        return _opsets(" ".join(map(str, given)))
+    except ValueError:
+        raise pytest.UsageError(f"symport_opsets must be like 17,20, and is {given}") from None
+
+
 def pytest_addoption(parser: pytest.Parser) -> None:
     opsets = "the opsets at which the assert_exports fixture exports, such as 17,20"
     sizes = "further sizes at which it runs each file, such as batch=1,length=64"
@@ -20,7 +28,7 @@ def pytest_addoption(parser: pytest.Parser) -> None:
     group.addoption(
         "--symport-sizes", type=axis_sizes, action="append", metavar="AXIS=N,...", help=sizes
     )
-    parser.addini("symport_opsets", opsets)
+    parser.addini("symport_opsets", opsets, type="args")
     parser.addini("symport_sizes", f"{sizes}; one set a line", type="linelist")
 
 
@@ -36,9 +44,7 @@ def pytest_generate_tests(metafunc: pytest.Metafunc) -> None:
     config = metafunc.config
     marker = metafunc.definition.get_closest_marker("symport_opsets")
     opsets: Sequence[int] = (
-        marker.args
-        if marker
-        else config.getoption("symport_opsets") or _opsets(config.getini("symport_opsets"))
+        marker.args if marker else config.getoption("symport_opsets") or _configured_opsets(config)
     )
     if opsets:
         metafunc.parametrize("_symport_opset", opsets, ids=[f"opset{n}" for n in opsets])
@@ -62,6 +68,8 @@ def assert_exports(_symport_opset: int | None, pytestconfig: pytest.Config) -> C
         __tracebackhide__ = True
         if _symport_opset is not None and "opset_version" not in options:
             options.setdefault("opsets", [_symport_opset])
-        return testing.assert_exports(*args, **{"optional_sizes": configured, **options})
+        own = options.pop("optional_sizes", ())
+        sizes = [*configured, *own] if isinstance(own, list | tuple) else own
+        return testing.assert_exports(*args, optional_sizes=sizes, **options)
 
     return call

@@ -132,6 +132,7 @@ class Resolver {
   bool hides_a_difference(Path& other, size_t ordinal, int depth = 0);
   void look_behind(const Guard& guard, const std::set<AxisSizes>& passed);
   bool get_past_raise(const Guard& guard, Path& other);
+  bool probe_named_sizes(const Guard& guard);
   // `distant`: sizes that may flip it. `has_raised`: eager raises at some that do.
   void settle_by_forcing(const Guard& guard, const std::vector<AxisSizes>& distant,
                          bool has_raised = false);

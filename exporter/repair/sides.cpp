@@ -144,6 +144,28 @@ bool Resolver::get_past_raise(const Guard& guard, Path& other) {
   }
 }
 
+// `[8, 16].index(n)` raises at each size nearby, and not at those that its further tests name.
+// Returns whether the graph is right at one of them.
+bool Resolver::probe_named_sizes(const Guard& guard) {
+  Path other = other_side_of(guard);
+  if (!other.trace.raised) return false;
+  const LaterTests tests(bench_, other, guard.escape->ordinal, [](const Escape&) { return true; });
+  bool has_passed = false;
+  for (const Guard& test : tests.all()) {
+    const Ingredients ingredients(test);
+    if (test.follows != Guard::Follows::Sizes || ingredients.axes.size() != 1) continue;
+    const std::string& axis = *ingredients.axes.begin();
+    if (!std::ranges::count(bench_.probes.free_axes(), axis)) continue;
+    for (const int64_t size : ingredients.numbers) {
+      const AxisSizes sizes = bench_.probes.moving(path_.probe.sizes, axis, size).front();
+      if (size > 1 && verdict(guard) == Verdict::Open && guards_->flips(guard, sizes) &&
+          is_affordable(sizes))
+        has_passed = try_probe({sizes}) == Outcome::Passed || has_passed;
+    }
+  }
+  return has_passed;
+}
+
 // `if len(boxes) > 300: scores.topk(300)` cannot be forced on a small example.
 std::optional<Path> Resolver::other_side_far_away(const Guard& guard,
                                                   const std::vector<AxisSizes>& distant) {

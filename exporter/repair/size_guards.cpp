@@ -95,6 +95,8 @@ void Resolver::probe_guard(const Guard& guard) {
     ++attempts;
   }
   const bool is_branch = guard.is(Escape::Kind::Branch);
+  const bool is_one_of_several = is_branch && raised > 0 && passed.empty() &&
+                                 verdict(guard) == Verdict::Open && probe_named_sizes(guard);
   // The sizes that flip a branch may be refused by another line, as too small for a window. Those
   // that flip it together are not searched for.
   const bool always_raises = raised > 0 && raised == std::ssize(flips.sizes) &&
@@ -104,7 +106,7 @@ void Resolver::probe_guard(const Guard& guard) {
   } else if (!passed.empty()) {
     decide(guard, Verdict::Harmless);
     is_branch ? look_behind(guard, passed) : look_for_threshold(guard);
-  } else if (flips.sizes.empty() && !(is_branch && flips.may_be_reached)) {
+  } else if (is_one_of_several || (flips.sizes.empty() && !(is_branch && flips.may_be_reached))) {
     decide(guard, Verdict::Harmless);
   } else if (!is_branch) {
     decide(guard, raised > 0                         ? Verdict::Precondition

@@ -43,7 +43,8 @@ void warn_of_loose_labels(Workbench& bench, const Compiled& compiled) {
     if (axes.size() < 2 || axes.size() > kMostAxes || bench.options.axis_rules.contains(label) ||
         bench.probes.example_sizes().at(label) == 0)
       continue;
-    for (size_t chosen = 2; chosen < size_t{1} << axes.size(); chosen += 2) {
+    const size_t all = (size_t{1} << axes.size()) - 1;
+    for (size_t chosen = all - 1; chosen > 0; chosen -= axes.size() == 2 ? 1 : 2) {
       AtenTensors inputs = bench.probes.inputs(bench.probes.example());
       Strings longer;
       for (size_t i = 0; i < axes.size(); ++i) {

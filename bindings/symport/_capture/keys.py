@@ -13,24 +13,28 @@ from .._patching import Patch
 from .recording import while_recording
 
 _MOST_KEYS = 16
+_MODULE_TABLES = nn.ModuleDict | nn.ParameterDict
 _SET_OPERATIONS = {dis.opmap["BUILD_SET"], dis.opmap["SET_ADD"]}
 
 
 def _keys_near(frame: FrameType) -> list[Any]:
     """Of the tables that the frame's code names, unless they are caches of tensors."""
     code, names = frame.f_code, frame.f_locals
-    owner = getattr(names.get("self"), "__dict__", {})
+    owner = getattr(names.get(code.co_varnames[0]) if code.co_argcount else None, "__dict__", {})
     scopes = (owner, owner.get("_modules", {}), frame.f_globals)
     found = [*(scope.get(name) for scope in scopes for name in code.co_names), *names.values()]
-    tables: list[Any] = [x for x in found if isinstance(x, set | frozenset | nn.ModuleDict)]
+    tables: list[Any] = [x for x in found if isinstance(x, set | frozenset | _MODULE_TABLES)]
     tables += [
         x
         for x in found
         if isinstance(x, dict) and not any(isinstance(item, torch.Tensor) for item in x.values())
     ]
     tables += [x for x in code.co_consts if isinstance(x, tuple | frozenset)]
-    tables.append([x for x in code.co_consts if isinstance(x, str) and x.isdigit()])
-    return [key for table in tables for key in table]
+    tables.append([x for x in code.co_consts if isinstance(x, str) and x.isalnum()])
+    if any(step.opname == "BUILD_MAP" and step.arg for step in dis.get_instructions(code)):
+        tables.append(code.co_consts)
+    keys = [key for table in tables for key in table]
+    return [part for key in keys for part in (key if isinstance(key, tuple) else [key])]
 
 
 def _equal_among(x: torch.Tensor, keys: set[int]) -> int | None:

@@ -34,8 +34,12 @@ class ModelState:
         self._contents: dict[str, torch.Tensor] = {}
         for path, module in self.modules.items():
             self._remember(path, module)
+        self._unwritten = self._versions()
         # `weight.data = ...` gives a tensor other memory.
         self._memory = [(x, x.data, _extent(x)) for x in self.weights.values() if _is_plain(x)]
+
+    def _versions(self) -> dict[str, int]:
+        return {name: x._version for name, x in self.weights.items() if not x.is_inference()}
 
     def adopt(self, module: nn.Module) -> None:
         """Also looks after a module that forward calls but does not own."""
@@ -43,8 +47,14 @@ class ModelState:
             self._strays.append(stray := ModelState(module, clears_gradients=False))
             self._known |= stray._known
 
+    def stray_modules(self) -> list[nn.Module]:
+        return [module for stray in self._strays for module in stray.modules.values()]
+
     def save_contents(self, names: Iterable[str]) -> None:
         """From now on, these weights too get their present elements back."""
+        # The recorder has no name for a stray's weight, but PyTorch counts the writes to it.
+        for stray in self._strays:
+            stray.save_contents(x for x, n in stray._versions().items() if n != stray._unwritten[x])
         for name in names:
             if name in self.weights and name not in self._contents:
                 self._contents[name] = self.weights[name].detach().clone()

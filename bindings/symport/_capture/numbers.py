@@ -301,6 +301,10 @@ def _resizer(name: str) -> Patch:
     return while_recording(torch._C._nn, name, resize)
 
 
+def _scaled_size(recorder: _Recorder, original: Any, size: Any) -> Any:
+    return _int(recorder, size) if _is_traced(size) else original(size)
+
+
 def number_patches() -> list[Patch]:
     """Makes traced numbers act more like Python's."""
     in_place = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or")
@@ -309,6 +313,7 @@ def number_patches() -> list[Patch]:
         *map(_in_place, in_place),
         *map(_as_in_python, ("__round__", "bit_length", "is_integer")),
         *map(_resizer, resizers),
+        while_recording(torch.nn.functional, "_sym_int", _scaled_size),
         while_recording(torch.Tensor, "__pow__", _power),
         *key_patches(),
         (torch.Tensor, "nbytes", property(lambda x: x.numel() * x.element_size())),

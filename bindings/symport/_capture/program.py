@@ -32,6 +32,10 @@ from .recording import module_patch, recording, tensor_patches, tracing_state
 
 # These ask whether they are traced without computing anything else.
 _UNAFFECTED_MODULES = {"torch.nn.modules.module", "torch._tensor"}
+# If it knew, it would compute its output's size in float32, and be off by one at some sizes.
+_INTERPOLATE = nn.functional.interpolate.__code__
+# With the last two, the first number that Python and NumPy draw is within 0.004 of 0, and of 1.
+_PYTHON_SEEDS = (0, 47468, 225219)
 _UNKNOWN_PARAMETER = "Cannot insert a Tensor that requires grad as a constant"
 _NO_GRADIENT = "does not require grad"
 
@@ -194,26 +198,44 @@ class Program:
         example = [leaf.value for leaf in self.inputs]
         other = [x * 0.75 if x.is_floating_point() else x for x in example]
         first = self.run([x.clone() for x in example], 0)
-        with contextlib.suppress(Exception):
-            self._call([x.clone() for x in other])
-            # The weights are the recorder's to judge.
-            self._state.restore_weights()
-        if not all(map(_is_same, first, self.run([x.clone() for x in example], 0))):
+
+        def answers_alike(restores_weights: bool) -> bool:
+            with contextlib.suppress(Exception):
+                self._call([x.clone() for x in other])
+            if restores_weights:
+                self._state.restore_weights()
+            with contextlib.suppress(Exception):
+                return all(map(_is_same, first, self.run([x.clone() for x in example], 0)))
+            return False
+
+        # The weights are the recorder's to judge, but a cache goes with the size that it is for.
+        if not answers_alike(restores_weights=True) and not answers_alike(restores_weights=False):
             raise ExportError(
                 f"forward assigns {', '.join(map(repr, self._assigned[:5]))}, and its next call "
                 "then gives another answer, but a file keeps nothing between calls. Keep the state "
                 'in a buffer and export with state="io", or pass it in and out of forward.'
             )
 
+    def strays_in_training(self) -> list[str]:
+        """The kinds of layer that forward calls but does not own, and that train."""
+        kinds = (nn.modules.dropout._DropoutNd, nn.modules.batchnorm._BatchNorm)
+        return sorted(
+            {
+                type(layer).__name__
+                for layer in self._state.stray_modules()
+                if isinstance(layer, kinds) and layer.training and getattr(layer, "p", 1) > 0
+            }
+        )
+
     def depends_on_python_draws(self) -> bool:
         """Whether other random numbers from Python and NumPy give another answer."""
         if not self._has_drawn:
             return False
-        first, second = (
+        first, *others = (
             self.run([leaf.value.detach().clone() for leaf in self.inputs], 0, python_seed)
-            for python_seed in (0, 1)
+            for python_seed in _PYTHON_SEEDS
         )
-        return not all(map(_is_same, first, second))
+        return not all(all(map(_is_same, first, other)) for other in others)
 
     def _call(self, inputs: Sequence[torch.Tensor]) -> Any:
         args, kwargs = with_tensors(self.arguments, inputs)
@@ -239,7 +261,10 @@ class Program:
         original = getattr(torch._C, name)
 
         def ask() -> Any:
-            if sys._getframe(1).f_globals.get("__name__") not in _UNAFFECTED_MODULES:
+            caller = sys._getframe(1)
+            if caller.f_code is _INTERPOLATE:
+                return None
+            if caller.f_globals.get("__name__") not in _UNAFFECTED_MODULES:
                 self.consulted_tracing = True
             return original()
 

@@ -1,6 +1,8 @@
 """symport run."""
 
 import argparse
+import atexit
+import contextlib
 import importlib.util
 import os
 import runpy
@@ -28,9 +30,18 @@ def run(arguments: argparse.Namespace) -> Outcome:
             if not isinstance(request.code, int | None):
                 print(request.code, file=sys.stderr)
             code = request.code if isinstance(request.code, int) else int(request.code is not None)
+    if arguments.json:
+        atexit.register(_close_the_result)
     if not exports and code == 0:
         print("symport: the script did not call torch.onnx.export", file=sys.stderr)
     return Outcome({"exports": exports, "exit_code": code}, exit=code)
+
+
+def _close_the_result() -> None:
+    """What the script prints at its exit must not follow the JSON."""
+    with contextlib.suppress(OSError, ValueError):
+        sys.stdout.flush()
+        os.dup2(2, 1)
 
 
 def _run_script(arguments: argparse.Namespace) -> None:

@@ -7,6 +7,7 @@ import dataclasses
 import torch
 
 from .._calls import Function, remembered_functions
+from .._capture.model_state import ModelState, module_of
 from .._errors import ExportError, UsageError
 from .._exporting.export import export
 from .._exporting.option_checks import tolerance
@@ -24,7 +25,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
         raise UsageError(f"the file comes first: symport verify {arguments.model} {arguments.file}")
     summary = summarize(arguments.file)
     subject = load_subject(arguments)
-    declared = () if arguments.input or subject.has_example else _declared_inputs(summary)
+    declared = () if arguments.input or subject.has_example else _declared_inputs(summary, subject)
     subject = apply_inputs(subject, arguments, declared)
     result = check_file(
         arguments.file,
@@ -52,11 +53,14 @@ def _text(arguments: argparse.Namespace, result: Conformance) -> str:
     return f"{arguments.file} {verdict} {arguments.model} in ONNX Runtime.\n{result}"
 
 
-def _declared_inputs(summary: FileSummary) -> list[InputSpec]:
+def _declared_inputs(summary: FileSummary, subject: Subject) -> list[InputSpec]:
     """Dynamic axes get a size of 2 if they come first, and otherwise one that suits the rank."""
     chosen: dict[str, int] = {}
     specs = []
+    weights = ModelState(module_of(subject.model)).weights
     for port in summary.inputs:
+        if port.name in weights:  # state, or a weight that the file was written without
+            continue
         dtype = getattr(torch, port.dtype, None)
         if port.shape is None or not isinstance(dtype, torch.dtype):
             raise UsageError(f"nothing can be drawn for the file's input {port}; give --input")

@@ -8,13 +8,10 @@ from typing import Any, Literal
 import torch
 
 from .. import _C
-from .._capture.program import Program
 from .._errors import UsageError, warn
-from .._inputs import naming
 from .._inputs.dynamic_shapes import DynamicAxes, InputAxes, axes_by_name, input_axes
 from .._inputs.example import Example
-from .._structure import array_leaves
-from . import html_report, option_checks
+from . import html_report, model_remarks, option_checks
 from .exported_model import ExportedModel, Source, write
 from .option_checks import Destination, choice
 from .progress import progress
@@ -99,8 +96,9 @@ def export(
     writing.keep_initializers_as_inputs = bool(keep_initializers_as_inputs)
     writing.source_locations = bool(source_locations)
 
+    in_training = option_checks.wants_training(training)
     with (
-        example.exclusive(option_checks.wants_training(training), in_onnx_export),
+        example.exclusive(in_training, in_onnx_export),
         progress() as step,
     ):
         options.progress = step
@@ -114,13 +112,8 @@ def export(
             step("verifying in ONNX Runtime")
             result.notes.append(verify_in_onnxruntime(exported, program, options))
         result.repairs.extend(program.repairs)
-        result.notes.extend(_notes(program, in_onnx_export))
-        result.warnings.extend(_fixed_arrays(program))
-        if program.depends_on_python_draws():
-            result.warnings.append(
-                "forward draws random numbers with `random` or NumPy, and the file has those of "
-                "one run. Draw them with PyTorch to get new ones on each call."
-            )
+        result.notes.extend(model_remarks.notes(program, in_onnx_export))
+        result.warnings.extend(model_remarks.warnings(program, in_training))
         if page_path:
             step("measuring the error by layer")
             page = html_report.render(result, exported, example)
@@ -174,29 +167,6 @@ def _name_outputs(exported: "_C.Exported", example: Example, dynamic_axes: Dynam
             f"dynamic_axes names {unknown[0]!r}, but the inputs and outputs are {known}"
         )
     exported.name_outputs(names, axes_by_name(dynamic_axes, names, results))
-
-
-def _notes(program: Program, in_onnx_export: bool) -> list[str]:
-    notes = []
-    if program.consulted_export_flag:
-        notes.append(
-            f"the model asked torch.onnx.is_in_onnx_export(), and was told {in_onnx_export}"
-        )
-    if dropped := naming.default_output_names(program.dropped_outputs):
-        notes.append(
-            f"results that are Python numbers or arrays are not in the file: {', '.join(dropped)}"
-        )
-    return notes
-
-
-def _fixed_arrays(program: Program) -> list[str]:
-    arrays = [leaf for leaf in array_leaves(program.arguments) if len(leaf.path) < 4]
-    parameters = naming.parameter_names(program.model, len(program.arguments[0]))
-    return [
-        f"The argument {name!r} is a NumPy array, so the file has the example's values in its "
-        "place. Pass a tensor to make it an input."
-        for name in naming.default_input_names(arrays, parameters)
-    ]
 
 
 def _warn(report: Report) -> None:

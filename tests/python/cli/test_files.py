@@ -1,6 +1,9 @@
 """verify, inspect, ops, run and --report."""
 
 import html.parser
+import json
+import subprocess
+import sys
 from pathlib import Path
 
 import onnx
@@ -157,6 +160,31 @@ def test_run(symport_command):
     assert "convert.py:8 raised IndexError" in symport_command("run convert.py -o c.onnx", 3).err
     assert "missing.py" in symport_command("run missing.py", 2).err
     assert "missing" in symport_command("run -m missing", 2).err
+
+
+def test_run_prints_nothing_after_its_json(folder):
+    Path("late.py").write_text("import atexit; atexit.register(print, 'bye')")
+    command = [sys.executable, "-m", "symport", "run", "--json", "late.py"]
+    done = subprocess.run(command, check=True, capture_output=True, text=True)
+    assert json.loads(done.stdout)["exports"] == [] and "bye" in done.stderr
+
+
+STATEFUL = """
+import torch
+class Net(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.register_buffer("total", torch.zeros(4))
+    def forward(self, x):
+        self.total += x.sum(0)
+        return x + self.total
+"""
+
+
+def test_verify_draws_no_input_for_state(symport_command):
+    Path("stateful.py").write_text(STATEFUL)
+    symport_command("export stateful.py:Net --input x:float32[n=2,4] --state io")
+    assert "agrees" in symport_command("verify stateful.onnx stateful.py:Net").out
 
 
 class Page(html.parser.HTMLParser):

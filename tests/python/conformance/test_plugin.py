@@ -16,7 +16,7 @@ def test_configured(assert_exports, request):
 
 @pytest.mark.symport_opsets(12)
 def test_marked(assert_exports):
-    assert_exports(small, torch.randn(2, 3), verify=False, **OPTIONS)
+    assert_exports(small, torch.randn(2, 3), verify=False, optional_sizes=[{"n": 4}], **OPTIONS)
 """
 
 
@@ -32,6 +32,16 @@ def test_opsets_and_sizes_come_from_the_configuration(tmp_path):
     out = run_pytest(tmp_path, "--symport-sizes", "n=31,other=2", "--strict-markers").stdout
     assert "test_configured[opset13] PASSED" in out and "test_configured[opset17] PASSED" in out
     assert "test_marked[opset12] FAILED" in out and "differs  n=31" in out
+
+
+def test_opsets_may_be_a_list_in_toml(tmp_path):
+    (tmp_path / "test_models.py").write_text(TESTS)
+    settings = tmp_path / "pyproject.toml"
+    settings.write_text("[tool.pytest.ini_options]\nsymport_opsets = [13, 17]\n")
+    assert "test_configured[opset17]" in run_pytest(tmp_path, "--collect-only").stdout
+    settings.write_text("[tool.pytest.ini_options]\nsymport_opsets = 'new'\n")
+    done = run_pytest(tmp_path, "--collect-only")
+    assert "symport_opsets must be like" in done.stdout + done.stderr
 
 
 def test_other_tests_import_nothing(tmp_path):

@@ -113,3 +113,11 @@ def test_state_in_a_module_that_a_function_closes_over_is_refused():
     with pytest.raises(symport.ExportError, match=r"assigns 'Counter\.calls'"):
         symport.export(lambda x: model(x), torch.ones(2))
     assert model.calls == 0
+
+
+def test_a_module_that_a_function_closes_over_keeps_its_weights_and_its_mode():
+    model = nn.Sequential(nn.Embedding(9, 4, max_norm=0.1), nn.BatchNorm1d(4))
+    before = copy.deepcopy(model.state_dict())
+    with pytest.warns(symport.ExportWarning, match="BatchNorm1d in training mode"):
+        symport.export(lambda ids: model(ids), torch.arange(5))
+    torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)

@@ -99,3 +99,11 @@ def test_doubling_is_one_node():
 
 def test_an_area_resize_that_leaves_nothing_of_one_row():
     check(lambda x: F.interpolate(x, scale_factor=0.5, mode="area"), floats("n", 2, "h", "w"))
+
+
+@pytest.mark.parametrize(("factor", "height"), [(1.15, 100), (0.7, 90)])
+def test_a_recomputed_size_is_rounded_as_in_eager(factor, height):
+    def model(x):
+        return F.interpolate(x, scale_factor=factor, mode="bilinear", recompute_scale_factor=True)
+
+    check(model, floats(1, 1, "h", 8), sizes=[{"h": 32}, {"h": height}])

@@ -235,7 +235,7 @@ def test_a_loop_over_large_chunks_is_refused():
 
 def test_tests_that_only_word_an_error_leave_a_precondition():
     def model(x):
-        return torch.distributions.Normal(x, x.exp()).log_prob(x * 2)
+        return torch.distributions.Normal(x, x.exp(), validate_args=True).log_prob(x * 2)
 
     proto = check(model, ROWS, custom_ops="forbid")
     assert "symport.checks" not in metadata(proto)
@@ -338,8 +338,9 @@ def test_a_test_that_only_some_layers_come_to_is_no_loop():
     check(torch.nn.Sequential(Layer(), Layer(), Layer()), floats("n", "h"), sizes=HALVED)
 
 
+@pytest.mark.parametrize("last", [1, 4, 5, 9])
 @pytest.mark.parametrize("is_stale", [operator.ne, operator.gt])
-def test_a_table_that_is_kept_for_the_last_length_is_made_for_any(is_stale):
+def test_a_table_that_is_kept_for_the_last_length_is_made_for_any(is_stale, last):
     class Rotary(torch.nn.Module):
         length = 0
 
@@ -350,12 +351,16 @@ def test_a_table_that_is_kept_for_the_last_length_is_made_for_any(is_stale):
             return x * self.table[: x.size(1)]
 
     model = Rotary()
-    model(torch.ones(1, SIZES[0]["t"]))
+    model(torch.ones(1, last))
     assert "symport.checks" not in metadata(check(model, floats("n", "t")))
 
 
 SIZE_TESTS = {
     "text": lambda x: x * {"64": 2.0}.get(str(x.size(1)), 1.0),
+    "formatted": lambda x: x * {"n64": 2.0}.get(f"n{x.size(1)}", 1.0),
+    "literal": lambda x: x * {37: 2.0}.get(len(x), 1.0),
+    "pair": lambda x: x * {(37, 0): 2.0}.get((x.size(0), 0), 1.0),
+    "index": lambda x: x * [3, 37, 7, 2].index(x.size(0)),
     "set": lambda x: x * (2 if len(set(x.shape)) == 1 else 1),
     "nbytes": lambda x: x * (2 if x.nbytes > 4096 else 1),
     "isclose": lambda x: x * (2 if math.isclose(x.size(1) / x.size(0), 64 / 37) else 1),

@@ -238,4 +238,6 @@ def test_random_numbers_from_python_are_warned_of_where_they_count(draw):
     x, axes = torch.ones(3), {"x": [0]}
     with pytest.warns(symport.ExportWarning, match="draws random numbers"):
         symport.export(lambda x: x + draw(), x, dynamic_axes=axes)
+    with pytest.warns(symport.ExportWarning, match="draws random numbers"):
+        symport.export(lambda x: x if draw() > 0.01 else -x, x, dynamic_axes=axes)
     assert not symport.export(lambda x: x if draw() > 2 else -x, x, dynamic_axes=axes).warnings

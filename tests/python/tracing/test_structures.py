@@ -156,4 +156,6 @@ def test_one_label_on_axes_that_may_differ_is_warned_of():
     args, axes = (torch.randn(3, 4), torch.randn(3, 4)), {"x": {0: "n"}, "y": {0: "n"}}
     with pytest.warns(symport.ExportWarning, match="axes called 'n'.*that of y is longer"):
         symport.export(lambda x, y: (x @ y.T).sum(1) / len(y), args, dynamic_axes=axes)
+    with pytest.warns(symport.ExportWarning, match="that of x is longer"):
+        symport.export(lambda x, y: x[: len(y)], args, dynamic_axes=axes)
     assert not symport.export(lambda x, y: (x + y) / len(y), args, dynamic_axes=axes).warnings

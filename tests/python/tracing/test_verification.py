@@ -102,8 +102,9 @@ def test_probes_keep_indices_valid_and_shared_axes_together():
         return x[rows] * mask[:, None]
 
     export(model, ROWS, ints("t", high="n"), floats("t"))
-    *probes, trial_of_the_label = seen
-    assert all(rows == mask for _, rows, mask in probes) and trial_of_the_label == (3, 5, 6)
+    probes, trials_of_the_label = seen[:-2], seen[-2:]
+    assert all(rows == mask for _, rows, mask in probes)
+    assert trials_of_the_label == [(3, 5, 6), (3, 6, 5)]
     assert {0, 1} < {n for n, _, _ in seen} and {0, 1} < {t for _, t, _ in seen}
 
 
