@@ -73,7 +73,8 @@ bool PythonProgram::catches_errors_at(const Location& line) {
 
 // A call that the interpreter has inlined is at the last word of its instruction, which is blank.
 bool PythonProgram::is_subscript_at(const py::object& code, int offset) {
-  const auto bytes = code.attr("co_code").cast<std::string>();
+  const py::bytes owner = code.attr("co_code");
+  const std::string_view bytes = owner;
   while (offset > 0 && bytes[offset] == CACHE) offset -= 2;
 #ifdef BINARY_SUBSCR
   return offset >= 0 && bytes[offset] == BINARY_SUBSCR;

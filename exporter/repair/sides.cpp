@@ -194,7 +194,7 @@ void Resolver::settle_by_forcing(const Guard& guard, const std::vector<AxisSizes
     decide(guard, Verdict::Harmless);
   } else if (!other.trace.raised) {
     split(guard, std::move(other));
-  } else if (!other.trace.stumbled && !(is_conditional && !has_raised)) {
+  } else if (!other.trace.stumbled && (!is_conditional || has_raised)) {
     decide(guard, Verdict::Precondition);
   } else if (std::optional<Path> far = other_side_far_away(guard, distant)) {
     split(guard, *std::move(far));

@@ -8,19 +8,20 @@ from collections.abc import Iterator
 import torch
 from torch.fx import _symbolic_trace
 
-from .._patching import patched, redirection
+from .._patching import copy_of, patched, redirection
 
 
 @contextlib.contextmanager
 def without_compiling() -> Iterator[None]:
     """A compiled function refuses to be traced, unless it believes that FX is tracing it."""
+    original = copy_of(_symbolic_trace.is_fx_symbolic_tracing)
     thread = threading.get_ident()
     is_configured = False
 
     def is_fx_tracing() -> bool:
         nonlocal is_configured
         if threading.get_ident() != thread or sys._getframe(2).f_code.co_name != "compile_wrapper":
-            return bool(_symbolic_trace._is_fx_tracing_flag) and not torch.compiler.is_compiling()
+            return bool(original())
         if not is_configured:  # not before, as Dynamo takes seconds to import
             stack.enter_context(torch._dynamo.config.patch(error_on_nested_fx_trace=False))
             is_configured = True

@@ -1,9 +1,10 @@
 """Traced sizes as keys of tables and members of sets, also in the form of text."""
 
 import dis
+import functools
 import re
 import sys
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any
 
 import torch
@@ -15,6 +16,11 @@ from .recording import while_recording
 _MOST_KEYS = 16
 _MODULE_TABLES = nn.ModuleDict | nn.ParameterDict
 _SET_OPERATIONS = {dis.opmap["BUILD_SET"], dis.opmap["SET_ADD"]}
+
+
+@functools.lru_cache
+def _has_a_dict_literal(code: CodeType) -> bool:
+    return any(step.opname == "BUILD_MAP" and step.arg for step in dis.get_instructions(code))
 
 
 def _keys_near(frame: FrameType) -> list[Any]:
@@ -31,7 +37,7 @@ def _keys_near(frame: FrameType) -> list[Any]:
     ]
     tables += [x for x in code.co_consts if isinstance(x, tuple | frozenset)]
     tables.append([x for x in code.co_consts if isinstance(x, str) and x.isalnum()])
-    if any(step.opname == "BUILD_MAP" and step.arg for step in dis.get_instructions(code)):
+    if _has_a_dict_literal(code):
         tables.append(code.co_consts)
     keys = [key for table in tables for key in table]
     return [part for key in keys for part in (key if isinstance(key, tuple) else [key])]

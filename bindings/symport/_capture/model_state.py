@@ -3,7 +3,7 @@
 import contextlib
 import pickle
 import random
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
@@ -20,6 +20,16 @@ def _join(path: str, name: str) -> str:
     return f"{path}.{name}" if path else name
 
 
+class Writes:
+    """To some tensors, from now on. PyTorch counts those of each."""
+
+    def __init__(self, tensors: Mapping[str, torch.Tensor]) -> None:
+        self._first = {name: (x, x._version) for name, x in tensors.items() if not x.is_inference()}
+
+    def names(self) -> list[str]:
+        return [name for name, (x, count) in self._first.items() if x._version != count]
+
+
 class ModelState:
     """The attributes and buffers of a model and its submodules, as they were at first."""
 
@@ -34,12 +44,9 @@ class ModelState:
         self._contents: dict[str, torch.Tensor] = {}
         for path, module in self.modules.items():
             self._remember(path, module)
-        self._unwritten = self._versions()
+        self._writes = Writes(self.weights)
         # `weight.data = ...` gives a tensor other memory.
         self._memory = [(x, x.data, _extent(x)) for x in self.weights.values() if _is_plain(x)]
-
-    def _versions(self) -> dict[str, int]:
-        return {name: x._version for name, x in self.weights.items() if not x.is_inference()}
 
     def adopt(self, module: nn.Module) -> None:
         """Also looks after a module that forward calls but does not own."""
@@ -52,9 +59,9 @@ class ModelState:
 
     def save_contents(self, names: Iterable[str]) -> None:
         """From now on, these weights too get their present elements back."""
-        # The recorder has no name for a stray's weight, but PyTorch counts the writes to it.
+        # The recorder has no name for a stray's weight.
         for stray in self._strays:
-            stray.save_contents(x for x, n in stray._versions().items() if n != stray._unwritten[x])
+            stray.save_contents(stray._writes.names())
         for name in names:
             if name in self.weights and name not in self._contents:
                 self._contents[name] = self.weights[name].detach().clone()

@@ -14,7 +14,7 @@ from typing import Any
 
 import torch
 from torch import fx, nn
-from torch._ops import HigherOrderOperator, OperatorBase, OpOverload
+from torch._ops import OperatorBase, OpOverload
 from torch.utils import _pytree as pytree
 
 from .. import _C
@@ -99,10 +99,6 @@ def _call(recorder: "_C.Recorder", target: Any, args: Any, kwargs: dict[str, Any
         return _REPLACEMENTS[target](*args, **kwargs)
     if isinstance(target, OpOverload):
         return _call_operator(recorder, target, args, kwargs)
-    if isinstance(target, HigherOrderOperator):
-        # Its own dispatch stops at the keys of the recorder and the tracer.
-        eager = target.py_kernels.get(torch._C.DispatchKey.CompositeExplicitAutograd, target)
-        return eager(*args, **kwargs)
     if target in _ON_NUMBERS and _holds_tensors(args):
         return _record_number(recorder, _ON_NUMBERS[target], target, args)
     if target in _ROUNDINGS and len(args) == 1 and _holds_tensors(args):

@@ -1,12 +1,11 @@
 """Finds calls whose results are arbitrary, and so only give shapes and types."""
 
 import contextlib
-import pickle
-import random
 from collections.abc import Iterator, Sequence
 
-import numpy as np
 import torch
+
+from .model_state import python_generators
 
 
 @contextlib.contextmanager
@@ -31,7 +30,7 @@ def watched_for_placeholders(
 
 def _other_generators() -> object:
     gpus = torch.cuda.get_rng_state_all() if torch.cuda.is_initialized() else []
-    return random.getstate(), pickle.dumps(np.random.get_state()), [x.tolist() for x in gpus]
+    return python_generators(), [x.tolist() for x in gpus]
 
 
 @contextlib.contextmanager

@@ -11,6 +11,7 @@ import onnx
 import torch
 
 from .. import _C
+from .._capture.model_state import Writes
 from .._errors import ExportError
 from .._inputs.example import Example
 from .._runtime.session import session
@@ -45,15 +46,7 @@ class Source:
     writing: "_C.WriteOptions"
 
     def __post_init__(self) -> None:
-        self._first_versions = self._versions()
-
-    def changed_weights(self) -> list[str]:
-        return [name for name, n in self._versions().items() if n != self._first_versions[name]]
-
-    def _versions(self) -> dict[str, int]:
-        """PyTorch counts the writes to each tensor."""
-        weights = self.example.program.weights.items()
-        return {name: tensor._version for name, tensor in weights if not tensor.is_inference()}
+        self.writes = Writes(self.example.program.weights)
 
 
 @dataclasses.dataclass(frozen=True, repr=False)
@@ -71,7 +64,7 @@ class ExportedModel(Report):
         external_data: bool | None = None,
     ) -> None:
         """Writes the file. An option that is left out is as it was in the export."""
-        if changed := self._source.changed_weights():
+        if changed := self._source.writes.names():
             raise ExportError(f"{changed[0]!r} has changed since the export; export again")
         options = _C.WriteOptions(self._source.writing)
         if include_initializers is not None:

@@ -50,10 +50,12 @@ Values softplus(const Site& s) { return {log1p_exp(s[0])}; }
 // ONNX Runtime fuses x * Sigmoid(x) into an operator that it has no float64 kernel for. Its Sigmoid
 // has no digits left below -16, which a logarithm would show.
 bool needs_formula(const Site& s) {
-  return std::ranges::any_of(s.node.output().uses(), [&](Use use) {
-    return s[0].dtype() == DType::Float64 ? use.node->is("Mul") || use.node->is("Log")
-                                          : s[0].dtype() == DType::Float32 && use.node->is("Log");
-  });
+  const auto feeds = [&](const char* op) {
+    return std::ranges::any_of(s.node.output().uses(), [&](Use use) { return use.node->is(op); });
+  };
+  const bool is_double = s[0].dtype() == DType::Float64;
+  return (is_double && feeds("Mul")) ||
+         ((is_double || s[0].dtype() == DType::Float32) && feeds("Log"));
 }
 
 Values logistic(const Site& s) { return {(exp(-s[0]) + 1).apply("Reciprocal")}; }

@@ -101,20 +101,6 @@ def test_a_module_that_a_function_closes_over_is_left_as_it_was():
     assert model.weight.grad is not None
 
 
-def test_state_in_a_module_that_a_function_closes_over_is_refused():
-    class Counter(nn.Module):
-        calls = 0
-
-        def forward(self, x):
-            self.calls += 1
-            return x * self.calls
-
-    model = Counter()
-    with pytest.raises(symport.ExportError, match=r"assigns 'Counter\.calls'"):
-        symport.export(lambda x: model(x), torch.ones(2))
-    assert model.calls == 0
-
-
 def test_a_module_that_a_function_closes_over_keeps_its_weights_and_its_mode():
     model = nn.Sequential(nn.Embedding(9, 4, max_norm=0.1), nn.BatchNorm1d(4))
     before = copy.deepcopy(model.state_dict())

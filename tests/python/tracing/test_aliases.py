@@ -300,14 +300,22 @@ def test_state_as_inputs_and_outputs(kind):
         torch.testing.assert_close(torch.from_numpy(got), model(x))
 
 
+class Counter(nn.Module):
+    steps = 0
+
+    def forward(self, x):
+        self.steps += 1
+        return x * self.steps
+
+
+def test_state_in_a_module_that_a_function_closes_over_is_refused():
+    model = Counter()
+    with pytest.raises(symport.ExportError, match=r"assigns 'Counter\.steps'"):
+        symport.export(lambda x: model(x), torch.ones(2))
+    assert model.steps == 0
+
+
 def test_state_in_a_python_attribute_is_refused():
-    class Counter(nn.Module):
-        steps = 0
-
-        def forward(self, x):
-            self.steps += 1
-            return x * self.steps
-
     model = Counter()
     with pytest.raises(symport.ExportError, match="'steps'"):
         export(model, ROWS)
