@@ -15,10 +15,10 @@ symport_layer(kernels FOLDERS kernels USES symport_ir PRIVATE_USES symport_aten 
 symport_layer(symbolics FOLDERS symbolics USES symport_ir)
 symport_layer(passes FOLDERS passes/aten passes/onnx USES symport_kernels)
 symport_layer(proto FOLDERS exporter/proto USES symport_ir PRIVATE_USES symport_onnx)
-symport_layer(jit FOLDERS exporter/jit USES symport_kernels PRIVATE_USES symport_aten)
+symport_layer(jit FOLDERS exporter/torch/script USES symport_kernels PRIVATE_USES symport_aten)
 # Under UndefinedBehaviorSanitizer, that check needs type information that libtorch does not export.
 target_compile_options(symport_jit PRIVATE -fno-sanitize=vptr)
-symport_layer(exporter FOLDERS exporter EXCEPT "exporter/(jit|proto)/"
+symport_layer(exporter FOLDERS exporter EXCEPT "exporter/(torch/script|proto)/"
               USES symport_symbolics symport_passes symport_proto symport_jit
               PRIVATE_USES symport_aten PRECOMPILE_ATEN)
 symport_layer(api FOLDERS api USES symport_exporter PRIVATE_USES symport_aten)

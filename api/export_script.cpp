@@ -6,11 +6,11 @@
 #include <mutex>
 
 #include "api/symport.h"
-#include "exporter/capture/like_the_host.h"
-#include "exporter/capture/recorder.h"
-#include "exporter/exporter.h"
-#include "exporter/jit/script_devices.h"
-#include "exporter/jit/script_values.h"
+#include "exporter/driver/exporter.h"
+#include "exporter/torch/host_parity.h"
+#include "exporter/torch/recorder.h"
+#include "exporter/torch/script/script_devices.h"
+#include "exporter/torch/script/script_values.h"
 #include "kernels/vision/operators.h"
 
 namespace symport {
@@ -88,8 +88,7 @@ class ScriptProgram final : public Program {
     return weights;
   }
 
-  Site site() override { return {&nowhere_}; }
-  bool consulted_tracing() override { return false; }
+  Site site() override { return {&nowhere_, &nowhere_, &nowhere_}; }
   void checkpoint() override {}
 
  private:
@@ -108,7 +107,7 @@ class ScriptProgram final : public Program {
     at::Generator generator = at::detail::getDefaultCPUGenerator();
     const auto state = generator.getIntrusivePtr()->get_state();
     const auto restore = c10::make_scope_exit([&] {
-      const TracerLink::Paused paused;
+      const Recorder::Paused paused;
       generator.getIntrusivePtr()->set_state(*state);
       for (const auto& [buffer, first] : buffers_) {
         if (!buffer.equal(first)) buffer.resize_as_(first).copy_(first);
@@ -140,7 +139,7 @@ Report export_script(const jit::Module& module, const Stack& example,
   const std::scoped_lock lock(turn);
   const at::NoGradGuard no_grad;
   const jit::GraphOptimizerEnabledGuard unfused(false);
-  const LikeTheHost like_the_host;
+  const HostParity host_parity;
   ScriptProgram program(module, example);
 
   ExportOptions exporting = options.exporting;

@@ -5,12 +5,14 @@
 #include <pybind11/stl.h>
 #include <torch/csrc/utils/pybind.h>
 
-#include "exporter/program.h"
+#include "exporter/torch/traced_number.h"
+#include "exporter/trace/program.h"
 
 namespace symport {
 
 namespace py = pybind11;
 
+void bind_builtin_hooks(py::module_& module);
 void bind_comparison(py::module_& module);
 void bind_recorder(py::module_& module);
 void bind_decompositions(py::module_& module);
@@ -33,7 +35,8 @@ void check_signals();
 // Runs the user's code. What it raises becomes a ProgramError, except for our own errors on their
 // way out through it, and for an interrupt.
 void run_users_code(const std::function<void()>& code);
-// The Python side of what that code does with exceptions.
-py::module_ handlers();
+
+// The number that a Python object stands for; null if it is no traced one.
+Number traced_number(py::handle object);
 
 }  // namespace symport

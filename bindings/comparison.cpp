@@ -1,6 +1,7 @@
 // What holding a finished file to its model needs: other inputs, and the measure of agreement.
 #include "bindings/bindings.h"
-#include "exporter/precision.h"
+#include "exporter/torch/inner_calls.h"
+#include "exporter/trace/precision.h"
 #include "exporter/verify/compare.h"
 #include "exporter/verify/probes.h"
 

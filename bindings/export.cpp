@@ -4,7 +4,7 @@
 #include "bindings/plugins.h"
 #include "bindings/python_program.h"
 #include "bindings/symbolics.h"
-#include "exporter/exporter.h"
+#include "exporter/driver/exporter.h"
 #include "exporter/proto/writer.h"
 #include "ir/text.h"
 
@@ -42,6 +42,7 @@ void bind_options(py::module_& module) {
   py::class_<AxisRule>(module, "AxisRule")
       .def(py::init<int64_t, int64_t>())
       .def(py::init<int64_t, int64_t, std::string, int64_t, int64_t>());
+  py::class_<Location>(module, "Location").def(py::init<std::string, int>());
   py::class_<Tolerance>(module, "Tolerance").def(py::init<double, double>());
   py::class_<ExportOptions>(module, "ExportOptions")
       .def(py::init<>())
@@ -50,6 +51,9 @@ void bind_options(py::module_& module) {
       .def_readwrite("progress", &ExportOptions::progress)
       .def_readwrite("opset", &ExportOptions::opset)
       .def_readwrite("verify", &ExportOptions::verify)
+      .def_readwrite("check_assertions", &ExportOptions::check_assertions)
+      .def_readwrite("vouched", &ExportOptions::vouched)
+      .def_readwrite("optional_axes", &ExportOptions::optional_axes)
       .def_readwrite("optimize", &ExportOptions::optimize)
       .def_readwrite("fold_weights", &ExportOptions::fold_weights)
       .def_readwrite("allow_custom_nodes", &ExportOptions::allow_custom_nodes)
@@ -72,10 +76,17 @@ py::dict report_fields(const Exported& exported) {
   py::list verified;
   for (const Report::Run& run : report.verified)
     verified.append(py::make_tuple(run.inputs, run.error));
-  return py::dict("verified"_a = verified, "unverified_axes"_a = report.unverified_axes,
-                  "repairs"_a = report.repairs, "preconditions"_a = report.preconditions,
-                  "checks"_a = report.checks, "custom_nodes"_a = report.custom_nodes,
-                  "notes"_a = report.notes, "warnings"_a = report.warnings);
+  static constexpr std::array kEndings{"proved", "checked", "fitted", "vouched", "unchecked"};
+  py::list guards;
+  for (const auto& [condition, place, ending, how] : report.guards) {
+    guards.append(py::make_tuple(condition, place.file.empty() ? "" : to_string(place),
+                                 kEndings.at(static_cast<size_t>(ending)), how));
+  }
+  return py::dict("verified"_a = verified, "guards"_a = guards,
+                  "unverified_axes"_a = report.unverified_axes, "repairs"_a = report.repairs,
+                  "preconditions"_a = report.preconditions, "checks"_a = report.checks,
+                  "custom_nodes"_a = report.custom_nodes, "notes"_a = report.notes,
+                  "warnings"_a = report.warnings);
 }
 
 // The error, and what differs if anything does.

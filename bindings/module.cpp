@@ -52,8 +52,6 @@ void check_signals() {
   if (PyErr_CheckSignals() != 0) throw py::error_already_set();
 }
 
-py::module_ handlers() { return py::module_::import("symport._capture.handlers"); }
-
 void run_users_code(const std::function<void()>& code) {
   try {
     code();
@@ -64,7 +62,7 @@ void run_users_code(const std::function<void()>& code) {
     throw ProgramError(
         fmt::format("{}: {}", std::string(py::str(error.type().attr("__name__"))), text),
         std::current_exception(),
-        handlers()
+        py::module_::import("symport._capture.frames")
             .attr("is_deliberate")(error.value(), error.trace() ? error.trace() : py::none())
             .cast<bool>());
   }
@@ -76,6 +74,7 @@ PYBIND11_MODULE(_C, module) {
   module.doc() = "The native part of symport. Nothing here is public.";
   pybind11::register_local_exception_translator(symport::translate);
   symport::register_vision_operators();
+  symport::bind_builtin_hooks(module);
   symport::bind_comparison(module);
   symport::bind_recorder(module);
   symport::bind_function_hook(module);

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <map>
 #include <unordered_map>
 
 #include "bindings/bindings.h"
@@ -16,39 +15,41 @@ class PythonProgram final : public Program {
   void record(Recorder& recorder, const AtenTensors& inputs, int seed) override;
   std::vector<NamedTensor> weights() override { return weights_; }
   Site site() override;
-  bool consulted_tracing() override { return program_.attr("consulted_tracing").cast<bool>(); }
-  bool follow_numbers(const std::vector<Location>& lines) override;
-  bool stop_following() override { return program_.attr("stop_following")().cast<bool>(); }
-  bool use_plain_sizes() override { return program_.attr("use_plain_sizes")().cast<bool>(); }
-  bool use_traced_sizes() override { return program_.attr("use_traced_sizes")().cast<bool>(); }
+  uint64_t state() override;
+  void wrap_number(c10::IValue& number) override;
+  void unwrap_number(c10::IValue& argument) override;
+  bool hides_arithmetic(const Location& function) override;
+  std::vector<Location> functions_to_follow() override { return type_testers_; }
   void checkpoint() override;
-  bool catches_errors_at(const Location& line) override;
 
  private:
+  // Whose code it is, as symport._capture.frames says.
+  enum class Owner : uint8_t { Symport, Autograd, Runtime, Library, User };
+
   struct Place {
     Location location;
     uint64_t identity;
-    bool is_subscript;
+    bool is_in_try;
+    py::object live_names = {};  // once they have been asked for
   };
   struct Code {
     py::object object;  // keeps its address from being used again
     py::object globals;
-    std::string file;
-    bool is_users;
-    bool is_ours;
-    std::map<int, Place> places = {};  // by bytecode offset
+    Location first_line;
+    Owner owner;
+    bool has_handlers;
+    std::unordered_map<int, Place> places = {};  // by bytecode offset
   };
 
-  static bool is_subscript_at(const py::object& code, int offset);
   Code& code_of(PyFrameObject* frame);
-  static const Place& place_of(Code& code, PyFrameObject* frame);
+  Place& place_of(Code& code, PyFrameObject* frame) const;
 
   py::object program_;
+  py::module_ frames_;
   std::vector<NamedTensor> weights_;
-  std::string torch_folder_;
-  std::string own_folder_;
   PyFrameObject* caller_ = nullptr;  // the frame that asked for the export
   std::unordered_map<const PyObject*, Code> codes_;
+  std::vector<Location> type_testers_;
   Location nowhere_;
 };
 

@@ -1,10 +1,11 @@
-#include "exporter/capture/recorder.h"
+#include "exporter/torch/recorder.h"
 
 #include <ATen/ScalarOps.h>
+#include <torch/csrc/Generator.h>
 
 #include "bindings/bindings.h"
 #include "bindings/python_kernel.h"
-#include "exporter/capture/like_the_host.h"
+#include "exporter/torch/host_parity.h"
 #include "ir/custom_format.h"
 
 namespace symport {
@@ -13,7 +14,7 @@ namespace {
 void record_whole(Recorder& recorder, const py::object& call, AtenTensors arguments,
                   const std::function<AtenTensors()>& run) {
   for (const py::handle number : call.attr("lifted")) {
-    const TracerLink::Paused paused;
+    const Recorder::Paused paused;
     arguments.push_back(at::native::wrapped_scalar_tensor(py::isinstance<py::int_>(number)
                                                               ? at::Scalar(number.cast<int64_t>())
                                                               : at::Scalar(number.cast<double>())));
@@ -33,52 +34,86 @@ Strings finish(Recorder& recorder, const AtenTensors& results,
   return recorder.finish(results, named);
 }
 
-// A number, a tensor, or a list of them.
+// A tensor, or a number that is plain or traced.
 c10::IValue to_ivalue(py::handle x) {
-  if (py::isinstance<py::int_>(x)) return x.cast<int64_t>();
-  if (py::isinstance<py::float_>(x)) return x.cast<double>();
-  if (!py::isinstance<py::list>(x) && !py::isinstance<py::tuple>(x)) return x.cast<at::Tensor>();
-  std::vector<c10::IValue> items;
-  for (py::handle item : x) items.push_back(to_ivalue(item));
-  return c10::ivalue::Tuple::create(std::move(items));
+  if (PyBool_Check(x.ptr())) return x.cast<bool>();
+  if (PyLong_Check(x.ptr())) return x.cast<int64_t>();
+  if (PyFloat_Check(x.ptr())) return x.cast<double>();
+  const Number number = traced_number(x);
+  return number ? number->as_ivalue() : c10::IValue(x.cast<at::Tensor>());
 }
 
-void announce_numbers(Recorder& recorder, std::string op, const py::dict& arguments) {
-  std::map<std::string, c10::IValue> converted;
-  for (const auto& [name, value] : arguments)
-    converted[name.cast<std::string>()] = to_ivalue(value);
-  recorder.announce_numbers(std::move(op), std::move(converted));
-}
-
-at::Tensor add_number(Recorder& recorder, const std::string& op, const py::sequence& arguments,
-                      const py::handle value) {
+std::vector<c10::IValue> to_ivalues(const py::sequence& items) {
   std::vector<c10::IValue> converted;
-  for (py::handle argument : arguments) converted.push_back(to_ivalue(argument));
-  return recorder.add_number(op, converted, to_ivalue(value).toScalar());
+  for (py::handle item : items) converted.push_back(to_ivalue(item));
+  return converted;
 }
 
-py::object number_in(Recorder& recorder, const at::Tensor& tensor) {
-  const c10::Scalar number = recorder.number_in(tensor);
-  return number.isFloatingPoint() ? py::cast(number.toDouble()) : py::cast(number.toLong());
+py::object to_python(const c10::Scalar& x) {
+  return x.isFloatingPoint() ? py::cast(x.toDouble()) : py::cast(x.toLong());
+}
+
+void bind_numbers(py::module_& module, py::class_<Recorder>& recorder) {
+  using Kind = Escape::Kind;
+  py::enum_<Kind>(module, "Escape")
+      .value("NUMBER", Kind::Number)
+      .value("COUNT", Kind::Count)
+      .value("KEY", Kind::Key)
+      .value("TEXT", Kind::Text)
+      .value("ARRAY", Kind::Array)
+      .value("POINTER", Kind::Pointer);
+  module.def("value_of", [](const py::handle node) {
+    const Number number = py::isinstance<c10::SymNodeImpl>(node)
+                              ? TracedNumber::in(node.cast<c10::SymNode>())
+                              : Number();
+    return number && !number->is_bool() ? to_python(number->hint()) : py::none();
+  });
+  recorder
+      .def("add_number",
+           [](Recorder& self, const std::string& op, const py::sequence& operands,
+              py::handle value) {
+             return self.add_number(op, to_ivalues(operands), to_ivalue(value).toScalar())
+                 ->as_node();
+           })
+      .def("add_branch",
+           [](Recorder& self, const std::string& op, const py::sequence& operands, bool truth) {
+             return self.add_branch(op, to_ivalues(operands), truth);
+           })
+      .def("add_escape",
+           [](Recorder& self, Kind kind, py::handle x) { self.add_escape(kind, to_ivalue(x)); })
+      .def("follows_data",
+           [](Recorder& self, py::handle x) { return self.follows_data(to_ivalue(x)); })
+      .def("tensor_for",
+           [](Recorder& self, py::handle x) { return self.tensor_for(traced_number(x)); })
+      .def("stand_in_for", [](Recorder& self, py::handle x) {
+        return to_python(self.stand_in_for(*traced_number(x)));
+      });
 }
 
 }  // namespace
 
+Number traced_number(py::handle object) {
+  const py::object node = py::getattr(object, "node", py::none());
+  return py::isinstance<c10::SymNodeImpl>(node) ? TracedNumber::in(node.cast<c10::SymNode>())
+                                                : Number();
+}
+
 void bind_recorder(py::module_& module) {
-  py::class_<LikeTheHost>(module, "LikeTheHost").def(py::init()).def("end", &LikeTheHost::end);
-  py::class_<Recorder>(module, "Recorder")
-      .def("finish", finish)
+  py::class_<HostParity>(module, "HostParity").def(py::init()).def("end", &HostParity::end);
+  module.def("is_recording", &Recorder::is_recording);
+  module.def("set_recording", &Recorder::set_recording);
+  py::class_<Recorder> recorder(module, "Recorder");
+  bind_numbers(module, recorder);
+  recorder.def("finish", finish)
       .def("enter_module", &Recorder::enter_module)
       .def("leave_module", &Recorder::leave_module)
-      .def("add_constant", &Recorder::add_constant)
       .def("is_computed", &Recorder::is_computed)
-      .def("is_number", &Recorder::is_number)
-      .def("number_in", number_in)
-      .def("add_number", add_number)
-      .def("announce_numbers", announce_numbers)
+      .def("is_in_try", &Recorder::is_in_try)
+      .def("is_seeded", &Recorder::is_seeded)
+      .def("set_seeded", &Recorder::set_seeded)
       .def("set_assigning", &Recorder::set_assigning)
       .def("set_data", &Recorder::set_data)
-      .def("escape_array", &Recorder::escape_array)
+      .def("expose_memory", &Recorder::expose_memory)
       .def("keeps_whole", &Recorder::keeps_whole)
       .def("enter_function", &Recorder::enter_function)
       .def("leave_function", &Recorder::leave_function)

@@ -2,8 +2,8 @@
 #include <torch/csrc/jit/python/pybind_utils.h>
 
 #include "bindings/bindings.h"
-#include "exporter/capture/recorder.h"
-#include "exporter/jit/script_devices.h"
+#include "exporter/torch/recorder.h"
+#include "exporter/torch/script/script_devices.h"
 
 namespace symport {
 namespace {

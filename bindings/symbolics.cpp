@@ -2,7 +2,7 @@
 
 #include "bindings/python_kernel.h"
 #include "exporter/lowering/results.h"
-#include "exporter/workbench.h"
+#include "exporter/verify/workbench.h"
 #include "passes/aten/vocabulary.h"
 #include "symbolics/custom/sketch.h"
 

@@ -15,7 +15,7 @@ add_compile_options(-fno-semantic-interposition)
 # compilation. What an export spends its time in gets -O1, the most that can share the precompiled
 # headers.
 string(REPLACE "-O3" "-Og" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
-file(GLOB hot_sources CONFIGURE_DEPENDS ir/*.cpp exporter/capture/*.cpp kernels/vision/*.cpp
+file(GLOB hot_sources CONFIGURE_DEPENDS ir/*.cpp exporter/torch/*.cpp kernels/vision/*.cpp
      passes/onnx/rewriter.cpp)
 set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
 

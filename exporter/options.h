@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <functional>
 #include <map>
 #include <optional>
@@ -7,6 +8,7 @@
 #include <vector>
 
 #include "ir/attributes.h"
+#include "ir/error.h"
 #include "passes/onnx/passes.h"
 
 namespace symport {
@@ -21,7 +23,8 @@ struct InputSpec {
   bool may_vary = true;
 };
 
-// What the caller declares of a dynamic axis. Nothing is verified outside it.
+// What the caller declares of a dynamic axis. Nothing is verified outside it, and the file raises
+// there if it would take another way through the model.
 struct AxisRule {
   int64_t least = 0;
   int64_t most = INT64_MAX;
@@ -42,7 +45,14 @@ struct ExportOptions {
   std::vector<InputSpec> inputs;
   AxisRules axis_rules = {};
   int opset = kDefaultOpset;
+  // Compare the graph with the model. Guards are settled either way.
   bool verify = true;
+  // The file raises where the model's own `assert` or `raise` would.
+  bool check_assertions = true;
+  // Lines whose guards the caller takes to hold. A file matches the end of a path.
+  std::vector<Location> vouched = {};
+  // Axes that the caller makes static if the model takes no other size of them.
+  Strings optional_axes = {};
   bool optimize = true;
   bool fold_weights = true;
   bool allow_custom_nodes = true;
@@ -62,7 +72,20 @@ struct Report {
     double error;        // the largest difference, over the output's largest magnitude
   };
 
+  // Something that the trace assumed, and what became of it.
+  struct Guard {
+    enum class Ending : uint8_t { Proved, Checked, Fitted, Vouched, Unchecked };
+
+    std::string condition;  // such as "time > 4"; it has no path
+    Location place;
+    Ending ending;
+    std::string how;
+
+    bool operator==(const Guard&) const = default;
+  };
+
   std::vector<Run> verified;
+  std::vector<Guard> guards;
   Strings unverified_axes;
   Strings repairs;
   Strings preconditions;  // eager raises outside them too
@@ -71,5 +94,16 @@ struct Report {
   Strings notes;
   Strings warnings;
 };
+
+// Appends the line unless it is there.
+template <typename Line>
+void add_line(std::vector<Line>& lines, std::type_identity_t<Line> line) {
+  if (!std::ranges::count(lines, line)) lines.push_back(std::move(line));
+}
+
+// What is stored in a file has the source file's name and not its path.
+inline std::string without_folder(const Location& place) {
+  return to_string(Location{place.file.substr(place.file.rfind('/') + 1), place.line});
+}
 
 }  // namespace symport

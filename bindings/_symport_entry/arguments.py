@@ -175,6 +175,13 @@ def _add_export_options(parser: argparse.ArgumentParser) -> None:
     add("--custom-ops", choices=("allow", "forbid"), help="whether custom nodes may be written")
     add("--state", choices=("refuse", "io"), help="what to do with state that forward keeps")
     add("--source-locations", action="store_const", const=True, help="store each node's line")
+    add(
+        "--no-assertions",
+        dest="check_assertions",
+        **off,
+        help="do not test the asserts of the model",
+    )
+    add("--vouch", action="append", metavar="FILE:LINE", help="take what a line assumes to hold")
 
 
 def _add_tolerance(parser: argparse.ArgumentParser) -> Any:

@@ -65,7 +65,7 @@ class Recorder:
         self, initial: Sequence[Tensor], condition: _Body, body: _Body, run: _Run, /
     ) -> None: ...
 
-class LikeTheHost:
+class HostParity:
     def end(self) -> None: ...
 
 # function_hook.cpp

@@ -76,8 +76,10 @@ def flat_tensors(result: object) -> list[torch.Tensor]:
 
 
 class _Encoder:
-    def __init__(self, is_number: Callable[[torch.Tensor], bool], lifts: bool) -> None:
-        self.is_number = is_number
+    def __init__(
+        self, is_number: Callable[[torch.Tensor], bool], lifts: bool, as_input: Callable[[Any], Any]
+    ) -> None:
+        self.is_number, self.as_input = is_number, as_input
         self.most_lifted = _MOST_LIFTED if lifts else 0
         self.lifted: list[float] = []
         self.tensors: list[torch.Tensor] = []
@@ -85,6 +87,8 @@ class _Encoder:
         self.objects: dict[str, object] = {}
 
     def encode(self, value: Any) -> Any:
+        if isinstance(value, torch.SymInt | torch.SymFloat):
+            value = self.as_input(value)
         kind = type(value)
         if isinstance(value, torch.Tensor):
             return self.encode_tensor(value)
@@ -156,12 +160,14 @@ class FunctionCall:
         kwargs: Mapping[str, Any],
         is_number: Callable[[torch.Tensor], bool],
         lifts: bool = False,
+        as_input: Callable[[Any], Any] = lambda number: number,
     ) -> tuple["FunctionCall", list[torch.Tensor]]:
         """The call and its tensors. A tensor that is passed twice is listed once.
 
-        `is_number` says whether a tensor is a traced Python number.
+        `is_number` says whether a tensor stands for a Python number, and `as_input` gives
+        such a tensor for a traced number.
         """
-        encoder = _Encoder(is_number, lifts)
+        encoder = _Encoder(is_number, lifts, as_input)
         structure = {
             "args": encoder.encode(list(args)),
             "kwargs": {name: encoder.encode(value) for name, value in kwargs.items()},

@@ -1,6 +1,7 @@
 """Temporary changes to PyTorch's attributes."""
 
 import contextlib
+import functools
 import inspect
 import threading
 import types
@@ -8,6 +9,8 @@ from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
 from torch.jit import _script
+
+from . import _C
 
 # The owner, the attribute's name, and what takes its place.
 Patch = tuple[Any, str, Any]
@@ -52,6 +55,29 @@ def patched(patches: Iterable[Patch]) -> Iterator[None]:
 
     with _applied([*patches, (_script, "_script_impl", compile_unpatched)]) as undoing:
         yield
+
+
+class _Hook:
+    """Its one attribute is a handler, which `install` is given."""
+
+    def __init__(self, install: Callable[[Any], None]) -> None:
+        vars(self).update(install=install, handler=None)
+
+    def __setattr__(self, name: str, handler: Any) -> None:
+        vars(self)["install"](handler)
+        vars(self)[name] = handler
+
+
+def hook_patch(install: Callable[[Any], None], handler: Any, undoing: Any = None) -> Patch:
+    """For what no attribute holds. `install` gets the handler, and afterwards `undoing`."""
+    hook = _Hook(install)
+    vars(hook)["handler"] = undoing
+    return hook, "handler", handler
+
+
+def method_patch(owner: type, name: str, method: Any) -> Patch:
+    """For a type that is written in C."""
+    return hook_patch(functools.partial(_C.set_method, owner, name), method, vars(owner)[name])
 
 
 def copy_of(function: Any) -> Callable[..., Any]:

@@ -59,8 +59,11 @@ Operands Lowerer::lower_if(const Node& node, const Operand& condition) {
   const Value test = truth_of(condition);
   if (const Tensor* known = test.constant())
     return lower_graph(known->integers()[0] ? then_body : else_body);
-  if (always_raises(then_body)) return lower_graph(else_body);
-  if (always_raises(else_body)) return lower_graph(then_body);
+  if (always_raises(then_body) || always_raises(else_body)) {
+    const bool must_hold = always_raises(else_body);
+    add_assertion(must_hold ? test : g_.op("Not", {test}));
+    return lower_graph(must_hold ? then_body : else_body);
+  }
 
   // Both results are needed to know what form they can share.
   const Draft yes = draft(then_body);
@@ -145,8 +148,9 @@ Operands Lowerer::build_loop(const Graph& body, const Operands& arguments, int64
   const Holding untraced(follows_trace_, false);
   const size_t assumptions = lowered_.assumptions.size();
   const bool never_breaks = aten::constant_integer(body.outputs().front()) == 1;
+  bool has_checks = false;  // their sum is then carried last
   const auto iterate = [&](Value index, const Values& carried) {
-    const Holding own_checks(checks_, {});
+    const Holding own_checks(checks_, has_checks ? Values{carried.back()} : Values{});
     lowered_.assumptions.resize(assumptions);
     Operands inputs = layout.rebuild(g_, carried).items();
     inputs.insert(inputs.begin(), index.as_dims()->front() + first_index);
@@ -155,22 +159,24 @@ Operands Lowerer::build_loop(const Graph& body, const Operands& arguments, int64
     Values needed = checks_;
     if (Failures::is_blocked(results)) collect_values(results, needed);
     failures_.raise_if_needed(needed);
-    if (!checks_.empty()) {
-      unsupported("a condition inside the loop would have to be checked at run time");
-    }
     const Operand next = Operand::list({results.begin() + 1, results.end()});
-    if (layout.widen(Operand::list({inputs.begin() + 1, inputs.end()}), next)) {
+    const bool gains_checks = !checks_.empty() && !std::exchange(has_checks, true);
+    if (layout.widen(Operand::list({inputs.begin() + 1, inputs.end()}), next) || gains_checks) {
       g_.graph().clear();
       throw Widened{};
     }
-    return Builder::Iteration{layout.flatten(g_, next, options_.default_float),
-                              never_breaks ? Value() : truth_of(results.front())};
+    Values flat = layout.flatten(g_, next, options_.default_float);
+    if (has_checks) flat.push_back(sum_of(checks_));
+    return Builder::Iteration{flat, never_breaks ? Value() : truth_of(results.front())};
   };
   const Value count = g_.dim(arguments[0].dim());
   while (true) {
     try {
-      const Values flat = layout.flatten(g_, initial, options_.default_float);
-      return layout.rebuild(g_, g_.loop(count, truth_of(arguments[1]), flat, iterate)).items();
+      Values flat = layout.flatten(g_, initial, options_.default_float);
+      if (has_checks) flat.push_back(g_.integer(0));
+      const Values results = g_.loop(count, truth_of(arguments[1]), flat, iterate);
+      if (has_checks) checks_.push_back(results.back());
+      return layout.rebuild(g_, results).items();
     } catch (const Widened&) {
       continue;
     }

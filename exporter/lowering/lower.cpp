@@ -1,7 +1,7 @@
 #include <algorithm>
 
 #include "exporter/lowering/lowerer.h"
-#include "exporter/precision.h"
+#include "exporter/trace/precision.h"
 #include "kernels/evaluate.h"
 #include "passes/aten/refusal.h"
 #include "passes/aten/vocabulary.h"
@@ -72,7 +72,8 @@ Lowerer::Lowerer(const Model& aten, const ExportOptions& options, const Registry
       hooks_(hooks),
       lowered_{std::make_unique<Model>(), Operands(aten.value_count()), {}},
       g_(lowered_.model->graph(), evaluate_constants),
-      context_{g_, options.default_float} {}
+      context_{g_, options.default_float},
+      follows_trace_(hooks.fixed_axes.empty()) {}
 
 Lowered Lowerer::run() && {
   lower_inputs();
@@ -105,7 +106,7 @@ void Lowerer::lower_inputs() {
     for (const auto& [axis, name] : options_.inputs[i].dynamic_axes) {
       const Dim symbol = dims.named(name);
       dims.set_example(*symbol.symbol(), *type.shape.at(axis).constant());
-      type.shape[axis] = symbol;
+      type.shape[axis] = hooks_.fixed_axes.contains(name) ? hooks_.fixed_axes.at(name) : symbol;
     }
     const Value input = g_.graph().add_input(as_stored(type), options_.inputs[i].name);
     g_.note_sizes(input);
@@ -169,6 +170,7 @@ Operands Lowerer::lower_operator(Node& node, const Operands& arguments) {
   const bool is_autocast = node.attributes.has(aten::kAutocast);
   const Operand result =
       lower_call(Call(context_, node, is_autocast ? widened(g_, arguments) : arguments));
+  assume_no_overflow(node, arguments, result);
   keep_assumptions(node);
   const Node* made = g_.graph().last();
   while (made != before && made->is_standard()) made = made->previous();
@@ -180,15 +182,6 @@ Operands Lowerer::lower_operator(Node& node, const Operands& arguments) {
   for (size_t i = 0; i < results.size(); ++i)
     results[i] = with_floats_as(g_, results[i], node.output(i).dtype());
   return results;
-}
-
-void Lowerer::keep_assumptions(Node& node) {
-  const Ints enforced = node.attributes.integers(kEnforce, {});
-  int64_t position = 0;
-  for (Assumption& assumption : std::exchange(context_.assumptions, {})) {
-    if (std::ranges::count(enforced, position)) add_check(assumption.condition, assumption.text);
-    lowered_.assumptions.push_back({std::move(assumption), &node, position++});
-  }
 }
 
 Operand Lowerer::lower_call(const Call& call) {
@@ -204,6 +197,7 @@ Operand Lowerer::lower_call(const Call& call) {
     // A custom node would be handed the reals, where its kernel takes a quantized tensor.
     if (call.node().attributes.has(quantized::kQuantized)) throw;
     context_.assumptions.clear();
+    if (std::optional<Operand> result = translate_with_examples(call)) return *std::move(result);
     return lower_as_custom_node(call, error.what());
   }
 }
@@ -245,7 +239,7 @@ void Lowerer::compare_with_trace(const Node& node, const Operands& arguments,
         dims.set_example(*value.dim(axis).symbol(), *traced.shape[axis].constant());
       }
     }
-    // A traced size is a tensor, which promotes another way than the number that it is in eager.
+    // A number that is a result, or an argument of a Function, is traced as a tensor.
     const auto is_traced_number = [](const Operand& x) { return x.is_number() && !x.constant(); };
     if (agrees && value.dtype() != traced.dtype &&
         (value.rank() == 0 || std::ranges::any_of(arguments, is_traced_number))) {

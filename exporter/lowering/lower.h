@@ -36,6 +36,8 @@ struct LoweringHooks {
   ResultRule fake_types = {};
   // Raises if the user has asked to stop.
   std::function<void()> checkpoint = {};
+  // Dynamic axes that are to have these sizes, whatever the trace had.
+  std::map<std::string, int64_t> fixed_axes = {};
 };
 
 // On an aten::kEscape: the file is to raise, with this text, unless the value is as in kExpected.
@@ -44,6 +46,11 @@ inline constexpr const char* kExpected = "expected";
 // On any node: which of the Assumptions that its symbolic makes the file is to check. They go by
 // position, since the names of sizes in their texts change once the node is part of an If.
 inline constexpr const char* kEnforce = "enforce";
+
+// On an operator: what each argument that is a computed float was in the trace, and NaN for others.
+inline constexpr const char* kExamples = "examples";
+// The text of the Assumption that an integer does not overflow.
+inline constexpr const char* kFitsInt64 = "an integer to fit in 64 bits";
 
 // On an aten::kIf whose "else" was traced on other inputs: the sizes that their axes had.
 inline constexpr const char* kElseAxes = "else_axes";
@@ -61,6 +68,8 @@ struct Lowered {
   // What each ATen-level value became, by its id.
   Operands operands;
   std::vector<Assumed> assumptions;
+  // The conditions under which scripted code does not raise.
+  std::vector<std::pair<std::string, Location>> assertions = {};
   // What leaves the graph at each aten::kEscape.
   std::unordered_map<const Node*, Value> escapes = {};
   // The ATen-level nodes that became custom nodes.
@@ -77,9 +86,5 @@ struct Lowered {
 // then raises once, listing each operator that a result needs and that has no translation.
 Lowered lower(const Model& aten, const ExportOptions& options, const Registry& registry,
               const LoweringHooks& hooks);
-
-// Makes the first output depend on the checks, in place of the further output. This comes after
-// optimization, which would see that nothing changes and undo it.
-void tie_checks(Model& model);
 
 }  // namespace symport

@@ -6,7 +6,8 @@
 namespace symport {
 
 // The state of one lowering. Operators are in lower.cpp, the graph's own structure in
-// primitives.cpp and control_flow.cpp, and the fallbacks in decomposed.cpp and custom_calls.cpp.
+// primitives.cpp and control_flow.cpp, checks in assumptions.cpp, and the fallbacks in
+// decomposed.cpp and custom_calls.cpp.
 class Lowerer {
  public:
   Lowerer(const Model& aten, const ExportOptions& options, const Registry& registry,
@@ -26,7 +27,6 @@ class Lowerer {
   Operands lower_graph(const Graph& graph);
   void lower_node(Node& node);
   Operands lower_operator(Node& node, const Operands& arguments);
-  void keep_assumptions(Node& node);
   Operand lower_call(const Call& call);
   Operand translate(const Call& call);
   static Operands split_result(const Operand& result, size_t count);
@@ -35,8 +35,13 @@ class Lowerer {
 
   std::optional<Operands> lower_primitive(Node& node, const Operands& arguments);
   void lower_escape(const Node& node, const Operand& value);
+
   void add_check(Value condition, const std::string& text);
   Value sum_of(const Values& checks);
+  void keep_assumptions(Node& node);
+  void add_assertion(Value condition);
+  void assume_no_overflow(const Node& node, const Operands& arguments, const Operand& result);
+  std::optional<Operand> translate_with_examples(const Call& call);
 
   Operands lower_if(const Node& node, const Operand& condition);
   Operands lower_loop(Node& node, const Operands& arguments);
@@ -62,9 +67,9 @@ class Lowerer {
   Builder g_;
   CallContext context_;
   Failures failures_;
-  Strings decomposing_;        // the overloads whose parts are being lowered
-  Values checks_;              // of the graph being built
-  bool follows_trace_ = true;  // the traced types still describe what is being built
+  Strings decomposing_;  // the overloads whose parts are being lowered
+  Values checks_;        // of the graph being built
+  bool follows_trace_;   // the traced types still describe what is being built
 };
 
 }  // namespace symport

@@ -49,11 +49,14 @@ std::optional<Operands> Lowerer::lower_primitive(Node& node, const Operands& arg
   if (node.is(aten::kConstant)) return Operands{constant_of(node)};
   if (node.is(aten::kList)) return Operands{Operand::list(arguments)};
   if (node.is(aten::kUnpack)) return unpack(g_, arguments[0], node.outputs().size());
-  if (node.is(aten::kNumber) || node.is("prim::unchecked_cast")) return arguments;
+  if (node.is("prim::unchecked_cast")) return arguments;
   if (node.is(aten::kIf)) return lower_if(node, arguments[0]);
   if (node.is(aten::kLoop)) return lower_loop(node, arguments);
   if (node.is("prim::Uninitialized")) return Operands{unset()};
-  if (node.is("prim::RaiseException")) return Operands{};
+  if (node.is("prim::RaiseException")) {
+    add_assertion(g_.integer(0, DType::Bool));
+    return Operands{};
+  }
   if (node.is(aten::kRefusal)) {
     // No result needs it, but every check is needed.
     const Operands failed = failures_.add(g_, node, {}, node.attributes.text("reason"));
@@ -96,46 +99,12 @@ void Lowerer::lower_escape(const Node& node, const Operand& value) {
                                 : value.value();
   if (!node.attributes.has(kRequire)) return;
   const Tensor& expected = node.attributes.tensor(kExpected);
-  const Value actual = to_tensor(g_, value, expected.dtype());
-  Value holds = g_.op("Equal", {actual, g_.constant(expected)});
-  if (holds.rank() > 0) {
-    const Value least =
-        reduce(g_, "ReduceMin", cast(g_, holds, DType::Int32), all_axes(holds.rank()), false);
-    const Value same_count =
-        g_.op("Equal", {g_.dim(product(actual.shape())), g_.integer(expected.count())});
-    holds = g_.op("And", {cast(g_, least, DType::Bool), same_count});
-  }
+  const Value actual = reshape(g_, to_tensor(g_, value, expected.dtype()), {});
+  const Value holds = expected.dtype() != DType::Bool
+                          ? g_.op("Equal", {actual, g_.constant(expected)})
+                      : expected.integers().front() ? actual
+                                                    : g_.op("Not", {actual});
   add_check(holds, node.attributes.text(kRequire));
-}
-
-// ONNX has no assertion. An index out of range raises in every runtime, with the node's name.
-void Lowerer::add_check(Value condition, const std::string& text) {
-  const Value index = cast(g_, g_.op("Not", {condition}), DType::Int64);
-  Node& lookup = g_.typed_op("Gather", {g_.integers({0}), index}, {}, {{DType::Int64, {}}});
-  lookup.metadata["name"] = "This model needs " + text;
-  lookup.metadata["symport.check"] = text;
-  checks_.push_back(lookup.output());
-}
-
-// Zero, if every check holds.
-Value Lowerer::sum_of(const Values& checks) {
-  Value sum;
-  for (const Value check : checks) sum = sum ? g_.op("Add", {sum, check}) : check;
-  return sum ? sum : g_.integer(0);
-}
-
-void tie_checks(Model& model) {
-  Graph& graph = model.graph();
-  Values outputs = graph.outputs();
-  const Value zero = outputs.back();
-  outputs.pop_back();
-  Builder g(graph);
-  const Value first = outputs.front();
-  const Type sizes{DType::Int64, {first.rank()}};
-  const Value shape = g.typed_op("Shape", {first}, {}, {sizes}).output();
-  const Value same = g.typed_op("Add", {shape, zero}, {}, {sizes}).output();
-  outputs.front() = g.typed_op("Expand", {first, same}, {}, {first.type()}).output();
-  graph.set_outputs(outputs);
 }
 
 }  // namespace symport

@@ -5,8 +5,8 @@
 #include <algorithm>
 #include <unordered_set>
 
-#include "exporter/repair/difference.h"
-#include "exporter/verify/leeway.h"
+#include "exporter/trace/difference.h"
+#include "exporter/verify/indeterminacy.h"
 #include "passes/aten/vocabulary.h"
 
 namespace symport {
@@ -26,10 +26,10 @@ bool is_left_unfilled(const Node& node) {
 
 class Locator {
  public:
-  Locator(Workbench& bench, Path& path, const Probe& probe, const Forced& forced)
+  Locator(Workbench& bench, Path& path, const Probe& probe)
       : bench_(bench),
         graph_(path.trace.model->graph()),
-        eager_(bench.trace(probe, forced, true)),
+        eager_(bench.trace(probe, path.route(), true)),
         counterparts_(compare_traces(path.trace, eager_).counterparts) {
     Lowered lowered = bench.lower(path);
     for (const Node* node = graph_.first(); node; node = node->next()) {
@@ -155,8 +155,8 @@ class Locator {
 
 }  // namespace
 
-Finding locate(Workbench& bench, Path& path, const Probe& probe, const Forced& forced) {
-  return Locator(bench, path, probe, forced).run();
+Finding locate(Workbench& bench, Path& path, const Probe& probe) {
+  return Locator(bench, path, probe).run();
 }
 
 }  // namespace symport

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "exporter/workbench.h"
+#include "exporter/verify/workbench.h"
 
 namespace symport {
 
@@ -15,6 +15,6 @@ struct Finding {
 // Runs the path's graph on the probe, giving each operator eager's own inputs. So rounding does not
 // pile up, and the first operator that differs is the one at fault. If the operators are right and
 // the results still differ, the node is the graph's end.
-Finding locate(Workbench& bench, Path& path, const Probe& probe, const Forced& forced);
+Finding locate(Workbench& bench, Path& path, const Probe& probe);
 
 }  // namespace symport

@@ -53,20 +53,20 @@ at::Tensor vary_floats(const at::Tensor& example, at::Tensor x, const Probe& pro
       (example.numel() > 1 && example.eq(example.flatten()[0]).all().item<bool>())) {
     return x.isfinite().all().item<bool>() ? noise() : x;
   }
-  const bool is_stirred = probe.values == Probe::Values::Stirred;
-  if (is_stirred && x.dim() > 0) x = x.roll(probe.seed, 0);
+  const bool is_perturbed = probe.values == Probe::Values::Perturbed;
+  if (is_perturbed && x.dim() > 0) x = x.roll(probe.seed, 0);
   // Whole numbers are likely indices, counts or a mask.
   if (example.eq(example.round()).all().item<bool>()) return x;
-  x = x * (is_stirred ? 1.0 / (1 + probe.seed % 4) : 0.75);
+  x = x * (is_perturbed ? 1.0 / (1 + probe.seed % 4) : 0.75);
   // Repeated elements would make ties, and singular matrices.
-  if (!is_stirred && x.numel() <= example.numel()) return x;
+  if (!is_perturbed && x.numel() <= example.numel()) return x;
   x = x * (1 - noise() * 0.5);
   if (is_sorted(example)) x = std::get<0>(x.sort());
   if (is_symmetric(example) && x.size(-1) == x.size(-2)) x = (x + x.mT()) / 2;
   return x;
 }
 
-at::Tensor stir_integers(const at::Tensor& tensor, int seed) {
+at::Tensor perturb_integers(const at::Tensor& tensor, int seed) {
   if (tensor.numel() == 0) return tensor;
   at::Tensor x = tensor.to(at::kLong);
   const at::Tensor least = x.min();
@@ -74,6 +74,14 @@ at::Tensor stir_integers(const at::Tensor& tensor, int seed) {
     x = least + (x - least).div(2, "floor");
   if (x.dim() > 0 && !is_sorted(x) && !is_sorted(-x)) x = x.roll(seed, -1);
   return x.to(tensor.scalar_type());
+}
+
+at::Tensor with_planted(const at::Tensor& tensor, double value) {
+  const bool is_whole = value == std::round(value) && std::abs(value) < 1e9;
+  if (tensor.numel() == 0 || (!tensor.is_floating_point() && !is_whole)) return tensor;
+  const at::Tensor x = tensor.clone(at::MemoryFormat::Contiguous);
+  x.view(-1)[x.numel() / 2].copy_(at::scalar_tensor(value, at::kDouble));
+  return x;
 }
 
 }  // namespace
@@ -168,6 +176,8 @@ std::vector<Probe> ProbeMaker::given() const {
 // so.
 void ProbeMaker::keep_sums(const AxisSizes& from, AxisSizes& sizes,
                            const std::string& moved) const {
+  constexpr size_t kMostAxes = 12;  // beyond them, such sums are chance
+  if (free_.size() > kMostAxes) return;
   for (const std::string& total : free_) {
     for (const std::string& a : free_) {
       for (const std::string& b : free_) {
@@ -205,12 +215,14 @@ AxisSizes ProbeMaker::moving_all(const AxisSizes& from, int round) const {
   // Odd rounds keep equal sizes equal and sums whole, for axes that are tied without saying so.
   // Even ones part them, which tells one axis from another.
   const bool keeps_ties = round % 2 == 1;
+  constexpr size_t kMostParted = 8;
   AxisSizes sizes = from;
   std::map<int64_t, int64_t> moved;
   std::set<int64_t> taken;
   for (const std::string& axis : free_) {
     const int64_t old = from.at(axis);
     int64_t size = old + 1 + round * (1 + old / 16);
+    if (taken.size() == kMostParted) taken.clear();
     while (taken.contains(size)) ++size;
     sizes[axis] = keeps_ties ? moved.emplace(old, size).first->second : size;
     taken.insert(sizes[axis]);
@@ -275,17 +287,17 @@ AtenTensors ProbeMaker::inputs(const Probe& probe) const {
   for (size_t i = 0; i < example_.size(); ++i) {
     at::Tensor x = resized(i, probe);
     if (probe.values != Probe::Values::Same && specs_[i].may_vary) {
-      if (probe.values == Probe::Values::Thinned) {
-        const bool may_thin =
+      if (probe.values == Probe::Values::Sparsified) {
+        const bool may_sparsify =
             x.is_floating_point() || x.eq(0).logical_or(x.eq(1)).all().item<bool>();
-        if (may_thin) x = x.masked_fill(at::rand(x.sizes(), random).lt(0.5).to(x.device()), 0);
+        if (may_sparsify) x = x.masked_fill(at::rand(x.sizes(), random).lt(0.5).to(x.device()), 0);
       } else if (x.is_floating_point()) {
         x = vary_floats(example_[i].detach(), x, probe, random);
-      } else if (probe.values == Probe::Values::Stirred && !x.is_complex()) {
-        x = stir_integers(x, probe.seed);
+      } else if (probe.values == Probe::Values::Perturbed && !x.is_complex()) {
+        x = perturb_integers(x, probe.seed);
       }
     }
-    inputs.push_back(x);
+    inputs.push_back(probe.planted && specs_[i].may_vary ? with_planted(x, *probe.planted) : x);
   }
   return inputs;
 }
@@ -296,9 +308,10 @@ std::string ProbeMaker::describe(const Probe& probe) const {
   const std::string sizes = fmt::to_string(fmt::join(parts, ", "));
   const bool is_users = probe.given && *probe.given < users_count_;
   if (probe.sizes != sizes_ && !is_users) return sizes;
-  const std::string kind = is_users ? fmt::format("verify_inputs[{}]", *probe.given)
-                           : probe.values == Probe::Values::Same ? "the example"
-                                                                 : "other values";
+  const bool is_same = probe.values == Probe::Values::Same && !probe.planted;
+  const std::string kind = is_users  ? fmt::format("verify_inputs[{}]", *probe.given)
+                           : is_same ? "the example"
+                                     : "other values";
   return sizes.empty() ? kind : fmt::format("{} ({})", kind, sizes);
 }
 

@@ -22,14 +22,19 @@ class UnfitInputs : public ExportError {
 
 // Inputs other than the example, to hold the graph against.
 struct Probe {
-  // How far the values move. Scaled keeps order, signs and symmetry. Stirred keeps only the range.
-  // Thinned makes about half of the floats and of each mask zero, which changes any count of them.
-  enum class Values : uint8_t { Same, Scaled, Stirred, Thinned };
+  // How far the values move. Scaled keeps order, signs and symmetry. Perturbed keeps only the
+  // range. Sparsified makes about half of the floats and of each mask zero, which changes any count
+  // of them.
+  enum class Values : uint8_t { Same, Scaled, Perturbed, Sparsified };
 
   AxisSizes sizes;
   Values values = Values::Scaled;
   int seed = 0;
   std::optional<size_t> given = {};  // one of the user's own sets of inputs
+  // To reach a branch on data: an element in the middle of each input that can hold it is this.
+  std::optional<double> planted = {};
+
+  auto operator<=>(const Probe&) const = default;
 };
 
 // Makes probes out of the example's own values, so that indices, masks and lengths stay valid.

@@ -20,11 +20,9 @@ inline constexpr const char* kIf = "prim::If";
 // (count, condition, carried...) with the graph "body": (index, carried...) -> (condition,
 // carried...).
 inline constexpr const char* kLoop = "prim::Loop";
-// A traced size: a tensor to Python, but a number to the operators that it meets.
-inline constexpr const char* kNumber = "prim::NumToTensor";
 // A Python callable that is kept whole. Its attributes are those of the node that it becomes.
 inline constexpr const char* kFunction = "python::Function";
-// (value): it left the graph as a Python or C++ object. See exporter/capture/trace.h.
+// (value): it left the graph as a Python or C++ object. See exporter/trace/trace.h.
 inline constexpr const char* kEscape = "symport::escape";
 // (value, like): the value in the element type of a tensor that it is written to.
 inline constexpr const char* kStoredAs = "symport::stored_as";

@@ -11,7 +11,8 @@ from torch.utils import _pytree as pytree
 
 from .._errors import ExportError, users_line
 from .._patching import Patch, copy_of, redirection
-from .recording import active_recorder, tracing_state
+from .numbers import value_of
+from .recording import active_recorder, paused
 
 _MODULE = "torch.nn.attention.flex_attention"
 
@@ -38,7 +39,7 @@ def _everywhere(function: Callable[..., Any], *args: torch.Tensor) -> torch.Tens
     """It is written for one position, so the last one is asked on its own as well."""
     with _ChainedIndices():
         result: torch.Tensor = function(*args)
-    with tracing_state(None):
+    with paused():
         if all(x.numel() for x in args):
             alone = function(*(x.flatten()[-1] for x in args))
             last = result.flatten()[-1]
@@ -78,7 +79,7 @@ def _attend(
     if block_mask is not None and block_mask.mask_mod is not module.noop_mask:
         scores = torch.where(_everywhere(block_mask.mask_mod, *positions), scores, -math.inf)
     elif block_mask is not None:
-        with tracing_state(None):
+        with paused():
             if not block_mask.to_dense().all():
                 raise ExportError(
                     f"{users_line()}: PyTorch heeds the blocks of a BlockMask only when it "
@@ -104,9 +105,8 @@ def flex_attention_patches() -> list[Patch]:
 
     def create_block_mask(*args: Any, **kwargs: Any) -> Any:
         """Its blocks only save work. The trace needs nothing of it but its function."""
-        if recorder := active_recorder():
-            args, kwargs = pytree.tree_map_only(torch.Tensor, recorder.number_in, (args, kwargs))
-        with tracing_state(None):
+        args, kwargs = pytree.tree_map(value_of, (args, kwargs))
+        with paused():
             return create(*args, **kwargs)
 
     return [

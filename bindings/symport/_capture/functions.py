@@ -14,9 +14,10 @@ from .. import _C
 from .._calls import FunctionCall, flat_tensors, qualified_name
 from .._custom.symbolics import OPAQUE_MARK, translation_of_function
 from .._errors import ExportError
-from .._patching import Patch
+from .._patching import Patch, hook_patch
+from .numbers import is_live, value_of
 from .placeholders import watched_for_placeholders
-from .recording import active_recorder, tracing_state
+from .recording import active_recorder, paused
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -85,11 +86,21 @@ def _record_whole(
     args: Sequence[Any],
     kwargs: Mapping[str, Any],
 ) -> Any:
-    call, tensors = FunctionCall.capture(function, args, kwargs, recorder.is_number, lifts=True)
+    numbers: dict[int, Any] = {}
+
+    def as_input(number: Any) -> Any:
+        if not is_live(number):
+            return value_of(number)
+        numbers[id(tensor := recorder.tensor_for(number))] = value_of(number)
+        return tensor
+
+    call, tensors = FunctionCall.capture(
+        function, args, kwargs, lambda x: id(x) in numbers, lifts=True, as_input=as_input
+    )
     if translation := translation_of_function(function):
         call = dataclasses.replace(call, kernel=translation.kernel)
     _refuse_captured_tensors(recorder, call)
-    plain = [recorder.number_in(x) if recorder.is_number(x) else x for x in tensors]
+    plain = [numbers.get(id(x), x) for x in tensors]
     results = []
 
     def run() -> list[torch.Tensor]:
@@ -105,20 +116,6 @@ def _record_whole(
 
 def native_apply(function: Any) -> Any:
     return functools.partial(_C.native_apply, function)
-
-
-class _ApplyHook:
-    """Each call of a Function's `apply` goes to `handler`, with the class first."""
-
-    def __init__(self) -> None:
-        vars(self)["handler"] = None
-
-    def __setattr__(self, name: str, handler: Callable[..., Any] | None) -> None:
-        _C.redirect_apply(handler)
-        vars(self)[name] = handler
-
-
-_hook = _ApplyHook()
 
 
 def _by_position(function: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
@@ -143,28 +140,33 @@ def apply_patch(is_active: Callable[[], Any], handler: Callable[[Any, Any, Any],
             return native_apply(function)(*args, **kwargs)
         return handler(function, *_by_position(function, args, kwargs))
 
-    return _hook, "handler", apply
+    return hook_patch(_C.redirect_apply, apply)
 
 
-def apply_around_traced_forward(function: Any, args: Any, kwargs: Any) -> tuple[Any, Any]:
-    """Autograd does its own work untraced. Gives its result, and what forward returned to it."""
+def apply_around(
+    function: Any, args: Any, kwargs: Any, resumed: Callable[[], Any]
+) -> tuple[Any, Any]:
+    """For a trace that is paused while autograd does its own work, and `resumed()` for forward.
+
+    Gives autograd's result, and what forward returned to it.
+    """
     returned = []
-    with tracing_state(None) as state:
 
-        def forward(*args: Any, **kwargs: Any) -> Any:
-            with tracing_state(state):
-                returned.append(function.forward(*args, **kwargs))
-            return returned[0]
+    def forward(*args: Any, **kwargs: Any) -> Any:
+        with resumed():
+            returned.append(function.forward(*args, **kwargs))
+        return returned[0]
 
-        resumed = type(function)(function.__name__, (function,), {"forward": staticmethod(forward)})
-        return native_apply(resumed)(*args, **kwargs), returned[0]
+    traced = type(function)(function.__name__, (function,), {"forward": staticmethod(forward)})
+    return native_apply(traced)(*args, **kwargs), returned[0]
 
 
 def _record_body(recorder: Any, function: Any, key: str, args: Any, kwargs: Any) -> Any:
     recorder.enter_function(key, flat_tensors([args, kwargs]))
     result = None
     try:
-        result, _ = apply_around_traced_forward(function, args, kwargs)
+        with paused():
+            result, _ = apply_around(function, args, kwargs, lambda: paused(False))
     finally:
         recorder.leave_function(flat_tensors(result))
     return result

@@ -1,10 +1,9 @@
 """What a call of forward can change in a model and around it, and putting it back."""
 
 import contextlib
-import pickle
 import random
 from collections.abc import Iterable, Iterator, Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -30,13 +29,19 @@ class Writes:
         return [name for name, (x, count) in self._first.items() if x._version != count]
 
 
+class Change(NamedTuple):
+    table: dict[Any, Any]
+    key: Any
+    value: Any
+
+
 class ModelState:
     """The attributes and buffers of a model and its submodules, as they were at first."""
 
     def __init__(self, model: nn.Module, clears_gradients: bool = True) -> None:
         self.modules = dict(model.named_modules())
         self._known = {id(module) for module in self.modules.values()}
-        self._strays: list[ModelState] = []
+        self._adopted: list[ModelState] = []
         self.weights: dict[str, torch.Tensor] = {}
         # Each dict or list that forward may change, with its first contents and its name.
         self._containers: list[tuple[Any, Any, str]] = []
@@ -51,17 +56,27 @@ class ModelState:
     def adopt(self, module: nn.Module) -> None:
         """Also looks after a module that forward calls but does not own."""
         if id(module) not in self._known:
-            self._strays.append(stray := ModelState(module, clears_gradients=False))
-            self._known |= stray._known
+            self._adopted.append(adopted := ModelState(module, clears_gradients=False))
+            self._known |= adopted._known
 
-    def stray_modules(self) -> list[nn.Module]:
-        return [module for stray in self._strays for module in stray.modules.values()]
+    def keep(self, container: Any) -> None:
+        """From now on, this dict, list or set too gets its present contents back."""
+        is_new = all(container is not known for known, _, _ in self._containers)
+        if isinstance(container, dict | list | set) and is_new:
+            self._containers.append((container, container.copy(), "a table"))
+
+    def attributes(self) -> Iterator[Any]:
+        for _, first, _ in self._containers:
+            yield from first.values() if isinstance(first, dict) else ()
+
+    def adopted_modules(self) -> list[nn.Module]:
+        return [module for adopted in self._adopted for module in adopted.modules.values()]
 
     def save_contents(self, names: Iterable[str]) -> None:
         """From now on, these weights too get their present elements back."""
-        # The recorder has no name for a stray's weight.
-        for stray in self._strays:
-            stray.save_contents(stray._writes.names())
+        # The recorder has no name for an adopted module's weight.
+        for adopted in self._adopted:
+            adopted.save_contents(adopted._writes.names())
         for name in names:
             if name in self.weights and name not in self._contents:
                 self._contents[name] = self.weights[name].detach().clone()
@@ -94,25 +109,32 @@ class ModelState:
             if len(now) != len(first) or any(a is not b for a, b in pairs):
                 yield now, first, path
 
-    def changed_attributes(self) -> dict[str, Any]:
+    def changed_attributes(self) -> dict[str, Change]:
         """What forward has assigned, by name."""
         changed = {}
         for now, first, path in self._changes():
             if isinstance(now, list):
-                changed[path] = now
-            else:
-                changed |= {_join(path, str(k)): v for k, v in now.items() if first.get(k) is not v}
-        for stray in self._strays:
-            owner = type(stray.modules[""]).__name__
-            changed |= {_join(owner, k): v for k, v in stray.changed_attributes().items()}
+                for holder, _, _ in self._containers:
+                    for key, held in holder.items() if isinstance(holder, dict) else ():
+                        if held is now:
+                            changed[path] = Change(holder, key, now)
+            elif isinstance(now, dict):
+                changed |= {
+                    _join(path, str(k)): Change(now, k, v)
+                    for k, v in now.items()
+                    if first.get(k) is not v
+                }
+        for adopted in self._adopted:
+            owner = type(adopted.modules[""]).__name__
+            changed |= {_join(owner, k): v for k, v in adopted.changed_attributes().items()}
         return changed
 
     def restore(self) -> None:
-        for stray in self._strays:
-            stray.restore()
+        for adopted in self._adopted:
+            adopted.restore()
         for now, first, _ in list(self._changes()):
             now.clear()
-            (now.update if isinstance(now, dict) else now.extend)(first)
+            (now.extend if isinstance(now, list) else now.update)(first)
         self.restore_weights()
         for parameter in self._parameters:
             parameter.grad = None
@@ -202,14 +224,9 @@ def leaving_no_mark(model: nn.Module) -> Iterator[None]:
         state.restore()
 
 
-def python_generators() -> bytes:
-    """Their state, to compare."""
-    return pickle.dumps((random.getstate(), np.random.get_state()))
-
-
-def seed_generators(seed: int, python_seed: int | None = None) -> None:
+def seed_generators(seed: int) -> None:
     torch.default_generator.manual_seed(seed)
     if torch.cuda.is_initialized():
         torch.cuda.manual_seed_all(seed)
     for module in (random, np.random):
-        module.seed(seed if python_seed is None else python_seed)
+        module.seed(seed)

@@ -1,343 +1,416 @@
-"""Keeps Python numbers in the trace.
+"""Sizes, and the numbers that come of them and of `item()`, while a trace runs.
 
-A traced size is a tensor of no axes. `int()`, `len()`, `item()` and `math` would turn it, or any
-tensor, into a plain number that the trace takes as fixed. On the lines where the exporter finds
-that this matters, they give another traced number instead.
+Each acts as an int or a float, and records its arithmetic. It is neither, so whatever needs the
+plain number must ask for it, and the trace notes that. To PyTorch it is a symbolic number.
 """
 
-import builtins
-import dis
+import contextlib
+import gc
 import math
 import operator
-import sys
-from collections.abc import Callable
-from types import CodeType
-from typing import Any
+import weakref
+from collections.abc import Callable, Iterator
+from numbers import Number
+from types import CellType
+from typing import Any, cast
 
 import numpy as np
 import torch
 
 from .. import _C
-from .._patching import Patch
-from .keys import key_patches
-from .recording import active_recorder, announced, tracing_state, while_recording
+from .._patching import Patch, method_patch
 
-_UFUNC_METHODS = ("accumulate", "at", "outer", "reduce", "reduceat")
-
-_Recorder = _C.Recorder
-# Takes the recorder and a call's arguments, and gives None if it cannot follow that call.
-_Follower = Callable[..., Any]
+_INT64 = range(-(2**63), 2**63)
+_DIVISIONS = ("aten::div", "aten::floor_divide", "aten::remainder")
 
 
-def _plain(recorder: _Recorder, x: Any) -> Any:
-    return recorder.number_in(x) if isinstance(x, torch.Tensor) else x
+class _Session:
+    """What the numbers of one trace share. Exports take turns, so there is one at most."""
+
+    def __init__(self, recorder: "_C.Recorder", lookups: Any) -> None:
+        self.recorder, self.lookups = recorder, lookups
+        self.made: list[weakref.ref[Traced]] = []
 
 
-def _item(recorder: _Recorder, x: Any) -> Any:
-    if not isinstance(x, torch.Tensor):
-        return x if isinstance(x, int | float) else None
-    if recorder.is_number(x):
-        return x
-    if x.dtype == torch.bool or x.is_complex() or _plain_shape(x).numel() != 1:
-        return None
-    return recorder.add_number("aten::item", [x], recorder.number_in(x))
+_session: _Session | None = None
 
 
-def _plain_shape(x: torch.Tensor) -> torch.Size:
-    with tracing_state(None):
-        return x.shape
+class Traced:
+    """Once its trace has ended, it is a constant."""
 
-
-def _operation(op: str, function: Callable[..., Any], arity: int = 1) -> _Follower:
-    def follow(recorder: _Recorder, *args: Any) -> Any:
-        numbers = [_item(recorder, x) for x in args]
-        if len(numbers) != arity or any(number is None for number in numbers):
-            return None
-        return recorder.add_number(op, numbers, function(*(_plain(recorder, x) for x in numbers)))
-
-    return follow
-
-
-_int = _operation("aten::Int", int)
-_float = _operation("aten::Float", float)
-_sqrt = _operation("aten::sqrt", math.sqrt)
-
-
-def _then_int(first: _Follower) -> _Follower:
-    return lambda recorder, *args: _int(recorder, first(recorder, *args))
-
-
-def _extreme(op: str, function: Callable[..., Any]) -> _Follower:
-    def follow(recorder: _Recorder, *args: Any) -> Any:
-        items = args[0] if len(args) == 1 and isinstance(args[0], tuple | list) else args
-        # Of an int and a float, Python gives either, and of two tensors a tensor.
-        kinds = {type(_plain(recorder, x) if _is_traced(x) else x) for x in items}
-        if kinds not in ({int}, {float}):
-            return None
-        result, *others = items
-        for other in others:
-            result = _operation(op, function, 2)(recorder, result, other)
-        return result
-
-    return follow
-
-
-def _log(recorder: _Recorder, x: Any, *base: Any) -> Any:
-    return _operation("aten::log", math.log, 1 + len(base))(recorder, x, *base)
-
-
-def _pow(recorder: _Recorder, x: Any, y: Any) -> Any:
-    return _operation("aten::pow", math.pow, 2)(recorder, _float(recorder, x), y)
-
-
-def _is_close(recorder: _Recorder, x: Any, y: Any) -> Any:
-    x, y = _float(recorder, x), _float(recorder, y)
-    if x is None or y is None:
-        return None
-    return bool(abs(x - y) <= 1e-9 * _BUILTINS["max"](recorder, abs(x), abs(y)))
-
-
-def _len(recorder: _Recorder, x: Any) -> Any:
-    return x.size(0) if isinstance(x, torch.Tensor) and x.dim() > 0 else None
-
-
-def _tolist(recorder: _Recorder, x: torch.Tensor) -> Any:
-    if x.dtype == torch.bool or x.is_complex():
-        return None
-    return [_tolist(recorder, row) for row in x.unbind()] if x.dim() else _item(recorder, x)
-
-
-_BUILTINS: dict[str, _Follower] = {
-    "int": _int,
-    "float": _float,
-    "len": _len,
-    "round": _then_int(_operation("aten::round", round)),
-    "min": _extreme("prim::min", min),
-    "max": _extreme("prim::max", max),
-}
-_MATH: dict[str, _Follower] = {
-    "ceil": _then_int(_operation("aten::ceil", math.ceil)),
-    "floor": _then_int(_operation("aten::floor", math.floor)),
-    "trunc": _int,
-    "isqrt": _then_int(_sqrt),
-    "log": _log,
-    "pow": _pow,
-    "isclose": _is_close,
-    **{
-        name: _operation(f"aten::{name}", getattr(math, name))
-        for name in ("sqrt", "exp", "log2", "log10", "sin", "cos", "tanh")
-    },
-}
-
-
-def _of_sizes(follow: _Follower) -> _Follower:
-    """NumPy gives an array or a tensor for anything else."""
-    return lambda recorder, *args: (
-        follow(recorder, *args)
-        if all(_is_traced(x) or type(x) in (int, float) for x in args)
-        else None
-    )
-
-
-def _rounding(name: str) -> _Follower:
-    def follow(recorder: _Recorder, x: Any) -> Any:
-        whole = _MATH[name](recorder, x)
-        return _float(recorder, whole) if x.is_floating_point() else whole
-
-    return follow
-
-
-_NUMPY: dict[str, _Follower] = {
-    name: _of_sizes(follow)
-    for name, follow in {
-        "minimum": _BUILTINS["min"],
-        "maximum": _BUILTINS["max"],
-        **{name: _rounding(name) for name in ("ceil", "floor", "trunc")},
-        **{name: _MATH[name] for name in ("sqrt", "exp", "log", "log2", "log10")},
-    }.items()
-}
-_METHODS: dict[str, _Follower] = {"item": _item, "tolist": _tolist}
-_FOLLOWED = {*_BUILTINS, *_MATH, *_NUMPY, *_METHODS}
-
-
-def _is_traced(x: Any) -> bool:
-    recorder = isinstance(x, torch.Tensor) and active_recorder()
-    return bool(recorder and recorder.is_number(x))
-
-
-def _holds_a_tensor(args: tuple[Any, ...]) -> bool:
-    first = args[0] if args and isinstance(args[0], tuple | list) else ()
-    return any(isinstance(x, torch.Tensor) for x in (*args, *first))
-
-
-class _Scope:
-    """A module's globals, as attributes."""
-
-    def __init__(self, names: dict[str, Any]) -> None:
-        self.__dict__ = names
-
-
-class FollowedLines:
-    def __init__(self) -> None:
-        self._lines: set[tuple[str, int]] = set()
-        self._used: set[tuple[str, int]] = set()  # where a number was in fact followed
-        self._names: dict[int, tuple[_Scope, set[str]]] = {}
+    node: Any
+    _value: Any
+    _serial: int
+    _made_in: _Session | None
+    _answers: dict[Any, bool]
+    _as_float: Callable[[], Any] | None = None
 
     def __bool__(self) -> bool:
-        return bool(self._lines)
+        return bool(self != 0)
 
-    def describe(self) -> list[str]:
-        return [
-            f"a Python number is computed in the graph ({file}:{line})"
-            for file, line in sorted(self._used)
-        ]
+    def __int__(self) -> int:
+        return int(fixed(self))
 
-    def add(self, code: CodeType, scope: dict[str, Any], line: int) -> bool:
-        """Whether the line is new, and calls something that can be followed."""
-        if (code.co_filename, line) in self._lines or _FOLLOWED.isdisjoint(code.co_names):
-            return False
-        names = {
-            step.argval
-            for step in dis.get_instructions(code)
-            if step.opcode in dis.hasname and step.positions and step.positions.lineno == line
-        }
-        if names := names & _FOLLOWED:
-            self._lines.add((code.co_filename, line))
-            self._names.setdefault(id(scope), (_Scope(scope), set()))[1].update(names)
-        return bool(names)
+    def __float__(self) -> float:
+        return float(fixed(self))
 
-    def patches(self) -> list[Patch]:
-        """The builtins are shadowed only in the modules that hold the lines."""
-        wanted = {name for _, names in self._names.values() for name in names}
-        patches: list[Patch] = [
-            (owner, name, self._following(getattr(owner, name), table[name]))
-            for owner, table in ((math, _MATH), (np, _NUMPY), (torch.Tensor, _METHODS))
-            for name in wanted & table.keys()
-        ]
-        for scope, names in self._names.values():
-            for name in names:
-                if name in _BUILTINS and name not in vars(scope):
-                    patches.append((scope, name, self._builtin(name)))
-                elif name in _MATH and vars(scope).get(name) is getattr(math, name):
-                    patches.append((scope, name, self._following(getattr(math, name), _MATH[name])))
-        return patches
+    def __complex__(self) -> complex:
+        return complex(fixed(self))
 
-    def _following(self, original: Callable[..., Any], follow: _Follower) -> Callable[..., Any]:
-        def call(*args: Any, **kwargs: Any) -> Any:
-            caller = sys._getframe(1)
-            line = caller.f_code.co_filename, caller.f_lineno
-            may_follow = line in self._lines and not kwargs and _holds_a_tensor(args)
-            recorder = may_follow and active_recorder()
-            result = follow(recorder, *args) if recorder else None
-            if result is None:
-                return original(*args, **kwargs)
-            self._used.add(line)
-            return result
+    def __hash__(self) -> int:
+        return hash(_session.lookups.key_for(self) if _session and is_live(self) else self._value)
 
-        if isinstance(original, np.ufunc):
-            vars(call).update({name: getattr(original, name) for name in _UFUNC_METHODS})
-        return call
+    def __format__(self, spec: str) -> str:
+        shown = _session.lookups.text_for(self, spec) if _session and is_live(self) else self._value
+        return format(shown, spec)
 
-    def _builtin(self, name: str) -> Any:
-        original = getattr(builtins, name)
-        call = self._following(original, _BUILTINS[name])
-        if not isinstance(original, type):
-            return call
+    def __repr__(self) -> str:
+        return format(self, "")
 
-        class StandIn(type):
-            """`int` and `float` are also used as types."""
+    __str__ = __repr__
 
-            __call__ = staticmethod(call)
+    def __deepcopy__(self, memo: Any = None) -> "Traced":
+        return self
 
-            def __instancecheck__(cls, x: Any) -> bool:
-                if _is_traced(x):
-                    return bool(x.is_floating_point()) == (original is float)
-                return isinstance(x, original)
+    __copy__ = __pos__ = conjugate = __deepcopy__
 
-        return StandIn(name, (original,), {"dtype": np.dtype(original)})
+    def __reduce_ex__(self, protocol: Any) -> Any:
+        return type(self._value), (fixed(self),)
 
+    def __neg__(self) -> Any:
+        return compute("aten::neg", operator.neg, self)
 
-def _in_place(name: str) -> Patch:
-    """`m = n; m += 1` must not change n."""
-    pure = getattr(operator, f"__{name}__")
+    def __abs__(self) -> Any:
+        return compute("aten::abs", abs, self)
 
-    def method(recorder: _Recorder, original: Any, x: torch.Tensor, other: Any) -> Any:
-        return pure(x, other) if recorder.is_number(x) else original(x, other)
+    def __divmod__(self, other: Any) -> Any:
+        return (self // other, self % other) if is_number(other) else NotImplemented  # type: ignore[operator]
 
-    return while_recording(torch.Tensor, f"__i{name}__", method)
+    def __rdivmod__(self, other: Any) -> Any:
+        return (other // self, other % self) if is_number(other) else NotImplemented
+
+    def __sym_max__(self, other: Any) -> Any:
+        return compute("prim::max", torch.sym_max, self, other)
+
+    def __sym_min__(self, other: Any) -> Any:
+        return compute("prim::min", torch.sym_min, self, other)
+
+    def __sym_float__(self) -> Any:
+        return to_float(self)
+
+    def __sym_sqrt__(self) -> Any:
+        return compute("aten::sqrt", math.sqrt, self)
+
+    def __array__(self, dtype: Any = None, copy: Any = None) -> Any:
+        return np.array(fixed(self), dtype)
+
+    def __array_ufunc__(self, ufunc: np.ufunc, method: str, *args: Any, **kwargs: Any) -> Any:
+        if method == "__call__" and not kwargs and all(map(is_number, args)):
+            plain = [x.item() if isinstance(x, np.generic) else x for x in args]
+            if follow := _UFUNCS.get(ufunc.__name__):
+                return follow(*plain)
+        return getattr(ufunc, method)(*map(fixed, args), **kwargs)
+
+    def clip(self, least: Any = None, most: Any = None, **_: Any) -> Any:
+        """What np.clip calls."""
+        raised = self if least is None else np.maximum(self, least)
+        return raised if most is None else np.minimum(raised, most)
+
+    def __getattr__(self, name: str) -> Any:
+        """Any other method of ints or floats."""
+        if name.startswith("_") or not hasattr(type(self._value), name):
+            raise AttributeError(f"{type(self).__name__!r} object has no attribute {name!r}")
+        return self if name == "real" else getattr(fixed(self), name)
 
 
-def _power(recorder: _Recorder, original: Any, x: torch.Tensor, exponent: Any) -> Any:
-    """An int to a negative power is a float, where a tensor raises."""
-    is_fraction = type(exponent) is int and exponent < 0 and recorder.is_number(x)
-    return original(x, float(exponent) if is_fraction else exponent)
+class TracedInt(Traced, torch.SymInt):
+    __class__ = property(lambda _: int)  # type: ignore[assignment]
+    __hash__ = Traced.__hash__
+
+    def __index__(self) -> int:
+        return cast(int, fixed(self))
+
+    def __round__(self, digits: Any = None) -> Any:
+        return self if digits is None or digits >= 0 else round(fixed(self), digits)
+
+    def __invert__(self) -> Any:
+        return -self - 1
+
+    __floor__ = __ceil__ = __trunc__ = Traced.__deepcopy__
+
+    def bit_length(self) -> Any:
+        # The half keeps a power of two clear of the logarithm's rounding.
+        return math.floor(compute("aten::log2", math.log2, abs(self) + 0.5)) + 1
 
 
-def _as_in_python(name: str) -> Patch:
-    """A method that ints or floats have and tensors lack."""
+class TracedFloat(Traced, torch.SymFloat):
+    __class__ = property(lambda _: float)  # type: ignore[assignment]
+    __hash__ = Traced.__hash__
 
-    def method(x: torch.Tensor, *args: Any) -> Any:
-        if not _is_traced(x):
-            raise TypeError(f"type Tensor doesn't define {name} method")
-        if name == "bit_length" and (recorder := active_recorder()) and not x.is_floating_point():
-            # The half keeps a power of two clear of the logarithm's rounding.
-            return _MATH["floor"](recorder, _MATH["log2"](recorder, abs(x) + 0.5)) + 1
-        return getattr(x.item(), name)(*args)
+    def __trunc__(self) -> Any:
+        return compute("aten::Int", int, self)
 
-    return torch.Tensor, name, method
+    def __floor__(self) -> Any:
+        return math.trunc(compute("aten::floor", lambda x: float(math.floor(x)), self))
 
+    def __ceil__(self) -> Any:
+        return math.trunc(compute("aten::ceil", lambda x: float(math.ceil(x)), self))
 
-def _resizer(name: str) -> Patch:
-    """PyTorch takes no tensor among the factors of an interpolation."""
+    def __round__(self, digits: Any = None) -> Any:
+        if digits is not None:
+            return round(fixed(self), digits)
+        return math.trunc(compute("aten::round", lambda x: float(round(x)), self))
 
-    def resize(recorder: _Recorder, original: Any, *args: Any, **kwargs: Any) -> Any:
-        factors = args[-1] if len(args) > 2 and args[1] is None else ()
-        if not _holds_a_tensor((factors,)):
-            return original(*args, **kwargs)
-        numbers = [_float(recorder, factor) for factor in factors]
-        with announced(recorder, f"aten::{name}", {"scale_factors": numbers}):
-            return original(*args[:-1], [_plain(recorder, x) for x in numbers], **kwargs)
-
-    return while_recording(torch._C._nn, name, resize)
+    def is_integer(self) -> Any:
+        return self % 1 == 0
 
 
-def _scaled_size(recorder: _Recorder, original: Any, size: Any) -> Any:
-    return _int(recorder, size) if _is_traced(size) else original(size)
+class _Deferred(Traced):
+    """It enters the graph only once it is used."""
+
+    _make: Callable[[], Any]
+
+    @property
+    def node(self) -> Any:  # type: ignore[override]
+        return self._make().node
+
+
+class _DeferredInt(_Deferred, TracedInt):
+    pass
+
+
+class _DeferredFloat(_Deferred, TracedFloat):
+    pass
+
+
+for _kind in (TracedInt, _DeferredInt, TracedFloat, _DeferredFloat):
+    _kind.__name__ = "int" if issubclass(_kind, TracedInt) else "float"
+
+
+def deferred(value: float, make: Callable[[], Any]) -> Any:
+    """A number that is `value` in this run, and that `make` traces."""
+    is_real = type(value) is float
+    number = object.__new__(torch.SymFloat if is_real else torch.SymInt)
+    number._make = make  # type: ignore[union-attr]
+    return _adopt(number, value, _DeferredFloat if is_real else _DeferredInt)
+
+
+def is_live(x: Any) -> bool:
+    return isinstance(x, Traced) and x._made_in is _session and _session is not None
+
+
+def is_number(x: Any) -> bool:
+    return isinstance(x, int | float | np.integer | np.floating)
+
+
+def value_of(x: Any) -> Any:
+    """What it is in this run. The trace does not learn of that."""
+    return x._value if isinstance(x, Traced) else x
+
+
+def fixed(x: Any, kind: "_C.Escape" = _C.Escape.NUMBER) -> Any:
+    """The plain number, for code that the trace does not follow."""
+    if _session and is_live(x):
+        if kind == _C.Escape.NUMBER and _session.lookups.is_making_text():
+            return _session.lookups.text_for(x, "")
+        _session.recorder.add_escape(kind, x)
+    return value_of(x)
+
+
+def _adopt(number: Any, value: Any, kind: type[Traced] | None = None) -> Any:
+    kind = kind or (TracedFloat if type(value) is float else TracedInt)
+    vars(object)["__class__"].__set__(number, kind)
+    number._value, number._made_in, number._answers = value, _session, {}
+    if _session:
+        number._serial = len(_session.made)
+        _session.made.append(weakref.ref(number))
+    return number
+
+
+def _operands(numbers: tuple[Any, ...]) -> list[Any] | None:
+    """None if one is too large for a graph."""
+    operands = [x if is_live(x) else value_of(x) for x in numbers]
+    operands = [x.item() if isinstance(x, np.generic) else x for x in operands]
+    fits = all(type(value) is not int or value in _INT64 for value in map(value_of, operands))
+    return operands if fits else None
+
+
+def _fixed_result(function: Callable[..., Any], numbers: tuple[Any, ...]) -> Any:
+    for x in numbers:
+        if is_live(x) and x._as_float and x._value not in _INT64:
+            fixed(x._as_float())
+        else:
+            fixed(x)
+    return function(*map(value_of, numbers))
+
+
+def compute(op: str, function: Callable[..., Any], *numbers: Any) -> Any:
+    """`function` of the numbers, which is `op` in the graph."""
+    operands = _operands(numbers)
+    if not _session or not operands or not any(map(is_live, operands)):
+        return _fixed_result(function, numbers)
+    if op in _DIVISIONS and _session.recorder.is_in_try() and operands[1] == 0:
+        raise ZeroDivisionError("division by zero")
+    value = function(*map(value_of, operands))
+    if type(value) is not float and (type(value) is not int or value not in _INT64):
+        return _fixed_result(function, numbers)
+    number = object.__new__(torch.SymFloat if type(value) is float else torch.SymInt)
+    number.node = _session.recorder.add_number(op, operands, value)
+    return _adopt(number, value)
+
+
+def to_float(x: Any) -> Any:
+    if isinstance(x, float):
+        return x
+    return x._as_float() if is_live(x) and x._as_float else compute("aten::Float", float, x)
+
+
+def _power(base: Any, exponent: Any, op: str = "aten::pow") -> Any:
+    function = operator.pow if op == "aten::pow" else operator.lshift
+    if not isinstance(base, int) or not isinstance(exponent, int):
+        return compute(op, function, base, exponent)
+    if op == "aten::pow" and exponent < 0:
+        return compute(op, function, to_float(base), exponent)
+    if not is_live(exponent):
+        return compute(op, function, base, exponent)
+    # It may pass 64 bits and still be of use as a float, as in `1 / 2**n`.
+    power = deferred(
+        function(value_of(base), exponent._value), lambda: compute(op, function, base, exponent)
+    )  # type: ignore[attr-defined]
+    power._as_float = lambda: (
+        to_float(base) ** exponent if op == "aten::pow" else base * 2.0**exponent
+    )
+    return power
+
+
+def _arithmetic(op: str, function: Callable[..., Any]) -> Callable[[Any, Any], Any]:
+    def apply(a: Any, b: Any) -> Any:
+        if op in ("aten::pow", "aten::__lshift__"):
+            return _power(a, b, op)
+        if op == "aten::div" or isinstance(a, float) or isinstance(b, float):
+            a, b = (to_float(x) if is_live(x) and x._as_float else x for x in (a, b))
+        return compute(op, function, a, b)
+
+    return apply
+
+
+def _comparison(op: str, function: Callable[..., Any]) -> Callable[[Any, Any], Any]:
+    def compare(a: Any, b: Any) -> Any:
+        operands = _operands((a, b))
+        if not _session or not operands or not any(map(is_live, operands)):
+            return _fixed_result(function, (a, b))
+        # A forced answer stands, whatever the number is in this run.
+        question = op, (b._serial,) if is_live(b) else operands[1]
+        truth = a._answers.get(question, bool(function(*map(value_of, operands))))
+        answer = a._answers[question] = _session.recorder.add_branch(op, operands, truth)
+        return answer
+
+    return compare
+
+
+def _method(function: Callable[..., Any], on_numbers: Any, is_reflected: bool) -> Any:
+    def method(self: Traced, other: Any) -> Any:
+        operands = (other, self) if is_reflected else (self, other)
+        if is_number(other):
+            return on_numbers(*operands)
+        # A Fraction or a complex number takes only a plain one.
+        return _fixed_result(function, operands) if isinstance(other, Number) else NotImplemented
+
+    return method
+
+
+def _add_operators() -> None:
+    names = {"truediv": "div", "floordiv": "floor_divide", "mod": "remainder"}
+    bitwise = ("and", "or", "xor", "lshift", "rshift")
+    for name in ("add", "sub", "mul", "pow", *names, *bitwise):
+        function = getattr(operator, f"__{name}__")
+        op = f"aten::__{name}__" if name in bitwise else f"aten::{names.get(name, name)}"
+        setattr(Traced, f"__{name}__", _method(function, _arithmetic(op, function), False))
+        setattr(Traced, f"__r{name}__", _method(function, _arithmetic(op, function), True))
+    for name in ("eq", "ne", "lt", "le", "gt", "ge"):
+        function = getattr(operator, name)
+        setattr(
+            Traced, f"__{name}__", _method(function, _comparison(f"aten::{name}", function), False)
+        )
+
+
+_add_operators()
+
+
+def real_function(name: str) -> Callable[..., Any]:
+    function = getattr(math, name)
+    return lambda *numbers: compute(f"aten::{name}", function, *map(to_float, numbers))
+
+
+def _rounding(function: Callable[[Any], Any]) -> Callable[[Any], Any]:
+    return lambda x: to_float(function(x)) if isinstance(x, float) else x
+
+
+REAL_FUNCTIONS = ("sqrt", "exp", "log", "log2", "log10", "sin", "cos", "tanh")
+_UFUNCS: dict[str, Callable[..., Any]] = {
+    **{name: real_function(name) for name in REAL_FUNCTIONS},
+    **{name: _rounding(getattr(math, name)) for name in ("ceil", "floor", "trunc")},
+    "rint": _rounding(round),
+    "minimum": torch.sym_min,
+    "maximum": torch.sym_max,
+    "absolute": abs,
+    "add": operator.add,
+    "subtract": operator.sub,
+    "multiply": operator.mul,
+    "divide": operator.truediv,
+    "floor_divide": operator.floordiv,
+    "remainder": operator.mod,
+    "power": operator.pow,
+    "equal": operator.eq,
+    "not_equal": operator.ne,
+    "less": operator.lt,
+    "less_equal": operator.le,
+    "greater": operator.gt,
+    "greater_equal": operator.ge,
+}
+
+
+def _start(number: Any, node: Any) -> None:
+    """PyTorch makes a SymInt or a SymFloat of each number that comes from C++."""
+    number.node = node
+    if (value := _C.value_of(node)) is not None:
+        _adopt(number, value)
 
 
 def number_patches() -> list[Patch]:
-    """Makes traced numbers act more like Python's."""
-    in_place = ("add", "sub", "mul", "truediv", "floordiv", "mod", "pow", "and", "or")
-    resizers = [name for name in dir(torch._C._nn) if name.lstrip("_").startswith("upsample_")]
     return [
-        *map(_in_place, in_place),
-        *map(_as_in_python, ("__round__", "bit_length", "is_integer")),
-        *map(_resizer, resizers),
-        while_recording(torch.nn.functional, "_sym_int", _scaled_size),
-        while_recording(torch.Tensor, "__pow__", _power),
-        *key_patches(),
-        (torch.Tensor, "nbytes", property(lambda x: x.numel() * x.element_size())),
-        (torch.Tensor, "__divmod__", lambda x, y: (x // y, x % y)),
-        (torch.Tensor, "__rdivmod__", lambda y, x: (x // y, x % y)),
+        (torch.SymInt, "__init__", _start),
+        (torch.SymFloat, "__init__", _start),
+        method_patch(torch.Size, "numel", lambda sizes: math.prod(sizes)),
     ]
 
 
-def plain_size_patches() -> list[Patch]:
-    """For a model that cannot do with tensors as sizes. Each size then escapes as it is read."""
+def _make_plain(survivors: list[Traced]) -> None:
+    """Wherever forward has left them, as in its caller's list: no operator takes them now."""
+    plain = {id(number): number._value for number in survivors}
+    for holder in gc.get_referrers(*survivors):
+        if isinstance(holder, dict):
+            holder.update({k: plain[id(x)] for k, x in holder.items() if id(x) in plain})
+        elif isinstance(holder, list) and holder is not survivors:
+            holder[:] = [plain.get(id(x), x) for x in holder]
+        elif isinstance(holder, CellType):
+            holder.cell_contents = plain[id(holder.cell_contents)]
+        elif isinstance(getattr(holder, "__dict__", None), dict) and not isinstance(holder, Traced):
+            vars(holder).update(
+                {k: plain[id(x)] for k, x in vars(holder).items() if id(x) in plain}
+            )
 
-    def plain(_: _Recorder, original: Any, x: torch.Tensor, *args: Any, **kwargs: Any) -> Any:
-        # The tracer does not know the wrappers of torch.func.
-        if torch._C._functorch.is_functorch_wrapped_tensor(x):
-            with tracing_state(None):
-                return original(x, *args, **kwargs)
-        sizes = original(x, *args, **kwargs)
-        if isinstance(sizes, tuple):
-            numbers = [int(size) for size in sizes]
-            with tracing_state(None):
-                return torch.Size(numbers)
-        return int(sizes)
 
-    return [
-        *(while_recording(torch.Tensor, name, plain) for name in ("size", "numel", "nelement")),
-        (torch.Tensor, "shape", property(lambda x: x.size())),
-    ]
+@contextlib.contextmanager
+def traced_numbers(recorder: "_C.Recorder", lookups: Any) -> Iterator[None]:
+    global _session
+    _session = session = _Session(recorder, lookups)
+    try:
+        yield
+    finally:
+        _session = None
+        session.lookups = None
+    # A trace that raises leaves them in the frames of its traceback too.
+    survivors = [number for made in session.made if (number := made()) is not None]
+    if survivors:
+        _make_plain(survivors)

@@ -1,13 +1,10 @@
 """Records the graphs of ATen operators that torch.export and make_fx make, with symbolic sizes.
 
-Such a graph is run like any other model. Only its numbers need care: `torch.ops` takes and gives
-plain ints, where the recorder needs the tensors that stand for traced ones.
+Such a graph is run like any other model, from the lines and modules that it was traced in.
 """
 
 import contextlib
 import copy
-import math
-import operator
 import re
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -17,35 +14,16 @@ from torch import fx, nn
 from torch._ops import OperatorBase, OpOverload
 from torch.utils import _pytree as pytree
 
-from .. import _C
 from .._folders import TORCH_FOLDER
 from .._patching import Patch
 from . import control_flow
-from .recording import active_recorder, announced
+from .frames import Rejection
+from .recording import active_recorder
 
 _aten = torch.ops.aten
 _FRAME = re.compile(r'File "(.+)", line (\d+)')
-# The program raises where these fail, so they say nothing about its results.
-_ASSERTIONS = ("aten::_assert", "aten::sym_constrain_range")
-
-# What Python's operators on tensors do not cover, with the operators of the exporter that do.
-_ON_NUMBERS: dict[Any, str] = {
-    torch.sym_max: "aten::maximum",
-    torch.sym_min: "aten::minimum",
-    torch.sym_not: "aten::__not__",
-    operator.not_: "aten::__not__",
-    torch.sym_float: "aten::Float",
-    torch.sym_int: "aten::Int",
-    torch.sym_sqrt: "aten::sqrt",
-    math.trunc: "aten::Int",
-    math.pow: "aten::pow",
-}
-# These give an int in Python, and a whole float in the exporter.
-_ROUNDINGS: dict[Any, str] = {
-    math.floor: "aten::floor",
-    math.ceil: "aten::ceil",
-    round: "aten::round",
-}
+# These only restate what the types or other assertions of the program say.
+_HINTS = ("aten::_assert_tensor_metadata", "aten::sym_constrain_range")
 
 
 def operator_graph_patches(modules: Iterable[nn.Module]) -> list[Patch]:
@@ -89,58 +67,20 @@ def _step(node: fx.Node, place: int) -> Callable[..., Any]:
             if paths and paths[-1]:
                 recorder.enter_module(paths[-1])
                 leave.callback(recorder.leave_module)
-            return call(recorder, target, args, kwargs)
+            return call(target, args, kwargs)
 
     return step
 
 
-def _call(recorder: "_C.Recorder", target: Any, args: Any, kwargs: dict[str, Any]) -> Any:
-    if target in _REPLACEMENTS:
-        return _REPLACEMENTS[target](*args, **kwargs)
-    if isinstance(target, OpOverload):
-        return _call_operator(recorder, target, args, kwargs)
-    if target in _ON_NUMBERS and _holds_tensors(args):
-        return _record_number(recorder, _ON_NUMBERS[target], target, args)
-    if target in _ROUNDINGS and len(args) == 1 and _holds_tensors(args):
-        whole = _record_number(recorder, _ROUNDINGS[target], lambda x: float(target(x)), args)
-        return _record_number(recorder, "aten::Int", int, [whole])
-    return target(*args, **kwargs)
-
-
-def _call_operator(
-    recorder: "_C.Recorder", op: OpOverload, args: Any, kwargs: dict[str, Any]
-) -> Any:
-    schema = op._schema
-    if schema.name.startswith(_ASSERTIONS):
+def _call(target: Any, args: Any, kwargs: dict[str, Any]) -> Any:
+    if isinstance(target, OpOverload) and target._schema.name.startswith(_HINTS):
         return None
-    if schema.name in ("aten::item", "aten::_local_scalar_dense"):
-        return _record_number(recorder, "aten::item", lambda number: number, args)
-    given = dict(zip((formal.name for formal in schema.arguments), args, strict=False)) | kwargs
-    numbers = {
-        formal.name: given[formal.name]
-        for formal in schema.arguments
-        if "Tensor" not in str(formal.type) and _holds_tensors(given.get(formal.name))
-    }
-    # Another library's operator may be recorded by its body, into which a number escapes.
-    is_aten = op.namespace == "aten"
-    given |= pytree.tree_map_only(
-        torch.Tensor, recorder.number_in if is_aten else torch._C.TensorBase.item, numbers
-    )
-    values = list(given.values())
-    with announced(recorder, schema.name, numbers if is_aten else {}):
-        return op(*values[: len(args)], **{name: given[name] for name in kwargs})
+    return _REPLACEMENTS.get(target, target)(*args, **kwargs)
 
 
-def _holds_tensors(value: Any) -> bool:
-    items = value if isinstance(value, list | tuple) else [value]
-    return any(isinstance(item, torch.Tensor) for item in items)
-
-
-def _record_number(
-    recorder: "_C.Recorder", op: str, function: Callable[..., Any], operands: Any
-) -> torch.Tensor:
-    result = function(*pytree.tree_map_only(torch.Tensor, recorder.number_in, operands))
-    return recorder.add_number(op, operands, result)
+def _assert(holds: Any, message: str = "") -> None:
+    if not holds:
+        raise Rejection(message)
 
 
 def _while_loop(condition: Any, body: Any, carried: Any, fixed: Any) -> Any:
@@ -172,7 +112,9 @@ _REPLACEMENTS: dict[Any, Callable[..., Any]] = {
     _aten.sym_size.int: lambda tensor, dim: tensor.size(dim),
     _aten.sym_numel.default: lambda tensor: tensor.numel(),
     torch.sym_sum: lambda *terms: sum(pytree.tree_leaves(terms)),
-    torch.sym_ite: lambda holds, yes, no: no + (yes - no) * holds,
+    _aten._assert_scalar.default: _assert,
+    _aten._assert_async.default: _assert,
+    _aten._assert_async.msg: _assert,
     torch.ops.higher_order.cond: control_flow.cond,
     torch.ops.higher_order.while_loop: _while_loop,
     torch.ops.higher_order.scan: _scan,

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 import torch
 
-from .model_state import python_generators
+from .draws import python_generators
 
 
 @contextlib.contextmanager

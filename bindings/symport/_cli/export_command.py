@@ -15,7 +15,7 @@ from .sources import default_stem, load_subject
 
 _OPTIONS = (
     *("opset_version", "verify", "optimize", "custom_ops", "state", "source_locations"),
-    *("output_names", "external_data", "rtol", "atol", "report"),
+    *("output_names", "external_data", "rtol", "atol", "report", "check_assertions", "vouch"),
 )
 
 
@@ -47,6 +47,7 @@ def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
 def report_data(report: Report) -> dict[str, Any]:
     data = report_fields(report)
     data["verified"] = [{"inputs": inputs, "error": error} for inputs, error in report.verified]
+    data["guards"] = [guard._asdict() for guard in report.guards]
     return data
 
 

@@ -8,14 +8,14 @@ from typing import Any, Literal
 import torch
 
 from .. import _C
-from .._errors import UsageError, warn
+from .._errors import ExportError, UsageError, warn
 from .._inputs.dynamic_shapes import DynamicAxes, InputAxes, axes_by_name, input_axes
 from .._inputs.example import Example
 from . import html_report, model_remarks, option_checks
 from .exported_model import ExportedModel, Source, write
 from .option_checks import Destination, choice
 from .progress import progress
-from .report import HOW_TO_RUN_CUSTOM_NODES, Report
+from .report import HOW_TO_RUN_CUSTOM_NODES, Guard, Report
 from .runtime_check import verify_in_onnxruntime
 
 
@@ -34,6 +34,8 @@ def export(
     verify_inputs: Sequence[Any] | None = None,
     rtol: float | None = None,
     atol: float | None = None,
+    check_assertions: bool = True,
+    vouch: Sequence[str] | None = None,
     custom_ops: Literal["allow", "forbid"] = "allow",
     state: Literal["refuse", "io"] = "refuse",
     in_onnx_export: bool = False,
@@ -83,6 +85,9 @@ def export(
     options.keep_probes = verify == "onnxruntime"
     options.allow_custom_nodes = choice("custom_ops", custom_ops, ("allow", "forbid")) == "allow"
     options.state_as_io = choice("state", state, ("refuse", "io")) == "io"
+    options.check_assertions = choice("check_assertions", check_assertions, (True, False))
+    program.vouched.extend(option_checks.vouched_lines(vouch))
+    options.vouched = [_C.Location(*line) for line in program.vouched]
     options.optimize = bool(optimize)
     options.fold_weights = bool(
         do_constant_folding and export_params and not keep_initializers_as_inputs
@@ -102,16 +107,23 @@ def export(
         progress() as step,
     ):
         options.progress = step
-        exported = _export_with_axes(example, axes, extra, options)
-        program.refuse_python_state()
+        try:
+            exported = _export_with_axes(example, axes, extra, options)
+            state_readers = program.refuse_python_state()
+        except ExportError as error:
+            error.args = (model_remarks.explain_refusal(program, str(error)),)
+            raise
         _name_outputs(exported, example, dynamic_axes or {})
         exported.set_custom_opsets(opsets)
         ports = exported.input_names, exported.output_names
-        result = Report(path, options.opset, *ports, **exported.report)
+        fields = exported.report
+        guards = [Guard(*guard) for guard in fields.pop("guards")]
+        guards += model_remarks.vouched_guards(program, state_readers)
+        result = Report(path, options.opset, *ports, **fields, guards=guards)
         if verify == "onnxruntime":
             step("verifying in ONNX Runtime")
             result.notes.append(verify_in_onnxruntime(exported, program, options))
-        result.repairs.extend(program.repairs)
+        result.repairs.extend(model_remarks.repairs(program))
         result.notes.extend(model_remarks.notes(program, in_onnx_export))
         result.warnings.extend(model_remarks.warnings(program, in_training))
         if page_path:
@@ -139,6 +151,7 @@ def _export_with_axes(
     """Again, if some Dim.AUTO proves to be static."""
     while True:
         options.inputs, options.axis_rules = axes.specs(example), axes.rules
+        options.optional_axes = sorted(axes.optional)
         exported = _export_program(example, extra, options)
         if not axes.settle(exported.report["unverified_axes"]):
             return exported
@@ -152,7 +165,7 @@ def _export_program(
         try:
             return _C.export_program(program, example.tensors, extra, options)
         except RuntimeError as error:
-            if not (program.adopt_stray_parameters(error) or program.enable_gradients(error)):
+            if not program.enable_gradients(error):
                 raise
 
 

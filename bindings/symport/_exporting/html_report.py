@@ -40,7 +40,9 @@ def render(report: Report, exported: "_C.Exported", example: Example) -> str:
         "What was verified": _verification(report),
         "Error by layer": layers,
         "Repairs": _list(report.repairs) or _paragraph("None was needed."),
-        "Preconditions": _list(report.preconditions),
+        "Guards": _table(("Assumed", "Line", "Ending", "How"), report.guards)
+        if report.guards
+        else "",
         "Custom nodes": (_list(report.custom_nodes) or _paragraph("None.")) + how_to_run,
         "Notes": _list(report.notes),
         "Operators": _operators(summary),

@@ -4,6 +4,7 @@ import errno
 import io
 import math
 import os
+import re
 from collections.abc import Mapping, Sequence
 from typing import IO, Any, TypeVar
 
@@ -127,3 +128,20 @@ def check_destination(f: Any, external_data: bool | None = None) -> str | None:
     if os.path.isdir(path):
         raise IsADirectoryError(errno.EISDIR, os.strerror(errno.EISDIR), path)
     return path
+
+
+def vouched_lines(vouch: Any) -> list[tuple[str, int]]:
+    lines = [vouch] if isinstance(vouch, str) else vouch or ()
+    if not isinstance(lines, Sequence):
+        raise UsageError(f"vouch must be a list of lines such as 'model.py:12', and is {vouch!r}")
+    found = []
+    for line in lines:
+        match = isinstance(line, str) and re.fullmatch(
+            r"\s*(?:\./)?(.*\S)\s*:\s*([1-9][0-9]{0,8})\s*", line
+        )
+        if not match:
+            raise UsageError(
+                f"vouch has {line!r}, and needs a file and a line, as in 'model.py:12'"
+            )
+        found.append((match[1].removeprefix("/"), int(match[2])))
+    return found

@@ -1,8 +1,9 @@
 """What an export did, and what it could not establish."""
 
+import collections
 import dataclasses
 import math
-from typing import Any
+from typing import Any, Literal, NamedTuple
 
 _MOST_SHOWN = 6
 
@@ -10,6 +11,18 @@ HOW_TO_RUN_CUSTOM_NODES = (
     "A stock runtime does not know these nodes. Run the file with symport.session(path), or "
     "replace them with standard operators through symport.register_symbolic."
 )
+
+
+class Guard(NamedTuple):
+    """Something that the trace assumed, and what became of it."""
+
+    condition: str
+    place: str  # such as "model.py:12"; empty if it belongs to no line
+    ending: Literal["proved", "checked", "fitted", "vouched", "unchecked"]
+    how: str
+
+    def __str__(self) -> str:
+        return f"{self.condition}{f' ({self.place})' if self.place else ''}: {self.how}"
 
 
 @dataclasses.dataclass(frozen=True)
@@ -25,13 +38,14 @@ class Report:
     # Dynamic axes at which no other size could be run.
     unverified_axes: list[str]
     repairs: list[str]
-    # PyTorch raises outside these too.
+    # PyTorch raises outside these, and so does the file unless `check_assertions` is off.
     preconditions: list[str]
     # The file raises outside these, where PyTorch does something else.
     checks: list[str]
     custom_nodes: list[str]
     notes: list[str]
     warnings: list[str]
+    guards: list[Guard]
 
     def __str__(self) -> str:
         lines = [
@@ -44,10 +58,14 @@ class Report:
             lines.append(
                 f"Unverified: {axes}. No other size could be run; verify_inputs= can give one."
             )
+        if counts := collections.Counter(guard.ending for guard in self.guards):
+            lines.append(f"Guards: {', '.join(f'{n} {ending}' for ending, n in counts.items())}.")
         sections = {
             "Repaired": self.repairs,
             "Precondition": self.preconditions,
             "The file raises unless": self.checks,
+            "Fitted": [str(guard) for guard in self.guards if guard.ending == "fitted"],
+            "Assumed": [str(guard) for guard in self.guards if guard.ending == "vouched"],
             "Custom node": self.custom_nodes,
             "Note": self.notes,
             "Warning": self.warnings,

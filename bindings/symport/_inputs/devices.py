@@ -18,7 +18,7 @@ def comparable(tensors: Mapping[str, torch.Tensor]) -> Iterator[None]:
                 f"{name!r} is on the meta device, so it has no values to run on or to write. "
                 "Load the weights first; memory-mapped ones take no memory."
             )
-    settings = _C.LikeTheHost()
+    settings = _C.HostParity()
     try:
         yield
     finally:

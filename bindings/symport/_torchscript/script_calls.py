@@ -14,9 +14,8 @@ from torch import nn
 from torch._ops import OpOverload, OpOverloadPacket
 
 from .._calls import FunctionCall, flat_tensors
-from .._capture.functions import apply_around_traced_forward, apply_patch, opaque_calls_go_to
+from .._capture.functions import apply_around, apply_patch, opaque_calls_go_to
 from .._capture.model_state import leaving_no_mark
-from .._capture.recording import tracing_state
 from .._patching import patched
 from .._structure import with_tensors
 from .replay import Replay, agree
@@ -30,6 +29,17 @@ _ARITHMETIC = frozenset(
 
 _Arguments = Sequence[Any]
 _Keywords = Mapping[str, Any]
+
+
+@contextlib.contextmanager
+def tracing_state(state: Any) -> Iterator[Any]:
+    """Pauses PyTorch's tracer with None, and resumes it with what the pause yielded."""
+    before = torch._C._get_tracing_state()
+    torch._C._set_tracing_state(state)  # type: ignore[attr-defined]
+    try:
+        yield before
+    finally:
+        torch._C._set_tracing_state(before)  # type: ignore[attr-defined]
 
 
 class CallTracer:
@@ -63,7 +73,8 @@ class CallTracer:
 
     def _function(self, function: Any, args: _Arguments, kwargs: _Keywords) -> Any:
         def body(*args: Any, **kwargs: Any) -> Any:
-            return apply_around_traced_forward(function, args, kwargs)[1]
+            with tracing_state(None) as state:
+                return apply_around(function, args, kwargs, lambda: tracing_state(state))[1]
 
         if reason := self._objection(function, body, args, kwargs):
             return self._call_whole(function, args, kwargs, reason)

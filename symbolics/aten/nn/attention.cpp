@@ -40,7 +40,8 @@ Expr mask_bias(const Call& call, const Expr& query, const Dim& keys) {
   if (bias.is_present()) {
     bias = bias.dtype() == DType::Bool ? where(bias, query.like(0), -kInfinity) : query.like(bias);
   }
-  if (!call.flag("is_causal")) return bias;
+  // Each position sees the first.
+  if (!call.flag("is_causal") || provably_less_equal(keys, 1)) return bias;
   const Expr is_past = counting(g, keys) <= counting(g, query.dim(-2)).trailing(1);
   return where(is_past, bias.is_present() ? bias : query.like(0), -kInfinity);
 }

@@ -1,5 +1,5 @@
 // The operators of quantized modules, as their float twins on the real values.
-// exporter/capture/quantized.h says what a packed weight is here.
+// exporter/torch/quantized.h says what a packed weight is here.
 #include "symbolics/aten/nn/recurrent_cells.h"
 #include "symbolics/aten/quantized/families.h"
 #include "symbolics/aten/quantized/grid.h"

@@ -1,0 +1,98 @@
+"""Tells the recorder what happens to tensors past PyTorch's dispatcher."""
+
+from typing import Any
+
+import torch
+
+from .. import _C
+from .._patching import Patch
+from .followers import with_traced_indices
+from .lookups import is_being_shown
+from .numbers import is_live, value_of
+from .recording import active_recorder, paused, while_recording
+
+
+def _escaping(name: str, exposes_memory: bool, kind: "_C.Escape" = _C.Escape.ARRAY) -> Patch:
+    def method(
+        recorder: Any, original: Any, tensor: torch.Tensor, *args: Any, **kwargs: Any
+    ) -> Any:
+        # A pointer to a weight is how PyTorch tells where that lies.
+        is_wanted = kind == _C.Escape.ARRAY or recorder.is_computed(tensor)
+        if is_wanted and not is_being_shown():
+            recorder.add_escape(kind, tensor)
+            if exposes_memory:
+                recorder.expose_memory(tensor)
+        with paused():
+            return original(tensor, *args, **kwargs)
+
+    return while_recording(torch.Tensor, name, method)
+
+
+def _assign(recorder: Any, original: Any, tensor: torch.Tensor, index: Any, value: Any) -> None:
+    tensor, index = with_traced_indices(tensor, index)
+    recorder.set_assigning(True)
+    try:
+        original(tensor, index, value)
+    finally:
+        recorder.set_assigning(False)
+
+
+def _untraced(_: Any, original: Any, *args: Any, **kwargs: Any) -> Any:
+    with paused():
+        return original(*args, **kwargs)
+
+
+def _with_stand_ins(recorder: Any, value: Any) -> Any:
+    """TorchScript takes the numbers in a list as plain ones."""
+    if type(value) in (list, tuple, torch.Size):
+        return (list if type(value) is list else tuple)(_with_stand_ins(recorder, x) for x in value)
+    if type(value) is dict:
+        return {key: _with_stand_ins(recorder, x) for key, x in value.items()}
+    return recorder.stand_in_for(value) if is_live(value) else value_of(value)
+
+
+def _call_script(recorder: Any, _: Any, function: Any, /, *args: Any, **kwargs: Any) -> Any:
+    args, kwargs = _with_stand_ins(recorder, (args, kwargs))
+    return _C.record_script(recorder, function, *args, **kwargs)
+
+
+def _data_patch() -> Patch:
+    """`x.data` is read and assigned without the dispatcher, so that no operator would show it."""
+    original: Any = vars(torch._C.TensorBase)["data"]
+
+    def read(tensor: torch.Tensor) -> Any:
+        return tensor.detach() if active_recorder() else original.__get__(tensor)
+
+    def assign(tensor: torch.Tensor, source: Any) -> None:
+        recorder = isinstance(source, torch.Tensor) and active_recorder()
+        (recorder.set_data if recorder else original.__set__)(tensor, source)
+
+    return torch.Tensor, "data", property(read, assign)
+
+
+def _deep_copy(_: Any, __: Any, tensor: torch.Tensor, memo: dict[int, Any]) -> Any:
+    """PyTorch copies the storage, past the dispatcher. A clone has the same elements."""
+    return memo.setdefault(id(tensor), tensor.detach().clone())
+
+
+def _higher_order_patch() -> Patch:
+    """Higher-order operators are dispatched in Python, which stops at a key that it lacks."""
+    original = torch._ops.key_extractor
+    ours = torch._C.DispatchKeySet(torch._C._dispatch_key_parse("TESTING_ONLY_GenericMode"))
+    return torch._ops, "key_extractor", lambda *args: original(*args) - ours
+
+
+def tensor_patches() -> list[Patch]:
+    return [
+        _higher_order_patch(),
+        _escaping("tolist", exposes_memory=False),
+        _escaping("numpy", exposes_memory=True),
+        _escaping("__dlpack__", exposes_memory=True),
+        _escaping("data_ptr", exposes_memory=False, kind=_C.Escape.POINTER),
+        _data_patch(),
+        while_recording(torch.Tensor, "__setitem__", _assign),
+        while_recording(torch.Tensor, "__deepcopy__", _deep_copy),
+        while_recording(torch.Tensor, "__repr__", _untraced),
+        while_recording(torch._C.ScriptMethod, "__call__", _call_script),
+        while_recording(torch.jit.ScriptFunction, "__call__", _call_script),
+    ]

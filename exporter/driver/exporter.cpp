@@ -1,0 +1,162 @@
+#include "exporter/driver/exporter.h"
+
+#include <algorithm>
+#include <unordered_set>
+
+#include "exporter/driver/report.h"
+#include "exporter/driver/verification.h"
+#include "exporter/resolve/edits.h"
+#include "exporter/resolve/fit/result_types.h"
+
+namespace symport {
+namespace {
+
+// Each attempt follows more functions, keeps more whole, or gives something up for good.
+constexpr int kMostAttempts = 100;
+
+struct Retry {
+  TracePlan plan;
+  std::exception_ptr error = {};  // what to tell the user if no other plan does better
+};
+
+struct Failure {
+  std::exception_ptr error;
+};
+
+using Outcome = std::variant<Exported, Retry, Failure>;
+
+Outcome after_refusal(Workbench& bench, const Refusal& refusal) {
+  const auto error = std::make_exception_ptr(ExportError(refusal.message));
+  if (!refusal.function.empty()) bench.next_plan.whole.insert(refusal.function);
+  if (bench.needs_other_plan()) return Retry{bench.next_plan};
+  return Failure{error};
+}
+
+// What the model raises in eager too is the user's to see. Otherwise the trace is to blame.
+Outcome after_error_on_example(Workbench& bench, const ProgramError& error) {
+  bench.run_eager(bench.probes.example());
+  if (ask_for_plainer_numbers(bench.next_plan)) return Retry{bench.next_plan};
+  return Failure{std::make_exception_ptr(error)};
+}
+
+Outcome finish(Workbench& bench, Path& path, Resolution resolution) {
+  Compiled compiled = bench.compile(std::move(resolution.lowered), path.trace);
+  Verification verified;
+  if (bench.options.verify) verified = verify(bench, path, resolution, compiled);
+  if (bench.needs_other_plan()) return Retry{bench.next_plan};
+  for (const std::string& axis : verified.must_not_be_empty) {
+    report_verdict(bench.report,
+                   require_range(path.trace, bench.options.inputs, axis, 1, SizeSet::kNoEnd), {},
+                   Verdict::Limit);
+  }
+  if (!verified.must_not_be_empty.empty()) compiled = bench.compile(bench.lower(path), path.trace);
+  report_pinned_axes(resolution.required, bench.report);
+  Exported exported{std::move(compiled.model), compiled.result_count,  std::move(bench.report), {},
+                    verified.is_repeatable,    compiled.initial_state, compiled.coarsest_float};
+  for (const Probe& probe : bench.options.keep_probes ? verified.answered : std::vector<Probe>())
+    exported.probes.push_back(bench.probes.inputs(probe));
+  return exported;
+}
+
+Outcome attempt(Workbench& bench) {
+  Path path{bench.trace(bench.probes.example()), bench.probes.example()};
+  if (bench.needs_other_plan()) return Retry{bench.next_plan};
+  if (path.trace.error) return after_error_on_example(bench, *path.trace.error);
+  if (path.trace.results.empty()) fail("forward returns no tensor, so there is nothing to export");
+  const auto has_if = [&] {
+    return find_node(path.trace.model->graph(),
+                     [](const Node& x) { return x.attributes.has(kElseAxes); });
+  };
+  try {
+    std::variant<Resolution, Refusal> resolved = resolve(bench, path);
+    if (const Refusal* refusal = std::get_if<Refusal>(&resolved))
+      return after_refusal(bench, *refusal);
+    if (bench.needs_other_plan()) return Retry{bench.next_plan};
+    return finish(bench, path, std::get<Resolution>(std::move(resolved)));
+  } catch (const ExportError&) {
+    // A translation may need a constant where a join or a followed number gives it none.
+    TracePlan plan = bench.next_plan;
+    if (!bench.needs_other_plan() && plan.joins_sides && has_if()) {
+      plan.joins_sides = false;
+    } else if (!bench.needs_other_plan() && !plan.followed.empty()) {
+      ask_for_plainer_numbers(plan);
+    }
+    if (plan == bench.plan) return Failure{std::current_exception()};
+    return Retry{plan, bench.needs_other_plan() ? nullptr : std::current_exception()};
+  }
+}
+
+}  // namespace
+
+Exported export_program(Program& program, const AtenTensors& example,
+                        const std::vector<AtenTensors>& verify_inputs, const ExportOptions& options,
+                        Extensions extensions) {
+  if (options.opset < kOldestOpset || options.opset > kNewestOpset) {
+    fail("opset_version is {}, and must be from {} to {}", options.opset, kOldestOpset,
+         kNewestOpset);
+  }
+  extensions.observed_types = observe_result_types;
+  const ProbeMaker probes(options.inputs, example, verify_inputs, options.axis_rules);
+  TracePlan plan;
+  std::exception_ptr first_error;
+  for (int attempts = 0; attempts < kMostAttempts; ++attempts) {
+    Workbench bench(program, options, extensions, probes, plan);
+    Outcome outcome = attempt(bench);
+    if (Exported* exported = std::get_if<Exported>(&outcome)) {
+      finish_report(*exported->model, exported->report, options);
+      spell_for_opset(*exported->model, options.opset);
+      return std::move(*exported);
+    }
+    if (const Failure* failure = std::get_if<Failure>(&outcome))
+      std::rethrow_exception(first_error ? first_error : failure->error);
+    Retry& retry = std::get<Retry>(outcome);
+    if (!first_error) first_error = retry.error;
+    // Its body alone may have needed plain sizes, as the launch of a Triton kernel does.
+    if (retry.plan.whole != plan.whole && plan.plain_sizes)
+      retry.plan = {.whole = retry.plan.whole};
+    plan = std::move(retry.plan);
+  }
+  if (first_error) std::rethrow_exception(first_error);
+  fail("The model was traced in {} ways, and each showed a need for another.", kMostAttempts);
+}
+
+void name_outputs(Exported& exported, Strings names, const std::vector<AxisNames>& axes) {
+  Model& model = *exported.model;
+  const Values& inputs = model.graph().inputs();
+  const Values& outputs = model.graph().outputs();
+  const size_t states = outputs.size() - exported.result_count;
+  for (size_t i = inputs.size() - states; i < inputs.size(); ++i)
+    names.push_back(inputs[i].name() + ".next");
+  model.output_names = std::move(names);
+
+  // A name may stand for one size only, so the first size to be given it keeps it.
+  std::map<std::string, Dim> meanings;
+  for (const Value input : inputs) {
+    for (const Dim& dim : input.shape()) meanings.emplace(to_string(dim), dim);
+  }
+  for (size_t i = 0; i < axes.size(); ++i) {
+    if (!outputs[i].type().has_shape || !outputs[i].producer()) continue;
+    Type type = outputs[i].type();
+    for (const auto& [index, name] : axes[i]) {
+      Dim& dim = type.shape.at(index);
+      const bool is_named = dim.is_constant() || (dim.symbol() && dim.symbol()->from_input);
+      if (!is_named && meanings.emplace(name, dim).first->second == dim)
+        dim = model.dims.named(name);
+    }
+    outputs[i].set_type(std::move(type));
+  }
+}
+
+void rename_weights(Exported& exported, const std::map<std::string, std::string>& names) {
+  if (names.empty()) return;
+  std::unordered_set<Value> seen;
+  walk(exported.model->graph(), [&](const Node& node) {
+    for (const Value input : node.inputs()) {
+      if (!input || !input.constant() || !seen.insert(input).second) continue;
+      if (const auto name = names.find(input.name()); name != names.end())
+        input.set_name(name->second);
+    }
+  });
+}
+
+}  // namespace symport

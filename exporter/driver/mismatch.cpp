@@ -1,0 +1,197 @@
+#include "exporter/driver/mismatch.h"
+
+#include <algorithm>
+
+#include "exporter/lowering/checks.h"
+#include "exporter/resolve/refusal.h"
+#include "exporter/trace/difference.h"
+#include "exporter/verify/locate.h"
+#include "passes/aten/vocabulary.h"
+
+namespace symport {
+namespace {
+
+constexpr const char* kAtCheck = "a check fails";
+
+// With a window larger than its input, this answers with nothing on some processors. On the others
+// it raises, as the file does.
+bool is_overhanging_convolution(const Node& node) {
+  if (!node.op().starts_with("quantized::conv") || node.outputs().size() != 1) return false;
+  const Type& type = node.output().type();
+  return type.shape.size() > 2 && std::count(type.shape.begin() + 2, type.shape.end(), 0) > 0;
+}
+
+// PyTorch's own generator is seeded alike for each run, but nothing else is.
+bool is_unrepeatable(const Node& node) {
+  return node.attributes.has(aten::kRandom) || node.op().find("empty") != std::string::npos;
+}
+
+}  // namespace
+
+Comparison Examiner::run(const Compiled& compiled, const Probe& probe, const AtenTensors& wanted,
+                         Strictness strictness) const {
+  try {
+    return bench_.comparer(compiled).compare(
+        bench_.interpret(compiled, bench_.probes.inputs(probe)), wanted, strictness);
+  } catch (const KernelError& error) {
+    const bool is_check = error.node->metadata.contains(kCheckKey);
+    return {false, INFINITY,
+            is_check ? kAtCheck : fmt::format("the graph cannot run: {}", error.what()), true};
+  } catch (const ProgramError& error) {
+    return {false, INFINITY, fmt::format("a custom node raises: {}", error.what()), true};
+  }
+}
+
+bool Examiner::raises_on(const Probe& probe) const {
+  return run(compiled_, probe, {}, Strictness::Gross).raised;
+}
+
+// Tracing again shows whether the program did something else, or the translation is at fault.
+std::optional<double> Examiner::examine(const Probe& probe, const AtenTensors& wanted) {
+  const Comparison failed = run(compiled_, probe, wanted, Strictness::Outputs);
+  if (failed.agrees) return failed.error;
+  if (failed.detail == kAtCheck && probe != path_.probe) return {};
+  const std::string where = bench_.probes.describe(probe);
+  std::optional<Trace> traced = bench_.try_trace(probe);
+  if (!traced) {
+    if (bench_.needs_other_plan() || ask_for_plainer_numbers(bench_.next_plan)) return {};
+    throw Mismatch(fmt::format(
+        "The graph differs from PyTorch on {}: {}. On those inputs the model raises when it is "
+        "traced, so nothing shows why. Nothing was written.",
+        where, failed.detail));
+  }
+  if (failed.raised && probe.values != Probe::Values::Same &&
+      find_node(traced->model->graph(), is_overhanging_convolution)) {
+    return {};
+  }
+  const Comparison itself =
+      bench_.comparer(compiled_).compare(as_stored(traced->results), wanted, Strictness::Gross);
+  if (!itself.agrees && !find_node(traced->model->graph(), is_unrepeatable)) {
+    if (ask_for_plainer_numbers(bench_.next_plan)) return {};
+    throw Mismatch(fmt::format(
+        "The model itself gives another answer when it is traced, on {}: {}. It may keep state "
+        "between calls outside its modules, or take another route for tracing. Nothing was "
+        "written.",
+        where, itself.detail));
+  }
+  Path other{*std::move(traced), probe};
+  if (!has_ifs_ && compare_traces(path_.trace, other.trace).empty()) {
+    explain_by_operators(path_, compiled_, probe, wanted, failed);
+  } else {
+    const Compiled alone = bench_.compile(bench_.lower(other), other.trace);
+    const Comparison own = run(alone, probe, wanted, Strictness::Outputs);
+    if (!own.agrees) explain_by_operators(other, alone, probe, wanted, own);
+    if (!has_ifs_ || (is_repeatable_ && !run(compiled_, probe, wanted, Strictness::Gross).agrees))
+      explain_other_trace(probe, other.trace, failed);
+  }
+  if (bench_.needs_other_plan()) return {};
+  return is_repeatable_ ? failed.error : NAN;
+}
+
+void Examiner::examine_alone(const Probe& probe, const Forced& route) {
+  std::optional<Trace> traced = bench_.try_trace(probe, route);
+  if (!traced) return;
+  Path side{*std::move(traced), probe};
+  const Compiled alone = bench_.compile(bench_.lower(side), side.trace);
+  const Comparison own = run(alone, probe, side.trace.results, Strictness::Outputs);
+  if (!own.agrees) explain_by_operators(side, alone, probe, side.trace.results, own);
+}
+
+// The probe's own trace is right, and the graph is not.
+void Examiner::explain_other_trace(const Probe& probe, const Trace& other,
+                                   const Comparison& failed) {
+  const std::string where = bench_.probes.describe(probe);
+  if (has_ifs_) {
+    if (std::exchange(bench_.next_plan.joins_sides, false)) return;
+    throw Mismatch(fmt::format(
+        "With its branches and checks in place, the graph differs from PyTorch on {}: {}. Nothing "
+        "was written.",
+        where, failed.detail));
+  }
+  const Difference difference = compare_traces(path_.trace, other);
+  const Node* view = difference.structure ? view_or_copy(path_.trace, other) : nullptr;
+  const Node& node = view                   ? *view
+                     : difference.structure ? *difference.structure
+                                            : *difference.constants.front().user;
+  const Refusal refusal = refusal_at(
+      path_.trace, node,
+      view
+          ? fmt::format("whether {} gives a view or a copy changes on {}, and with it what a write "
+                        "in place reaches. Use view() or clone(), which always do the one or the "
+                        "other.",
+                        node.op(), where)
+      : difference.structure
+          ? fmt::format(
+                "the model runs other operators here on {}, and nothing that a trace can see "
+                "says why. Branch on tensors or on `x.shape`, or wrap the code with "
+                "symport.opaque.",
+                where)
+          : fmt::format("a value used here is another on {}. It is computed outside PyTorch, from "
+                        "the inputs or at random, so the file would keep the example's. Compute it "
+                        "with tensor operators, or wrap the computation with symport.opaque to get "
+                        "a custom node.",
+                        where));
+  if (refusal.function.empty() || !bench_.next_plan.whole.insert(refusal.function).second)
+    throw ExportError(refusal.message);
+}
+
+void Examiner::explain_by_operators(Path& path, const Compiled& compiled, const Probe& probe,
+                                    const AtenTensors& wanted, const Comparison& failed) {
+  const std::string where = bench_.probes.describe(probe);
+  const Finding finding = locate(bench_, path, probe);
+  if (finding.node) {
+    if (const std::string function = path.trace.function_of(*finding.node);
+        !function.empty() && finding.node->attributes.has(kRepair)) {
+      return void(bench_.next_plan.whole.insert(function));
+    }
+    const Origin* origin = finding.node->origin.get();
+    throw Mismatch(fmt::format(
+        "The graph differs from PyTorch on {}: {}.{} Nothing was written.", where, failed.detail,
+        origin ? fmt::format("\nThe first node that diverges is {} at {}, which {}.\nCorrect its "
+                             "symbolic if it is yours, or rewrite the call with other operators.",
+                             origin->op, to_string(origin->location), finding.detail)
+               : ""));
+  }
+  Report& report = bench_.report;
+  for (const std::string& line : finding.unchecked) {
+    add_line(report.notes,
+             line + ", so its values were not compared; what follows it was, on PyTorch's values");
+    is_repeatable_ = false;
+  }
+  if (finding.unchecked.empty()) explain_by_rounding(path, compiled, probe, wanted, failed);
+}
+
+// Each operator is right, so the rest is rounding, unless a pass has changed the graph's meaning.
+void Examiner::explain_by_rounding(Path& path, const Compiled& compiled, const Probe& probe,
+                                   const AtenTensors& wanted, const Comparison& failed) {
+  const std::string where = bench_.probes.describe(probe);
+  const Comparison gross = run(compiled, probe, wanted, Strictness::Gross);
+  if (gross.agrees) return;
+  if (bench_.options.tolerance) {
+    throw Mismatch(fmt::format(
+        "On {}, {}, which is beyond the tolerance that was asked for, although each operator "
+        "alone is within it. Nothing was written.",
+        where, failed.detail));
+  }
+  // The least change to what is quantized may move it by a whole step.
+  bool quantizes = false;
+  walk(compiled.model->graph(), [&](const Node& node) {
+    quantizes |= node.is("QuantizeLinear") || node.is("DequantizeLinear");
+  });
+  if (!quantizes &&
+      run(bench_.settle(bench_.lower(path), path.trace), probe, wanted, Strictness::Operator)
+          .agrees) {
+    throw Mismatch(fmt::format(
+        "The graph agrees with PyTorch until it is optimized and adapted to the opset. On {}, {}. "
+        "This is a fault of symport; optimize=False or a later opset may avoid it. Nothing was "
+        "written.",
+        where, failed.detail));
+  }
+  is_repeatable_ = false;
+  add_line(
+      bench_.report.warnings,
+      fmt::format("Each operator agrees with PyTorch, but the model magnifies rounding: on {}, {}.",
+                  where, failed.detail));
+}
+
+}  // namespace symport

@@ -1,0 +1,171 @@
+#include "exporter/driver/verification.h"
+
+#include <fmt/ranges.h>
+
+#include <algorithm>
+#include <ranges>
+
+#include "exporter/driver/mismatch.h"
+
+namespace symport {
+namespace {
+
+// With more axes than this, they go to 1 and to 0 in as many groups.
+constexpr size_t kMostGroups = 8;
+
+// A tensor that is no weight, and that no operator made.
+bool has_foreign_constant(const Trace& trace) {
+  const auto is_foreign = [](Value x) {
+    return x && x.constant() && x.name().empty() && x.rank() > 0;
+  };
+  const auto reads_one = [&](const Node& node) {
+    return std::ranges::any_of(node.inputs(), is_foreign);
+  };
+  return std::ranges::any_of(trace.model->graph().outputs(), is_foreign) ||
+         find_node(trace.model->graph(), reads_one);
+}
+
+class Verifier {
+ public:
+  Verifier(Workbench& bench, Path& path, const Resolution& resolution, const Compiled& compiled)
+      : bench_(bench),
+        probes_(bench.probes),
+        path_(path),
+        resolution_(resolution),
+        compiled_(compiled),
+        examiner_(bench, path, compiled, resolution.has_ifs) {
+    for (const Condition& condition : resolution.required) required_.add(condition);
+    const Strings& axes = probes_.free_axes();
+    groups_.resize(std::min(axes.size(), kMostGroups));
+    for (size_t i = 0; i < axes.size(); ++i) groups_[i % kMostGroups].push_back(axes[i]);
+  }
+
+  Verification run() && {
+    passes(path_.probe);
+    for (const Probe& probe : probes_.given()) passes(probe);
+    try_other_sizes();
+    try_sides();
+    if (survives_empty_tensors(path_.trace))
+      std::ranges::for_each(groups_, [this](auto& x) { try_empty(x); });
+    for (const auto& [axis, size] : probes_.example_sizes()) {
+      const auto varies = [&](const Probe& probe) {
+        return probe.sizes.at(axis) != 0 && probe.sizes.at(axis) != size;
+      };
+      if (std::ranges::none_of(result_.answered, varies))
+        bench_.report.unverified_axes.push_back(axis);
+    }
+    result_.is_repeatable = examiner_.is_repeatable();
+    return std::move(result_);
+  }
+
+ private:
+  // False where the model or a check of the file rejects the inputs.
+  bool passes(const Probe& probe) {
+    const auto [known, is_new] = outcomes_.try_emplace(probe, false);
+    if (!is_new || !probes_.is_allowed(probe.sizes) || bench_.needs_other_plan())
+      return known->second;
+    AtenTensors wanted;
+    try {
+      wanted = bench_.run_eager(probe);
+    } catch (const ProgramError&) {
+      if (probe.values == Probe::Values::Same && !probe.planted) throw;
+      return false;
+    }
+    const std::optional<double> error = examiner_.examine(probe, wanted);
+    if (!error) return false;
+    result_.answered.push_back(probe);
+    bench_.report.verified.push_back({probes_.describe(probe), *error});
+    return known->second = true;
+  }
+
+  bool any_passes(const std::vector<AxisSizes>& candidates) {
+    return std::ranges::any_of(candidates, [&](const AxisSizes& sizes) { return passes({sizes}); });
+  }
+
+  // The next larger size that the file's checks allow.
+  int64_t next_size(const std::string& axis, int64_t size) const {
+    const Dim symbol = compiled_.model->dims.named(axis);
+    const auto larger =
+        required_.sizes_where({symbol - size - 1, Condition::Relation::NonNegative});
+    return larger ? larger->at_least(0).value_or(size + 1) : size + 1;
+  }
+
+  std::vector<AxisSizes> with_size(const Strings& axes, int64_t size) const {
+    if (axes.size() == 1) return probes_.moving(path_.probe.sizes, axes.front(), size);
+    AxisSizes sizes = path_.probe.sizes;
+    for (const std::string& axis : axes) sizes = probes_.moving(sizes, axis, size).front();
+    return {sizes};
+  }
+
+  void try_other_sizes() {
+    const AxisSizes& base = path_.probe.sizes;
+    const bool all_moved = any_passes({probes_.moving_all(base, 0), probes_.moving_all(base, 1)});
+    bool any_moved = all_moved;
+    for (const std::string& axis : all_moved ? Strings() : probes_.free_axes()) {
+      const int64_t size = base.at(axis);
+      for (const int64_t other : {next_size(axis, size), size + 2, size * 2, size - 1, size / 2}) {
+        const std::vector<AxisSizes> ways = probes_.moving(base, axis, other);
+        if (other <= 1 || !probes_.is_affordable(ways.front(), base) || !any_passes(ways)) continue;
+        any_moved = true;
+        break;
+      }
+    }
+    for (const Strings& axes : groups_) {
+      if (axes.size() > 1 || base.at(axes.front()) != 1) any_passes(with_size(axes, 1));
+    }
+    if (!any_moved) passes({base});
+    // Scaling leaves integers alone, so that what was computed from them unseen would pass for a
+    // constant. A symbolic of the user's may be right only for one order of the elements.
+    const bool is_static = !any_moved || probes_.free_axes().empty();
+    if (!path_.trace.enclosing.empty() || (is_static && has_foreign_constant(path_.trace)))
+      passes({base, Probe::Values::Perturbed, 1});
+  }
+
+  void try_sides() {
+    for (const SideProbe& side : resolution_.sides) {
+      if (std::ranges::count(side.probe.sizes | std::views::values, 0)) continue;
+      if (side.is_natural || side.probe.planted) passes(side.probe);
+      if (!side.is_natural && !bench_.needs_other_plan())
+        examiner_.examine_alone(side.probe, side.route);
+    }
+  }
+
+  // Few models are meant for an empty input, so a fault that shows only there limits the file.
+  void try_empty(const Strings& axes) {
+    if (axes.size() == 1 && path_.probe.sizes.at(axes.front()) == 0) return;
+    const TracePlan plan = bench_.next_plan;
+    for (const AxisSizes& sizes : with_size(axes, 0)) {
+      try {
+        if (passes({sizes})) return;
+        if (bench_.next_plan == plan) continue;
+      } catch (const ExportError&) {
+        // It is told below.
+      }
+      bench_.next_plan = plan;
+      if (!examiner_.raises_on({sizes}))
+        return void(std::ranges::copy(axes, std::back_inserter(result_.must_not_be_empty)));
+      add_line(bench_.report.notes,
+               fmt::format("the file raises at {}=0, which PyTorch takes", fmt::join(axes, "=")));
+    }
+  }
+
+  Workbench& bench_;
+  const ProbeMaker& probes_;
+  Path& path_;
+  const Resolution& resolution_;
+  const Compiled& compiled_;
+  Examiner examiner_;
+  Facts required_;
+  std::vector<Strings> groups_;
+  std::map<Probe, bool> outcomes_;
+  Verification result_;
+};
+
+}  // namespace
+
+Verification verify(Workbench& bench, Path& path, const Resolution& resolution,
+                    const Compiled& compiled) {
+  return Verifier(bench, path, resolution, compiled).run();
+}
+
+}  // namespace symport

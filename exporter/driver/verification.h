@@ -1,0 +1,22 @@
+// Holds a finished graph to the untraced model. That tests the translations, and backs up what
+// capture cannot see. It decides no guard.
+#pragma once
+
+#include "exporter/resolve/resolver.h"
+
+namespace symport {
+
+struct Verification {
+  std::vector<Probe> answered;  // the probes on which eager and the graph both ran
+  // No random numbers or ties stand between graph and eager.
+  bool is_repeatable = true;
+  // Axes at whose size 0 the graph gives a wrong answer, so that it must raise there.
+  Strings must_not_be_empty;
+};
+
+// Raises Mismatch if the graph differs, unless Workbench::next_plan then has a plan that may mend
+// it.
+Verification verify(Workbench& bench, Path& path, const Resolution& resolution,
+                    const Compiled& compiled);
+
+}  // namespace symport

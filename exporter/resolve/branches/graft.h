@@ -1,0 +1,22 @@
+#pragma once
+
+#include "exporter/resolve/branches/join.h"
+
+namespace symport {
+
+// A branch of a trace, and the path that takes it the other way.
+struct Fork {
+  const Escape* escape;
+  std::unique_ptr<Path> other;
+  Join join;
+};
+
+// Whether one If can give the results of either trace.
+bool can_graft(const Trace& trace, const Trace& other);
+
+// Makes an If of each fork, from what either side does up to their join. The forks are in program
+// order, and each lies within an earlier one or after it. Fails, and leaves the trace useless,
+// if one reads what only a side of an earlier one computes.
+[[nodiscard]] bool graft(Trace& trace, const std::vector<Fork>& forks);
+
+}  // namespace symport

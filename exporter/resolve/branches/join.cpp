@@ -1,0 +1,171 @@
+#include "exporter/resolve/branches/join.h"
+
+#include <algorithm>
+#include <numeric>
+
+#include "exporter/trace/difference.h"
+#include "passes/aten/vocabulary.h"
+
+namespace symport {
+namespace {
+
+constexpr const char* kCaveats = "caveats";
+
+std::unordered_map<Node*, Strings> caveats_of(const Lowered& lowered) {
+  std::unordered_map<Node*, Strings> caveats;
+  for (const Lowered::Assumed& each : lowered.assumptions)
+    caveats[each.node].push_back(each.assumption.text);
+  for (Node* node : lowered.custom_calls) caveats[node].emplace_back("a custom node");
+  return caveats;
+}
+
+// Without what tells only how the node came to be.
+Attributes meaning_of(const Node& node) {
+  Attributes attributes = node.attributes;
+  for (const char* name : {aten::kAliases, kRepair, kDecisive, kExamples, kNumber, kEnded})
+    attributes.erase(name);
+  // Its words follow the names of sizes.
+  if (attributes.has(kRequire)) attributes.set({kRequire, true});
+  return attributes;
+}
+
+bool does_the_same(const Node& a, const Node& b) {
+  return is_same_kind(a, b) && meaning_of(a) == meaning_of(b);
+}
+
+bool is_same_constant(Value a, Value b) {
+  return a.constant() && b.constant() && a.name() == b.name() && *a.constant() == *b.constant();
+}
+
+// A size that is a constant must stay one, as many symbolics need that.
+bool is_alike(const Dim& a, const Dim& b) { return a.constant() == b.constant(); }
+
+bool may_cross(const Operand& a, const Operand& b) {
+  using Kind = Operand::Kind;
+  if (a.kind() != b.kind()) return false;
+  if (a.is(Kind::Int)) return is_alike(a.dim(), b.dim());
+  if (!a.is(Kind::Tensor) && !a.is(Kind::Complex)) return false;
+  const Type& first = a.value().type();
+  const Type& second = b.value().type();
+  // An If that chose between two weights would keep them from being folded.
+  return !(a.value().constant() && b.value().constant()) && first.is_known_tensor() &&
+         second.is_known_tensor() && first.dtype == second.dtype &&
+         std::ranges::equal(first.shape, second.shape, is_alike);
+}
+
+class Joiner {
+ public:
+  Joiner(const Side& taken, const Side& other) : taken_(taken), other_(other) {}
+
+  Join run(const std::unordered_set<const Node*>& excluded, bool may_share) && {
+    match_heads();
+    add_to_tail(taken_.fork.graph().end(), other_.fork.graph().end());
+    if (may_share) match_tails();
+    const size_t length = longest_tail(excluded);
+    std::tie(join_.tail, join_.other_tail) = tails_[length];
+    for (size_t place = 0; place <= length; ++place) {
+      const auto [user, twin] = tails_[place];
+      for (size_t i = 0; i < user->inputs().size(); ++i) {
+        const Value value = user->input(i);
+        if (place_of(value) > length)
+          join_.reads.push_back({user, i, twin->input(i), is_common(value, twin->input(i))});
+      }
+    }
+    return std::move(join_);
+  }
+
+ private:
+  bool is_common(Value a, Value b) const {
+    const auto found = join_.common.find(b);
+    return found == join_.common.end() ? is_same_constant(a, b) : found->second == a;
+  }
+
+  void match_heads() {
+    const auto pair = [this](const Values& ours, const Values& theirs) {
+      for (size_t i = 0; i < ours.size(); ++i) join_.common[theirs[i]] = ours[i];
+    };
+    const auto is_common = [this](Value a, Value b) { return this->is_common(a, b); };
+    pair(taken_.fork.graph().inputs(), other_.fork.graph().inputs());
+    const Node* a = taken_.fork.graph().first();
+    const Node* b = other_.fork.graph().first();
+    for (; a != &taken_.fork && b != &other_.fork; a = a->next(), b = b->next()) {
+      // What is to be done about an escape before the branch has been settled on the taken side.
+      const bool is_same = a->is(aten::kEscape) ? b->is(aten::kEscape) : does_the_same(*a, *b);
+      if (!is_same || !std::ranges::equal(a->inputs(), b->inputs(), is_common)) break;
+      pair(a->outputs(), b->outputs());
+    }
+    join_.other_first = b;
+    join_.other_fork = &other_.fork;
+  }
+
+  void add_to_tail(Node& a, const Node& b) {
+    places_[&a] = places_[&b] = tails_.size();
+    tails_.emplace_back(&a, &b);
+  }
+
+  void match_tails() {
+    Node* a = taken_.fork.graph().last();
+    const Node* b = other_.fork.graph().last();
+    for (; a != &taken_.fork && b != &other_.fork && does_the_same(*a, *b);
+         a = a->previous(), b = b->previous()) {
+      add_to_tail(*a, *b);
+    }
+  }
+
+  // How far from the end the value's node is; beyond all that match if it is none of those.
+  size_t place_of(Value value) const {
+    const auto found = places_.find(value.producer());
+    return found == places_.end() ? tails_.size() : found->second;
+  }
+
+  size_t longest_tail(const std::unordered_set<const Node*>& excluded) const {
+    // Its partial sums count, for each length, the reads that rule it out.
+    std::vector<int> changes(tails_.size() + 1);
+    const auto rule_out = [&](size_t from, size_t to) { ++changes[from], --changes[to]; };
+    for (size_t place = 0; place < tails_.size(); ++place) {
+      const auto [user, twin] = tails_[place];
+      for (size_t i = 0; i < user->inputs().size(); ++i) {
+        const Value a = user->input(i);
+        const Value b = twin->input(i);
+        const size_t nearer = std::min(place_of(a), place_of(b));
+        if (place_of(a) != place_of(b) || a.output_index() != b.output_index())
+          rule_out(nearer, tails_.size());
+        // An If can give any of the graph's own results.
+        if (place > 0 && !is_common(a, b) &&
+            !may_cross(taken_.lowered.operand(a), other_.lowered.operand(b))) {
+          rule_out(place, nearer);
+        }
+      }
+    }
+    std::partial_sum(changes.begin(), changes.end(), changes.begin());
+    size_t length = tails_.size() - 1;
+    while (length > 0 && (changes[length] > 0 || excluded.contains(tails_[length].first))) --length;
+    return length;
+  }
+
+  const Side& taken_;
+  const Side& other_;
+  Join join_{};
+  std::vector<std::pair<Node*, const Node*>> tails_;  // the nodes that match, from the end back
+  std::unordered_map<const Node*, size_t> places_;
+};
+
+}  // namespace
+
+Join find_join(const Side& taken, const Side& other,
+               const std::unordered_set<const Node*>& excluded, bool may_share) {
+  return Joiner(taken, other).run(excluded, may_share);
+}
+
+void mark_caveats(const Lowered& lowered) {
+  for (const auto& [node, texts] : caveats_of(lowered)) node->attributes.set({kCaveats, texts});
+}
+
+// By their number, since a size that depends on data may have another name now.
+bool has_new_caveats(const Lowered& lowered) {
+  return std::ranges::any_of(caveats_of(lowered), [](const auto& entry) {
+    return entry.first->attributes.texts(kCaveats, {}).size() != entry.second.size();
+  });
+}
+
+}  // namespace symport

@@ -1,0 +1,106 @@
+#include "exporter/resolve/fit/sweep.h"
+
+#include <algorithm>
+
+#include "exporter/resolve/fit/constants.h"
+#include "exporter/resolve/witness.h"
+
+namespace symport {
+namespace {
+
+constexpr size_t kSamplesWanted = 6;
+constexpr int64_t kMostSwept = 1024;
+// For all sweeps of a path: elements that are computed, and values that are recorded.
+constexpr double kMostElements = 1 << 30;
+constexpr double kMostValues = 1 << 19;
+
+class Runs {
+ public:
+  Runs(Workbench& bench, GuardedPath& path)
+      : bench_(bench), path_(path), route_(path.path.route()) {}
+
+  // At sizes that leave the path, or that the model rejects, there is nothing to explain.
+  void add(Probe probe) {
+    const auto leaves = [&](const Guard& x) {
+      return x.is_branch() && path_.flips(x, probe.sizes);
+    };
+    if (fit.obstacle || !bench_.probes.is_allowed(probe.sizes) ||
+        std::ranges::any_of(path_.guards, leaves))
+      return;
+    std::optional<Trace> trace = bench_.try_trace(probe, route_);
+    if (!trace && probe.seed != 0) trace = bench_.try_trace({probe.sizes}, route_);
+    if (!trace) return;
+    fit.obstacle = compare_runs(path_.path.trace, *trace).structure;
+    fit.has_other_operators = fit.obstacle != nullptr;
+    trace->inputs.clear();
+    trace->results.clear();
+    traces.push_back(*std::move(trace));
+  }
+
+  // Far sizes tell apart formulas that agree nearby.
+  void sample() {
+    const ProbeMaker& probes = bench_.probes;
+    const AxisSizes& base = path_.path.probe.sizes;
+    std::vector<AxisSizes> candidates(probes.free_axes().empty() ? 4 : 1, base);
+    for (int round = 0; round < 4 && !probes.free_axes().empty(); ++round)
+      candidates.push_back(probes.moving_all(base, round));
+    for (const int64_t step : {-1, 13, 2, 6, -2, 4, 8, 16}) {
+      for (const std::string& axis : probes.free_axes()) {
+        const int64_t size = step == 13 ? base.at(axis) * 4 + step : base.at(axis) + step;
+        if (size > 1)
+          std::ranges::copy(probes.moving(base, axis, size), std::back_inserter(candidates));
+      }
+    }
+    int seed = 0;
+    for (const AxisSizes& sizes : candidates) {
+      if (traces.size() >= kSamplesWanted + 2 * probes.free_axes().size()) break;
+      if (is_affordable(bench_, path_, sizes)) add({sizes, Probe::Values::Scaled, ++seed});
+    }
+  }
+
+  // Outwards from the path's own size, on this share of the budget.
+  void sweep(const std::string& axis, double share) {
+    const AxisSizes& base = path_.path.probe.sizes;
+    const auto rule = bench_.options.axis_rules.find(axis);
+    const AxisRule range = rule == bench_.options.axis_rules.end() ? AxisRule() : rule->second;
+    const int64_t end =
+        range.most < INT64_MAX ? range.most : std::max(kMostSwept, 2 * base.at(axis));
+    auto& [least, most] = fit.swept[axis] = {base.at(axis), base.at(axis)};
+    double elements = kMostElements * share;
+    double values = kMostValues * share;
+    while (!fit.obstacle && elements > 0 && values > 0) {
+      const bool may_shrink = least > std::max<int64_t>(range.least, 1);
+      if (!may_shrink && most >= end) return;
+      const bool shrinks =
+          may_shrink && (most >= end || most - base.at(axis) > base.at(axis) - least);
+      const std::vector<AxisSizes> ways =
+          bench_.probes.moving(base, axis, shrinks ? --least : ++most);
+      const size_t before = traces.size();
+      for (size_t i = 0; i < ways.size() && traces.size() == before; ++i) add({ways[i]});
+      elements -= path_.cost_at(ways.front());
+      values -= static_cast<double>(path_.path.trace.model->value_count());
+    }
+  }
+
+  Fit fit;
+  std::vector<Trace> traces;
+
+ private:
+  Workbench& bench_;
+  GuardedPath& path_;
+  const Forced route_;
+};
+
+}  // namespace
+
+Fit fit_constants(Workbench& bench, GuardedPath& path, const std::set<std::string>& to_sweep) {
+  Runs runs(bench, path);
+  runs.sample();
+  for (const std::string& axis : to_sweep)
+    runs.sweep(axis, 1.0 / static_cast<double>(to_sweep.size()));
+  if (!runs.fit.obstacle && !bench.needs_other_plan())
+    runs.fit.obstacle = repair_constants(path.path.trace, runs.traces, bench.report.repairs);
+  return runs.fit;
+}
+
+}  // namespace symport

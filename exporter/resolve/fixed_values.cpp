@@ -1,0 +1,97 @@
+#include "exporter/resolve/fixed_values.h"
+
+#include <algorithm>
+#include <ranges>
+
+#include "exporter/resolve/witness.h"
+
+namespace symport {
+namespace {
+
+using Kind = Escape::Kind;
+
+bool counts_steps(const Guard& guard) {
+  if (guard.escape) return guard.is(Kind::Count);
+  return guard.node->is("aten::unbind") || guard.node->is("aten::split") ||
+         guard.node->is("aten::tensor_split");
+}
+
+// This only words the verdict: the file checks the guard whatever PyTorch does at other sizes.
+bool raises_wherever_it_flips(Workbench& bench, GuardedPath& path,
+                              const std::vector<Standing>& standings, size_t index) {
+  constexpr int kMostRuns = 6;
+  int runs = 0;
+  for (const AxisSizes& sizes : find_witnesses(bench, path, standings, index)) {
+    if (runs == kMostRuns) break;
+    if (std::ranges::count(sizes | std::views::values, 0) || !is_affordable(bench, path, sizes))
+      continue;
+    ++runs;
+    try {
+      bench.run_eager({sizes});
+      return false;
+    } catch (const ProgramError&) {
+      continue;
+    }
+  }
+  return runs > 0;
+}
+
+bool follows_optional_axes(const Workbench& bench, const Guard& guard) {
+  const auto is_optional = [&](const std::string& axis) {
+    return std::ranges::count(bench.options.optional_axes, axis) > 0;
+  };
+  const std::set<std::string> axes = Ingredients(guard).axes;
+  return guard.follows == Follows::Sizes && !axes.empty() && std::ranges::all_of(axes, is_optional);
+}
+
+}  // namespace
+
+bool may_be_followed(const Guard& guard, Program& program) {
+  if (!guard.escape) return false;
+  const Kind kind = guard.escape->kind;
+  if (kind == Kind::Branch) return program.hides_arithmetic(*guard.escape->site.function);
+  return kind == Kind::Number || kind == Kind::Count || kind == Kind::Key || kind == Kind::Array;
+}
+
+bool may_be_fitted(const Guard& guard) {
+  if (guard.is(Kind::Autograd)) return true;
+  return guard.follows == Follows::Sizes &&
+         (guard.is(Kind::Number) || guard.is(Kind::NativeSize) || guard.is(Kind::Array) ||
+          guard.is(Kind::Key) || guard.is(Kind::Text));
+}
+
+bool pins_axis(const Workbench& bench, const GuardedPath& path,
+               const std::vector<Standing>& standings, size_t index) {
+  const Guard& guard = path.guards[index];
+  if (guard.follows != Follows::Sizes || !guard.condition || follows_optional_axes(bench, guard))
+    return false;
+  const auto sizes = facts_before(path, standings, index).sizes_where(*guard.condition);
+  const auto members =
+      sizes && guard.condition->only_size()->from_input ? sizes->members(2) : std::nullopt;
+  return members && members->size() - std::ranges::count(*members, 0) <= 1;
+}
+
+Evidence examine_fixed_value(Workbench& bench, GuardedPath& path,
+                             const std::vector<Standing>& standings, size_t index) {
+  const Guard& guard = path.guards[index];
+  Evidence evidence;
+  evidence.follows_from_declared_ranges =
+      standings[index].kind == Standing::Kind::Declared || guard.text == kFitsInt64;
+  if (evidence.follows_from_declared_ranges) return evidence;
+  const bool is_checkable = guard.is_scalar() && guard.follows == Follows::Sizes &&
+                            !guard.is(Kind::Handler) && !guard.is(Kind::Captured);
+  if (is_checkable && raises_wherever_it_flips(bench, path, standings, index)) {
+    evidence.other_side = OtherSide::Raises;
+  } else if (counts_steps(guard) && !follows_optional_axes(bench, guard)) {
+    evidence.other_side = OtherSide::Loop;
+  }
+  // A float that a symbolic needs as a constant has no condition, and data never gives it twice.
+  evidence.pins_inputs =
+      guard.escape ? !(is_checkable && follows_optional_axes(bench, guard))
+                   : pins_axis(bench, path, standings, index) ||
+                         (guard.follows == Follows::Data && guard.value.producer("Equal") &&
+                          is_floating(guard.value.producer()->input(0).dtype()));
+  return evidence;
+}
+
+}  // namespace symport

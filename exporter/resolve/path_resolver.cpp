@@ -1,0 +1,198 @@
+#include "exporter/resolve/path_resolver.h"
+
+#include <algorithm>
+
+#include "exporter/resolve/edits.h"
+#include "exporter/resolve/fixed_values.h"
+
+namespace symport {
+
+void Findings::add(const Findings& other) {
+  for (const Report::Guard& guard : other.report.guards) add_line(report.guards, guard);
+  for (Strings Report::* lines : {&Report::repairs, &Report::preconditions, &Report::checks}) {
+    for (const std::string& line : other.report.*lines) add_line(report.*lines, line);
+  }
+  sides.insert(sides.end(), other.sides.begin(), other.sides.end());
+  has_ifs = has_ifs || other.has_ifs;
+}
+
+bool PathResolver::is_before_fork(const Guard& guard) const {
+  if (!inherited_) return false;
+  if (guard.is_branch()) return guard.escape->ordinal <= inherited_->fork;
+  return std::any_of(&guard, guards().data() + guards().size(), [&](const Guard& later) {
+    return later.is_branch() && later.escape->ordinal == inherited_->fork;
+  });
+}
+
+bool PathResolver::is_open(size_t index) const {
+  return !verdicts_[index] && standings_[index].kind != Standing::Kind::Proved &&
+         !is_before_fork(guards()[index]);
+}
+
+bool PathResolver::is_vouched(const Guard& guard) const {
+  return symport::is_vouched(path_.trace, *guard.node, bench_.options.vouched);
+}
+
+void PathResolver::end(size_t index, Verdict verdict, const std::string& why) {
+  const Guard& guard = guards()[index];
+  verdicts_[index] = verdict;
+  mark(guard, verdict);
+  is_edited_ = is_edited_ || is_checked(verdict) || verdict == Verdict::BecomesIf;
+  // What only the other side of a branch needs is not asked of all inputs.
+  std::string text = guard.text;
+  if (inherited_ && verdict > Verdict::BecomesIf) {
+    text += ", on the other side of the branch at " +
+            without_folder(branch_at(path_.trace, inherited_->fork)->node->origin->location);
+  }
+  report_verdict(findings.report, text, guard.place(), verdict, why);
+}
+
+void PathResolver::analyse() {
+  guarded_.emplace(bench_, path_);
+  standings_ = prove(*guarded_, bench_.options.axis_rules, [&](const Guard& guard) {
+    if (!guard.is_branch()) return !guard.escape;
+    return !inherited_ || !inherited_->joined.contains(guard.escape->ordinal);
+  });
+  verdicts_.assign(guards().size(), {});
+}
+
+// A forced answer may decide a later branch, which must then go that way too.
+std::optional<Refusal> PathResolver::straighten() {
+  constexpr int kMostCorrections = 64;
+  for (int corrections = 0;; ++corrections) {
+    analyse();
+    const Escape* wrong = guarded_->contradicted;
+    for (size_t i = 0; i < standings_.size(); ++i) {
+      const Guard& guard = guards()[i];
+      if (standings_[i].kind == Standing::Kind::Contradicted && guard.is_branch() &&
+          (!wrong || guard.escape < wrong))
+        wrong = guard.escape;
+    }
+    if (!wrong) return {};
+    Forced forced = path_.route();
+    forced.first.resize(wrong->ordinal);
+    forced.first.push_back(!wrong->answer());
+    for (const Guard& guard : guards()) {
+      if (guard.is_branch() && guard.escape > wrong)
+        forced.later[guard.escape->point] = guard.escape->answer();
+    }
+    const bool may_correct =
+        corrections < kMostCorrections && !(inherited_ && wrong->ordinal <= inherited_->fork);
+    std::optional<Trace> trace = may_correct ? bench_.try_trace(path_.probe, forced) : std::nullopt;
+    if (!trace) {
+      return refusal_at(path_.trace, *wrong->node,
+                        "the sizes say that this test goes the other way, and the model cannot be "
+                        "traced so. Give an example that takes this path.");
+    }
+    guarded_.reset();
+    path_ = {*std::move(trace), path_.probe};
+  }
+}
+
+void PathResolver::ask_to_follow() {
+  if (!bench_.plan.may_follow) return;
+  std::vector<Location>& followed = bench_.next_plan.followed;
+  for (const Location& function : bench_.program.functions_to_follow())
+    add_line(followed, function);
+  for (size_t i = 0; i < guards().size(); ++i) {
+    if (is_open(i) && may_be_followed(guards()[i], bench_.program))
+      add_line(followed, *guards()[i].escape->site.function);
+  }
+}
+
+std::optional<Refusal> PathResolver::end_fixed_values() {
+  std::map<size_t, Evidence> evidence;
+  std::map<Value, size_t, decltype([](Value a, Value b) { return a.id() < b.id(); })> examined;
+  std::vector<size_t> to_fit;
+  std::set<std::string> to_sweep;
+  for (size_t i = 0; i < guards().size(); ++i) {
+    const Guard& guard = guards()[i];
+    if (guard.is_branch() || standings_[i].kind == Standing::Kind::Proved) continue;
+    const bool is_repeat = guard.escape && guard.value &&
+                           !examined.emplace(guard.value, i).second &&
+                           guards()[examined[guard.value]].escape->kind == guard.escape->kind;
+    Evidence& found = evidence[i] = is_repeat
+                                        ? evidence[examined[guard.value]]
+                                        : examine_fixed_value(bench_, *guarded_, standings_, i);
+    if (may_be_fitted(guard) && decide(found, true) == Verdict::Refused) {
+      to_fit.push_back(i);
+      found.is_fitted = true;
+      // PyTorch's own derivatives do the same at all sizes above 1.
+      if (!guard.is(Escape::Kind::Autograd) && !is_vouched(guard))
+        to_sweep.merge(Ingredients(guard).axes);
+    }
+    found.is_vouched = is_vouched(guard) && !guard.is(Escape::Kind::Captured);
+    if (decide(found, true) == Verdict::Refused) {
+      return refusal_of(path_.trace, guard,
+                        found.other_side == OtherSide::Loop ? Obstacle::Loop : Obstacle::Fixed);
+    }
+  }
+  if (!to_fit.empty()) {
+    const auto is_free = [&](const std::string& axis) {
+      return std::ranges::count(bench_.probes.free_axes(), axis) > 0;
+    };
+    const Fit fit = std::ranges::all_of(to_sweep, is_free)
+                        ? fit_constants(bench_, *guarded_, to_sweep)
+                        : Fit{guards()[to_fit.front()].node};
+    if (fit.obstacle) {
+      // The last that the obstacle can have come from.
+      size_t culprit = to_fit.front();
+      for (const size_t i : to_fit) {
+        if (is_earlier(*guards()[i].node->input(0).producer(), *fit.obstacle)) culprit = i;
+      }
+      return refusal_of(path_.trace, guards()[culprit], Obstacle::Fixed);
+    }
+    for (const auto& [axis, range] : fit.swept) {
+      auto& [least, most] = exploration_.swept.try_emplace(axis, range).first->second;
+      std::tie(least, most) = std::pair(std::max(least, range.first), std::min(most, range.second));
+    }
+  }
+  for (const auto& [i, found] : evidence) {
+    const Verdict verdict = decide(found, true);
+    is_before_fork(guards()[i]) ? mark(guards()[i], verdict) : end(i, verdict);
+  }
+  if (to_fit.empty()) return {};
+  is_edited_ = true;
+  analyse();
+  for (size_t i = 0; i < guards().size(); ++i) {
+    if (!guards()[i].is_branch()) verdicts_[i] = Verdict::Fitted;
+  }
+  return {};
+}
+
+std::optional<Refusal> PathResolver::run() {
+  using Step = std::optional<Refusal> (PathResolver::*)();
+  for (const Step step : {&PathResolver::straighten, &PathResolver::end_fixed_values,
+                          &PathResolver::find_sides, &PathResolver::end_branches}) {
+    std::optional<Refusal> refusal = (this->*step)();
+    if (!refusal && step == &PathResolver::straighten) ask_to_follow();
+    if (bench_.needs_other_plan()) return {};
+    if (refusal) return refusal;
+  }
+  bool is_unconditional = true;
+  for (size_t i = 0; i < guards().size(); ++i) {
+    const Guard& guard = guards()[i];
+    is_unconditional = is_unconditional && verdicts_[i] != Verdict::BecomesIf;
+    if (is_unconditional && verdicts_[i] && is_checked(*verdicts_[i]) && guard.condition)
+      required.push_back(*guard.condition);
+    if (standings_[i].kind != Standing::Kind::Proved || is_before_fork(guard)) continue;
+    report_verdict(findings.report, guard.text, guard.place(), Verdict::ProvedBySizes);
+    // Without a check or an If, a premise is not in the file for a later audit to find.
+    const auto is_in_file = [&](size_t premise) {
+      return !verdicts_[premise] || is_checked(*verdicts_[premise]) ||
+             verdicts_[premise] == Verdict::BecomesIf;
+    };
+    if (!std::ranges::all_of(standings_[i].premises, is_in_file))
+      mark(guard, Verdict::ProvedBySizes);
+  }
+  if (forks_.empty()) return {};
+  findings.has_ifs = true;
+  if (!graft(path_.trace, forks_)) bench_.next_plan.joins_sides = false;
+  return {};
+}
+
+std::optional<Lowered> PathResolver::take_lowered() {
+  return is_edited_ ? std::nullopt : std::optional(std::move(guarded_->lowered));
+}
+
+}  // namespace symport

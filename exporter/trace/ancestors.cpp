@@ -1,0 +1,40 @@
+#include "exporter/trace/ancestors.h"
+
+#include <algorithm>
+
+namespace symport {
+namespace {
+
+// Its inputs, less one of which it takes only the sizes or the type.
+Values read_for_elements(const Node& node) {
+  const std::string& op = node.op();
+  Values inputs = node.inputs();
+  if (op == "aten::size" || op == "aten::numel" || op.starts_with("aten::new_") ||
+      op.ends_with("_like"))
+    inputs.erase(inputs.begin());
+  if (op.starts_with("aten::") && op.ends_with("_as")) inputs.pop_back();
+  return inputs;
+}
+
+}  // namespace
+
+void add_ancestors(Values pending, std::unordered_set<Value>& found, bool through_sizes) {
+  while (!pending.empty()) {
+    const Value value = pending.back();
+    pending.pop_back();
+    if (!value || !found.insert(value).second || !value.producer()) continue;
+    const Values& inputs = value.producer()->inputs();
+    for (const Values& more : {through_sizes ? inputs : read_for_elements(*value.producer()),
+                               captured_values(*value.producer())}) {
+      pending.insert(pending.end(), more.begin(), more.end());
+    }
+  }
+}
+
+bool follows_inputs(Value value, bool through_sizes) {
+  std::unordered_set<Value> sources;
+  add_ancestors({value}, sources, through_sizes);
+  return std::ranges::any_of(sources, [](Value x) { return !x.producer() && !x.constant(); });
+}
+
+}  // namespace symport

@@ -1,0 +1,41 @@
+#pragma once
+
+#include <set>
+#include <string>
+#include <vector>
+
+#include "ir/error.h"
+
+namespace symport {
+
+// How all traces of one attempt are made. An attempt that fails may ask for another plan.
+struct TracePlan {
+  // Functions and custom operators that become one node, because their bodies cannot stand for
+  // them.
+  std::set<std::string> whole = {};
+  // Functions, by their first lines, in which `int`, `len` and their kin give traced numbers.
+  std::vector<Location> followed = {};
+  bool may_follow = true;
+  // Sizes are plain integers, for code that takes nothing else. Each escapes as it is read.
+  bool plain_sizes = false;
+  // Instructions at which PyTorch itself uses an integer argument, and does not pass it on.
+  std::set<uint64_t> plain_arguments = {};
+  // Each branch notes the program's state, by which the two sides of an earlier one meet again.
+  bool notes_state = false;
+  // Whether the sides of a branch may share what follows it.
+  bool joins_sides = true;
+
+  bool operator==(const TracePlan&) const = default;
+};
+
+// For a model that notices traced numbers: first none are followed, and then sizes are plain too.
+// False if the plan has both already.
+inline bool ask_for_plainer_numbers(TracePlan& plan) {
+  const bool was_plain = plan.plain_sizes;
+  plan.plain_sizes = was_plain || plan.followed.empty();
+  plan.may_follow = false;
+  plan.followed.clear();
+  return !was_plain;
+}
+
+}  // namespace symport

@@ -1,0 +1,135 @@
+#include "exporter/verify/workbench.h"
+
+#include "exporter/lowering/checks.h"
+#include "exporter/trace/precision.h"
+#include "exporter/verify/state.h"
+#include "ir/well_formed.h"
+#include "passes/aten/mutation.h"
+#include "passes/onnx/flatten_branches.h"
+
+namespace symport {
+
+Forced Path::route() const {
+  Forced forced;
+  for (const Escape& escape : trace.escapes) {
+    if (escape.is_branch()) forced.first.push_back(escape.answer());
+  }
+  return forced;
+}
+
+void Workbench::begin_step(const std::string& name) const {
+  program.checkpoint();
+  if (options.progress) options.progress(name);
+}
+
+void Workbench::note_hidden_writes(const Trace& trace) {
+  for (const HiddenWrite& write : trace.hidden) {
+    if (!write.function.empty()) return void(next_plan.whole.insert(write.function));
+  }
+  if (trace.hidden.empty()) return;
+  // What shows only in the results has no line of its own.
+  Site site = trace.hidden.front().site;
+  if (site.location->file.empty() && !trace.escapes.empty()) site = trace.escapes.back().site;
+  fail(
+      "{}: a tensor used here was filled behind PyTorch's back, by an extension, through NumPy or "
+      "through its storage, and a trace does not see that. Wrap the function that fills it: "
+      "`function = symport.opaque(function)`. It then becomes one custom node.",
+      to_string(*site.location));
+}
+
+Trace Workbench::trace(const Probe& probe, const Forced& forced, bool diagnose) {
+  begin_step("tracing on " + probes.describe(probe));
+  Steering steering{.plan = plan, .forced = forced, .seed = probe.seed, .diagnose = diagnose};
+  steering.keeps_whole = [this](const std::string& key) {
+    if (plan.whole.contains(key) || (extensions_.has_symbolic && extensions_.has_symbolic(key)))
+      return true;
+    const auto next = extensions_.registry->entries().lower_bound(key);
+    return next != extensions_.registry->entries().end() &&
+           (next->first == key || next->first.starts_with(key + "."));
+  };
+  if (first_length_ > 0) steering.most_values = 20 * first_length_ + 200'000;
+  Trace result = symport::trace(program, probes.inputs(probe), steering);
+  if (first_length_ == 0) first_length_ = result.model->value_count() + 1;
+  next_plan.plain_arguments.merge(result.lost_arguments);
+  if (!needs_other_plan()) note_hidden_writes(result);
+  if (result.error || needs_other_plan()) return result;
+  remove_mutation(result.model->graph());
+  drop_caches(result);
+  return result;
+}
+
+std::optional<Trace> Workbench::try_trace(const Probe& probe, const Forced& forced) {
+  Trace result = trace(probe, forced);
+  return result.error || needs_other_plan() ? std::nullopt : std::optional(std::move(result));
+}
+
+AtenTensors Workbench::run_eager(const Probe& probe) {
+  begin_step("running PyTorch on " + probes.describe(probe));
+  AtenTensors inputs;
+  for (const at::Tensor& input : probes.inputs(probe)) inputs.push_back(input.detach().clone());
+  return program.run(inputs, probe.seed);
+}
+
+Lowered Workbench::lower(Path& path, const AxisSizes& fixed_axes) {
+  begin_step("translating");
+  expect_well_formed(*path.trace.model, "tracing");
+  LoweringHooks hooks = extensions_.hooks;
+  hooks.observed_types = [&](const Call& call, const std::vector<Claim>& claims, DimTable& dims) {
+    return extensions_.observed_types(*this, path, call, claims, dims);
+  };
+  hooks.checkpoint = [this] { program.checkpoint(); };
+  hooks.fixed_axes = fixed_axes;
+  return symport::lower(*path.trace.model, options, *extensions_.registry, hooks);
+}
+
+Compiled Workbench::settle(Lowered lowered, const Trace& trace) const {
+  Compiled compiled;
+  compiled.result_count = trace.results.size();
+  compiled.initial_state = settle_state(lowered, trace, options.state_as_io);
+  compiled.model = std::move(lowered.model);
+  erase_dead_nodes(compiled.model->graph());
+  compiled.coarsest_float = coarser(coarsest_float(*compiled.model), lowered.coarsest_inside);
+  return compiled;
+}
+
+Compiled Workbench::compile(Lowered lowered, const Trace& trace) const {
+  begin_step("optimizing");
+  const bool has_checks = lowered.has_checks;
+  Compiled compiled = settle(std::move(lowered), trace);
+  Model& model = *compiled.model;
+  if (options.optimize) optimize(model, options.opset, options.fold_weights);
+  tie_checks(model, has_checks, shared_labels(options.inputs));
+  legalize(model, options.opset);
+  flatten_branches(model);
+  expect_well_formed(model, "optimizing");
+  if (compiled.coarsest_float == DType::Float64 &&
+      model.metadata.contains("symport.reduced_precision")) {
+    compiled.coarsest_float = DType::Float32;
+  }
+  return compiled;
+}
+
+AtenTensors Workbench::interpret(const Compiled& compiled, AtenTensors inputs,
+                                 const Observer& observer) const {
+  begin_step("running the graph");
+  const Observer interruptible = [&](Value value, at::Tensor& tensor) {
+    program.checkpoint();
+    if (observer) observer(value, tensor);
+  };
+  inputs.insert(inputs.end(), compiled.initial_state.begin(), compiled.initial_state.end());
+  AtenTensors outputs =
+      symport::interpret(compiled.model->graph(), as_stored(inputs), interruptible);
+  outputs.resize(compiled.result_count);
+  return outputs;
+}
+
+bool survives_empty_tensors(const Trace& trace) {
+  // embedding_bag crashes where it has indices and no bag.
+  const auto is_fragile = [](const Node& node) {
+    return (node.op().starts_with("aten::_") && !node.op().ends_with("__")) ||
+           node.is("aten::embedding_bag");
+  };
+  return !trace.has_functions && !find_node(trace.model->graph(), is_fragile);
+}
+
+}  // namespace symport
