@@ -34,3 +34,4 @@ dependencies:
   - pytorch_geometric
   - kornia
   - psutil
+  - opt_einsum

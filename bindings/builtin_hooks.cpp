@@ -15,7 +15,7 @@ PyObject* on_construct = nullptr;
 PyObject* on_subscript = nullptr;
 PyObject* on_range_test = nullptr;
 std::unordered_map<PyTypeObject*, vectorcallfunc> constructors;
-std::array<std::pair<PyTypeObject*, binaryfunc>, 3> subscripts{};
+std::array<std::pair<PyTypeObject*, binaryfunc>, 4> subscripts{};
 objobjproc range_test = nullptr;
 
 bool may_be_traced(PyObject* x) {
@@ -77,8 +77,8 @@ void hook_constructors(const std::vector<py::type>& types, const py::object& han
   }
 }
 
-void hook_subscripts(const std::array<py::type, 3>& types, const py::object& handler) {
-  constexpr std::array<binaryfunc, 3> kOurs{subscript<0>, subscript<1>, subscript<2>};
+void hook_subscripts(const std::array<py::type, 4>& types, const py::object& handler) {
+  constexpr std::array<binaryfunc, 4> kOurs{subscript<0>, subscript<1>, subscript<2>, subscript<3>};
   keep(on_subscript, handler);
   for (size_t i = 0; i < types.size(); ++i) {
     auto* type = reinterpret_cast<PyTypeObject*>(types[i].ptr());
@@ -102,9 +102,19 @@ void set_method(const py::type& owner, const char* name, const py::object& metho
   PyType_Modified(type);
 }
 
+// To set `__getitem__` on a class makes it a sequence to C code, even after that is deleted again.
+void drop_sequence_item(const py::type& owner) {
+  reinterpret_cast<PyTypeObject*>(owner.ptr())->tp_as_sequence->sq_item = nullptr;
+  for (const py::handle subclass : owner.attr("__subclasses__")()) {
+    if (subclass.attr("__getitem__").is(owner.attr("__getitem__")))
+      drop_sequence_item(py::reinterpret_borrow<py::type>(subclass));
+  }
+}
+
 }  // namespace
 
 void bind_builtin_hooks(py::module_& module) {
+  module.def("drop_sequence_item", drop_sequence_item);
   module.def("hook_constructors", hook_constructors);
   module.def("hook_subscripts", hook_subscripts);
   module.def("hook_range_test", hook_range_test);

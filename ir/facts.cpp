@@ -30,6 +30,12 @@ void Facts::add(const Condition& condition) {
   known_.push_back(condition);
   if (const std::optional<SizeSet> sizes = sizes_where(condition))
     sizes_.insert_or_assign(condition.only_size()->id, *sizes);
+  // No factor of a product is zero unless the product is.
+  const std::vector<Term>& terms = condition.dim.terms();
+  if (terms.size() != 1 || terms.front().factors.size() < 2 ||
+      condition.holds_for(condition.dim.constant_term()))
+    return;
+  for (const Atom& factor : terms.front().factors) add({Dim(factor), Relation::NonZero});
 }
 
 std::optional<SizeSet> Facts::sizes_where(const Condition& condition) const {

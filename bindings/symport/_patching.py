@@ -80,6 +80,16 @@ def method_patch(owner: type, name: str, method: Any) -> Patch:
     return hook_patch(functools.partial(_C.set_method, owner, name), method, vars(owner)[name])
 
 
+def subscript_patch(owner: type, name: str, method: Any) -> Patch:
+    """For a `__getitem__` that the class inherits from C, and that makes no sequence of it."""
+
+    def install(method: Any) -> None:
+        _apply(owner, name, method)
+        _C.drop_sequence_item(owner)
+
+    return hook_patch(install, method, _INHERITED)
+
+
 def copy_of(function: Any) -> Callable[..., Any]:
     """One that no redirection changes."""
     copy = types.FunctionType(

@@ -64,6 +64,7 @@ class Verifier {
     const auto [known, is_new] = outcomes_.try_emplace(probe, false);
     if (!is_new || !probes_.is_allowed(probe.sizes) || bench_.needs_other_plan())
       return known->second;
+    if (probe != path_.probe && breaks_a_check(probe.sizes)) return false;
     AtenTensors wanted;
     try {
       wanted = bench_.run_eager(probe);
@@ -76,6 +77,16 @@ class Verifier {
     result_.answered.push_back(probe);
     bench_.report.verified.push_back({probes_.describe(probe), *error});
     return known->second = true;
+  }
+
+  bool breaks_a_check(const AxisSizes& sizes) const {
+    Sizes symbols;
+    for (const auto& [name, size] : sizes)
+      symbols[compiled_.model->dims.named(name).symbol()->id] = size;
+    return std::ranges::any_of(resolution_.required, [&](const Condition& condition) {
+      const std::optional<int64_t> value = condition.dim.evaluate(symbols);
+      return value && !condition.holds_for(*value);
+    });
   }
 
   bool any_passes(const std::vector<AxisSizes>& candidates) {

@@ -77,6 +77,8 @@ void Lowerer::assume_no_overflow(const Node& node, const Operands& arguments,
 // The last way before a custom node: each computed float is taken to be the example's.
 std::optional<Operand> Lowerer::translate_with_examples(const Call& call) {
   if (!call.node().attributes.has(kExamples) || !registry_.find(call)) return {};
+  // The runtime that has another library's operator takes any number for it.
+  if (options_.allow_custom_nodes && !call.node().op().starts_with("aten::")) return {};
   const Reals examples = call.node().attributes.reals(kExamples);
   Operands arguments = call.arguments();
   for (size_t i = 0; i < examples.size(); ++i) {

@@ -42,8 +42,10 @@ class Audit {
     if (!is_checked && (is_ended || known.decide(guard) == true)) return;
     known.add(guard);
     if (is_checked) return;
-    mark(guard, Verdict::Declared);
-    report_verdict(bench_.report, guard.text, guard.place(), Verdict::Declared);
+    // Any data may come, so the sides must stay apart.
+    is_complete = is_complete && (follows_[guard.value.id()] != Follows::Data || !guard.escape);
+    mark(guard, Verdict::Limit);
+    report_verdict(bench_.report, guard.text, guard.place(), Verdict::Limit);
     has_added = true;
   }
 

@@ -1,6 +1,7 @@
 #include "exporter/resolve/fixed_values.h"
 
 #include <algorithm>
+#include <array>
 #include <ranges>
 
 #include "exporter/resolve/witness.h"
@@ -12,8 +13,9 @@ using Kind = Escape::Kind;
 
 bool counts_steps(const Guard& guard) {
   if (guard.escape) return guard.is(Kind::Count);
-  return guard.node->is("aten::unbind") || guard.node->is("aten::split") ||
-         guard.node->is("aten::tensor_split");
+  return guard.follows == Follows::Sizes &&
+         (guard.node->is("aten::unbind") || guard.node->is("aten::split") ||
+          guard.node->is("aten::tensor_split"));
 }
 
 // This only words the verdict: the file checks the guard whatever PyTorch does at other sizes.
@@ -34,6 +36,18 @@ bool raises_wherever_it_flips(Workbench& bench, GuardedPath& path,
     }
   }
   return runs > 0;
+}
+
+// For a condition on floats, which the algebra of sizes does not know.
+bool flips_at_each_neighbour(const Workbench& bench, GuardedPath& path, const Guard& guard) {
+  return std::ranges::any_of(Ingredients(guard).axes, [&](const std::string& axis) {
+    const AxisSizes& base = path.path.probe.sizes;
+    return std::ranges::count(bench.probes.free_axes(), axis) &&
+           std::ranges::all_of(std::array{-1, 1}, [&](int step) {
+             return path.flips(guard,
+                               bench.probes.moving(base, axis, base.at(axis) + step).front());
+           });
+  });
 }
 
 bool follows_optional_axes(const Workbench& bench, const Guard& guard) {
@@ -85,12 +99,17 @@ Evidence examine_fixed_value(Workbench& bench, GuardedPath& path,
   } else if (counts_steps(guard) && !follows_optional_axes(bench, guard)) {
     evidence.other_side = OtherSide::Loop;
   }
-  // A float that a symbolic needs as a constant has no condition, and data never gives it twice.
-  evidence.pins_inputs =
-      guard.escape ? !(is_checkable && follows_optional_axes(bench, guard))
-                   : pins_axis(bench, path, standings, index) ||
-                         (guard.follows == Follows::Data && guard.value.producer("Equal") &&
-                          is_floating(guard.value.producer()->input(0).dtype()));
+  if (guard.escape) {
+    evidence.pins_inputs = !(is_checkable && follows_optional_axes(bench, guard));
+  } else if (guard.value.producer("Equal") &&
+             is_floating(guard.value.producer()->input(0).dtype())) {
+    // A float that a symbolic needs as a constant. Data never gives it twice.
+    evidence.pins_inputs =
+        guard.follows == Follows::Data ||
+        (!follows_optional_axes(bench, guard) && flips_at_each_neighbour(bench, path, guard));
+  } else {
+    evidence.pins_inputs = pins_axis(bench, path, standings, index);
+  }
   return evidence;
 }
 

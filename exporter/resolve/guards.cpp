@@ -101,9 +101,21 @@ std::optional<std::string> condition_text(Value value, bool holds) {
 std::string text_of(const Guard& guard, std::string written) {
   constexpr size_t kLongestText = 60;
   const Symbol* size = guard.condition ? guard.condition->only_size() : nullptr;
-  if (size && size->from_input && written.find_first_of("(*") != std::string::npos) {
+  if (size && size->from_input && written.find_first_of("(*+-") != std::string::npos) {
     const std::optional<SizeSet> sizes = Facts().sizes_where(*guard.condition);
     if (const auto text = sizes ? sizes->describe(size->name) : std::nullopt) return *text;
+    const std::optional<SizeSet> others = Facts().sizes_where(!*guard.condition);
+    if (const auto text = others ? others->describe(size->name) : std::nullopt)
+      return others->members(1) ? fmt::format("{} != {}", size->name, *others->at_least(0))
+                                : fmt::format("not ({})", *text);
+  }
+  // A test of `numel()` has the static sizes as a factor.
+  if (guard.condition && guard.condition->relation != Condition::Relation::NonNegative &&
+      !written.empty() && guard.condition->dim.constant_term() == 0 &&
+      guard.condition->dim.terms().size() == 1 && is_from_inputs({guard.condition->dim})) {
+    written = fmt::format("{} {} 0",
+                          to_string(Dim(0, {{1, guard.condition->dim.terms().front().factors}})),
+                          guard.condition->relation == Condition::Relation::Zero ? "==" : "!=");
   }
   if (!written.empty() && written.size() <= kLongestText) return written;
   const std::string place = without_folder(guard.place());

@@ -77,7 +77,7 @@ bool Recorder::branch(Value condition, bool truth) {
 }
 
 void Recorder::add_escape(Kind kind, const c10::IValue& value) {
-  if (!is_own_thread()) return;
+  if (!notes_numbers()) return;
   locate();
   const Quiet quiet;
   check_memory(tensors_in(value));
@@ -124,7 +124,7 @@ void Recorder::note_pointer(const c10::TensorImpl& tensor) {
 }
 
 void Recorder::note_fixed(const TracedNumber& number) {
-  if (!is_own_thread()) return;
+  if (!notes_numbers()) return;
   locate();
   if (site_.is_in_autograd) return note_autograd();
   escape(Kind::Number, number.import(writer(aten::kEscape)), number.hint().toDouble());
@@ -132,7 +132,7 @@ void Recorder::note_fixed(const TracedNumber& number) {
 
 bool Recorder::note_test(const TracedNumber& condition) {
   const bool truth = condition.hint().toBool();
-  if (!is_own_thread() || assigning_) return truth;
+  if (!notes_numbers() || assigning_) return truth;
   locate();
   if (site_.is_in_autograd) return note_autograd(), truth;
   return branch(condition.import(writer(aten::kEscape)), truth);

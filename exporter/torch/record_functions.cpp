@@ -116,6 +116,13 @@ Graph& Recorder::record_body(const Body& body, const AtenTensors& inputs, bool i
   return inner;
 }
 
+// The bodies are in the graph already. This run of them only gives the results their values.
+void Recorder::bind_results(Node& node, const std::function<AtenTensors()>& results) {
+  repeats_bodies_ = true;
+  const auto end = c10::make_scope_exit([this] { repeats_bodies_ = false; });
+  for (const at::Tensor& result : results()) bind_result(result, node.add_output());
+}
+
 void Recorder::record_cond(const at::Tensor& condition, const Body& then_body,
                            const Body& else_body, const std::function<AtenTensors()>& results) {
   Graph& yes = record_body(then_body, {}, false);
@@ -125,7 +132,7 @@ void Recorder::record_cond(const at::Tensor& condition, const Body& then_body,
   Node& node =
       writer("torch.cond")
           .node(aten::kIf, {tensors_.value_of(condition)}, {{"then", &yes}, {"else", &no}});
-  for (const at::Tensor& result : results()) bind_result(result, node.add_output());
+  bind_results(node, results);
 }
 
 void Recorder::record_while(const AtenTensors& initial, const Body& condition, const Body& body,
@@ -143,7 +150,7 @@ void Recorder::record_while(const AtenTensors& initial, const Body& condition, c
   Node& node =
       out.node(aten::kLoop, {out.integer(INT64_MAX), tensors_.value_of(first)}, {{"body", &inner}});
   for (const at::Tensor& tensor : initial) node.add_input(tensors_.value_of(tensor));
-  for (const at::Tensor& result : results()) bind_result(result, node.add_output());
+  bind_results(node, results);
 }
 
 }  // namespace symport

@@ -79,12 +79,12 @@ Value Recorder::add_arithmetic(const std::string& op, const Stack& arguments) {
 
 Number Recorder::add_number(const std::string& op, const Stack& arguments,
                             const c10::Scalar& value) {
-  if (!is_own_thread()) return TracedNumber::of({}, {}, value);
+  if (!notes_numbers()) return TracedNumber::of({}, {}, value);
   return TracedNumber::of(self_, add_arithmetic(op, arguments), value);
 }
 
 bool Recorder::add_branch(const std::string& op, const Stack& arguments, bool truth) {
-  return is_own_thread() ? branch(add_arithmetic(op, arguments), truth) : truth;
+  return notes_numbers() ? branch(add_arithmetic(op, arguments), truth) : truth;
 }
 
 at::Tensor Recorder::tensor_for(const Number& number) {
@@ -98,7 +98,7 @@ at::Tensor Recorder::tensor_for(const Number& number) {
 }
 
 c10::Scalar Recorder::stand_in_for(TracedNumber& number) {
-  if (!is_own_thread()) return number.hint();
+  if (!notes_numbers()) return number.hint();
   locate();
   if (!plan().plain_arguments.contains(site_.instruction))
     return stand_ins_.add(Number::reclaim_copy(&number), site_.instruction);

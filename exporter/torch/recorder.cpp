@@ -90,9 +90,9 @@ void Recorder::rethrow_own_error() const {
   }
 }
 
-bool Recorder::is_own_thread() {
+bool Recorder::notes_numbers() {
   if (active != this) has_other_thread_ = true;
-  return active == this;
+  return active == this && !repeats_bodies_;
 }
 
 bool Recorder::is_computed(const at::Tensor& tensor) {

@@ -110,7 +110,7 @@ class Recorder final : TensorObserver, NumberObserver {
 
   // recorder.cpp
   static void intercept(const c10::OperatorHandle& op, c10::DispatchKeySet keys, Stack* stack);
-  bool is_own_thread();
+  bool notes_numbers();
   // Notes where the program is.
   void locate();
   aten::Writer writer(const std::string& op);
@@ -159,6 +159,7 @@ class Recorder final : TensorObserver, NumberObserver {
 
   // record_functions.cpp
   Graph& record_body(const Body& body, const AtenTensors& inputs, bool is_loop);
+  void bind_results(Node& node, const std::function<AtenTensors()>& results);
   void note_captured(const Operator& op);
   AtenTensors run_whole(const AtenTensors& arguments, const std::function<AtenTensors()>& run);
 
@@ -182,6 +183,7 @@ class Recorder final : TensorObserver, NumberObserver {
   // While a call that is kept whole runs: the memory that its node accounts for.
   std::optional<std::set<const c10::StorageImpl*>> handed_over_;
   bool assigning_ = false;
+  bool repeats_bodies_ = false;
   bool has_autograd_ = false;
   int inside_autograd_ = 0;
   size_t branch_count_ = 0;

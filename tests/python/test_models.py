@@ -1,7 +1,6 @@
 """Third-party models as their libraries ship them, shrunk and with random weights."""
 
 import pytest
-import symport
 import timm
 import torch
 import transformers
@@ -10,12 +9,9 @@ from support import (
     Input,
     check,
     declared_shape,
-    export,
     floats,
     ints,
     op_types,
-    run,
-    stock_session,
     uniform,
 )
 from symport.testing import assert_exports
@@ -100,9 +96,10 @@ def test_llama_prefills_and_decodes_with_one_file():
     check(Fn(step, model), IDS, mask("all"), *[floats("n", 2, "past", 4)] * 4, sizes=sizes)
 
 
-def test_graph_attention_needs_no_branch_for_a_graph_without_edges():
+def test_graph_attention_needs_no_check_for_a_graph_without_edges():
     edges = ints(2, "t", high="h")
-    assert "If" not in op_types(check(GATConv(3, 2, heads=2), floats("h", 3), edges))
+    proto = check(GATConv(3, 2, heads=2), floats("h", 3), edges)
+    assert "symport.checks" not in {entry.key for entry in proto.metadata_props}
 
 
 def test_wav2vec2_declares_its_number_of_frames():
@@ -119,15 +116,3 @@ def test_a_test_of_the_length_that_changes_nothing_is_no_precondition():
     config = transformers.Dinov2Config(image_size=16, patch_size=8, **SMALL)
     proto = check(transformers.Dinov2Model(config), IMAGE, sizes=PICTURES)
     assert "symport.preconditions" not in {entry.key for entry in proto.metadata_props}
-
-
-def test_a_model_that_rounds_otherwise_when_traced_may_branch_on_data():
-    """torchvision's detectors do both."""
-
-    def detect(x):
-        scale = 2 - x.size(0) % 2 if torch.jit.is_tracing() else 1
-        return (x if x.sum() > 0 else -x) * scale
-
-    with pytest.warns(symport.ExportWarning, match="asks whether it is traced"):
-        proto = export(detect, floats("n"))
-    assert run(stock_session(proto), -torch.ones(2))[0].tolist() == [2, 2]

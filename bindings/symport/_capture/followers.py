@@ -16,7 +16,7 @@ import numpy as np
 import torch
 
 from .. import _C
-from .._patching import Patch, hook_patch
+from .._patching import Patch, hook_patch, subscript_patch
 from .frames import tests_number_types
 from .numbers import (
     REAL_FUNCTIONS,
@@ -108,25 +108,40 @@ class _Rows(list[Any]):
     """What `tolist()` gives. Its length is fixed only once it is taken apart."""
 
     def __init__(
-        self, tensor: torch.Tensor, plain: list[Any], fix_outer: Callable[[], Any]
+        self, make: Callable[[], torch.Tensor], plain: list[Any], outer: "_Rows | None" = None
     ) -> None:
-        self.tensor: torch.Tensor | None = tensor
-        self._fix = functools.cache(lambda: (fix_outer(), fixed(tensor.size(0), _C.Escape.COUNT)))
-
-        def row(place: int) -> torch.Tensor:
-            self._fix()
-            return tensor[place]
-
+        self._make, self._outer = functools.cache(make), outer
+        self._is_fixed = self._is_changed = False
         super().__init__(
-            _Rows(row(i), x, self._fix)
+            _Rows(functools.partial(self._row, i), x, self)
             if type(x) is list
-            else deferred(x, lambda i=i: row(i).item())  # type: ignore[misc]
+            else deferred(x, lambda i=i: self._row(i).item())  # type: ignore[misc]
             for i, x in enumerate(plain)
         )
 
+    @property
+    def tensor(self) -> torch.Tensor | None:
+        """The one with the same elements, unless the list has been changed."""
+        return None if self._is_changed else self._make()
+
+    def _fix(self) -> None:
+        if not self._is_fixed:
+            self._is_fixed = True
+            fixed(self._make().size(0), _C.Escape.COUNT)
+
+    def _note_change(self) -> None:
+        self._is_changed = True
+        if self._outer is not None:
+            self._outer._note_change()
+
+    def _row(self, place: int) -> torch.Tensor:
+        self._fix()
+        return self._make()[place]
+
     def __contains__(self, item: object) -> bool:
         if self.tensor is None or self.tensor.dim() > 1 or not isinstance(item, int | float):
-            return self._fix() and super().__contains__(item)
+            self._fix()
+            return super().__contains__(item)
         return bool((self.tensor == item).any())
 
 
@@ -134,7 +149,7 @@ def _taking_apart(name: str) -> Any:
     def method(rows: _Rows, *args: Any, **kwargs: Any) -> Any:
         rows._fix()
         if name not in ("__len__", "__iter__", "__getitem__"):
-            rows.tensor = None  # the list may differ from it now
+            rows._note_change()
         return getattr(list, name)(rows, *args, **kwargs)
 
     return method
@@ -155,7 +170,8 @@ def _tolist(x: torch.Tensor) -> Any:
         plain = x.tolist() if 0 < x.numel() <= _MOST_LISTED else None
     if plain is None:
         return NotImplemented
-    return _Rows(x.clone(), plain, lambda: None) if x.dim() else x.item()
+    copy = x.clone()
+    return _Rows(lambda: copy, plain) if x.dim() else x.item()
 
 
 def _items(data: Any) -> Iterator[Any]:
@@ -364,7 +380,7 @@ class Followers:
             "__getitem__",
             lambda _, original, x, index: original(*with_traced_indices(x, index)),
         )
-        return [hook, subscript, *self._function_patches()]
+        return [hook, subscript_patch(*subscript), *self._function_patches()]
 
 
 def plain_size_patches() -> list[Patch]:

@@ -246,6 +246,10 @@ def _item(items: Any, given: Any) -> Any:
     index = _as_index(given)
     if index is None:
         return NotImplemented
+    if isinstance(items, range):
+        if not -len(items) <= index < len(items):
+            raise IndexError("range object index out of range")
+        return items.start + items.step * (index % len(items))
     recorder: Any = active_recorder()
     table = None if recorder.is_in_try() else _as_table(items)
     if table is not None:
@@ -270,7 +274,7 @@ def _is_in_range(numbers: range, number: Any) -> Any:
 def lookup_patches() -> list[Patch]:
     lists = (nn.ModuleList, nn.Sequential, nn.ParameterList)
     return [
-        hook_patch(functools.partial(_C.hook_subscripts, (list, tuple, np.ndarray)), _item),
+        hook_patch(functools.partial(_C.hook_subscripts, (list, tuple, range, np.ndarray)), _item),
         hook_patch(_C.hook_range_test, _is_in_range),
         *(while_recording(kind, "__getitem__", _module_item) for kind in lists),
     ]

@@ -1,8 +1,10 @@
 """Finds calls whose results are arbitrary, and so only give shapes and types."""
 
 import contextlib
+import random
 from collections.abc import Iterator, Sequence
 
+import numpy as np
 import torch
 
 from .draws import python_generators
@@ -19,6 +21,7 @@ def watched_for_placeholders(
     """
     results: list[torch.Tensor] = []
     before = _other_generators()
+    python_state, numpy_state = random.getstate(), np.random.get_state()
     with _marking_new_memory() if may_be_empty else contextlib.nullcontext():
         yield results
     is_unwritten = may_be_empty and bool(results) and all(map(_is_unwritten, results))
@@ -26,6 +29,9 @@ def watched_for_placeholders(
     is_unwritten = is_unwritten and not any(x.isnan().any() for x in inputs)
     if is_unwritten or _other_generators() != before:
         torch.rand((), device="cpu")
+    # These draws are the node's own, and none of the trace's.
+    random.setstate(python_state)
+    np.random.set_state(numpy_state)
 
 
 def _other_generators() -> object:

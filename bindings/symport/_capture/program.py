@@ -17,6 +17,7 @@ from .._patching import Patch, patched, redirection
 from .._structure import Leaf, array_leaves, leaves, tensor_leaves, with_tensors
 from .carried_state import CarriedState
 from .compiled import without_compiling
+from .contractions import contraction_patches
 from .control_flow import control_flow_patches
 from .draws import GENERATORS, Draws
 from .encoder import encoder_patch
@@ -109,6 +110,7 @@ class Program:
             *number_patches(),
             *(plain_size_patches() if has_plain_sizes else ()),
             *lookup_patches(),
+            *contraction_patches(),
             *draws.patches(),
             *self.routes.patches(),
             module_patch(self._state),

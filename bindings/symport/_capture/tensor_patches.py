@@ -3,12 +3,14 @@
 from typing import Any
 
 import torch
+from torch._functorch import eager_transforms
+from torch.utils import _pytree as pytree
 
 from .. import _C
 from .._patching import Patch
 from .followers import with_traced_indices
 from .lookups import is_being_shown
-from .numbers import is_live, value_of
+from .numbers import is_live, to_float, value_of
 from .recording import active_recorder, paused, while_recording
 
 
@@ -40,6 +42,15 @@ def _assign(recorder: Any, original: Any, tensor: torch.Tensor, index: Any, valu
 def _untraced(_: Any, original: Any, *args: Any, **kwargs: Any) -> Any:
     with paused():
         return original(*args, **kwargs)
+
+
+def _interpolate(_: Any, original: Any, *args: Any, **kwargs: Any) -> Any:
+    """PyTorch takes no symbolic integer in a list of floats."""
+    if (factors := kwargs.get("scale_factor")) is not None:
+        kwargs["scale_factor"] = pytree.tree_map(
+            lambda x: to_float(x) if is_live(x) else x, factors
+        )
+    return original(*args, **kwargs)
 
 
 def _with_stand_ins(recorder: Any, value: Any) -> Any:
@@ -90,6 +101,10 @@ def tensor_patches() -> list[Patch]:
         _escaping("__dlpack__", exposes_memory=True),
         _escaping("data_ptr", exposes_memory=False, kind=_C.Escape.POINTER),
         _data_patch(),
+        (torch.Tensor, "nbytes", property(lambda x: x.numel() * x.element_size())),
+        while_recording(torch.nn.functional, "interpolate", _interpolate),
+        # torch.func's wrapper would take the traced sizes for its own.
+        while_recording(eager_transforms, "_wrap_for_grad", _untraced),
         while_recording(torch.Tensor, "__setitem__", _assign),
         while_recording(torch.Tensor, "__deepcopy__", _deep_copy),
         while_recording(torch.Tensor, "__repr__", _untraced),

@@ -74,6 +74,12 @@ class _Context(jit_utils.GraphContext):
         inputs = [self.value_of(argument) for argument in raw_args]
         # The call's own constants are on the host, and PyTorch's shape inference may mix the two.
         kwargs = {key: x.cpu() if isinstance(x, torch.Tensor) else x for key, x in kwargs.items()}
+        for key, given in kwargs.items():
+            if isinstance(given, torch._C.Value):
+                raise TypeError(
+                    f"the attribute {key} of {opname} is given a value that follows the model's "
+                    "inputs, and an attribute is fixed in the file. Pass it as an input of the node"
+                )
         if outputs is not None and outputs < 1:
             raise ValueError(f"{opname} is given outputs={outputs}")
         with patched([(GLOBALS, "onnx_shape_inference", False)]):

@@ -45,8 +45,8 @@ std::optional<Refusal> PathResolver::find_sides() {
   bool has_later = false;
   for (size_t i = guards().size(); i-- > 0 && !bench_.needs_other_plan();) {
     const Guard& guard = guards()[i];
-    if (!guard.is_branch() || !is_open(i) || standings_[i].kind == Standing::Kind::Declared)
-      continue;
+    if (!guard.is_branch() || !is_open(i)) continue;
+    const bool is_declared = standings_[i].kind == Standing::Kind::Declared;
     // A line that only raises does so in every layer, and to check it is right in any case.
     const auto line = std::pair(guard.escape->site.location, guard.escape->answer());
     const bool is_known = bench_.options.check_assertions && guard.follows == Follows::Data &&
@@ -60,10 +60,11 @@ std::optional<Refusal> PathResolver::find_sides() {
     const Escape* fork = inherited_ ? branch_at(path_.trace, inherited_->fork) : nullptr;
     const bool is_nested = fork && fork->site.instruction == guard.escape->site.instruction;
     if (ends_open_loop(path_.trace, *guard.escape, side.path->trace, is_nested)) {
-      if (!is_vouched(guard)) return refusal_of(path_.trace, guard, Obstacle::Loop);
+      if (!is_declared && !is_vouched(guard)) return refusal_of(path_.trace, guard, Obstacle::Loop);
       side = {OtherSide::Loop};
     } else if (exploration_.sides_left-- <= 0) {
-      return refusal_of(path_.trace, guard, Obstacle::TooManySides);
+      if (!is_declared) return refusal_of(path_.trace, guard, Obstacle::TooManySides);
+      side = {OtherSide::Loop};
     }
   }
   return {};
@@ -163,7 +164,8 @@ std::optional<Refusal> PathResolver::end_branches() {
     evidence.is_vouched = is_vouched(guard);
     const bool is_endless = obstacle && (obstacle->endless_at == 0U ||
                                          obstacle->endless_at == guard.escape->site.instruction);
-    if (is_endless && !evidence.is_vouched) return obstacle;
+    if (is_endless && !evidence.is_vouched && !evidence.follows_from_declared_ranges)
+      return obstacle;
     evidence.pins_inputs = evidence.other_side != OtherSide::Joinable &&
                            evidence.other_side != OtherSide::SameGraph &&
                            pins_axis(bench_, *guarded_, standings_, i);

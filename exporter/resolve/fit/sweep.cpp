@@ -14,13 +14,23 @@ constexpr int64_t kMostSwept = 1024;
 constexpr double kMostElements = 1 << 30;
 constexpr double kMostValues = 1 << 19;
 
+// Counted in the run itself, since the number that is to be fitted may set a tensor's size.
+double elements_in(const Trace& trace) {
+  double count = 0;
+  walk(trace.model->graph(), [&](const Node& node) {
+    for (const Value output : node.outputs())
+      count += static_cast<double>(product(output.type().shape).constant().value_or(0));
+  });
+  return count;
+}
+
 class Runs {
  public:
   Runs(Workbench& bench, GuardedPath& path)
       : bench_(bench), path_(path), route_(path.path.route()) {}
 
   // At sizes that leave the path, or that the model rejects, there is nothing to explain.
-  void add(Probe probe) {
+  void add(Probe probe, bool may_differ = false) {
     const auto leaves = [&](const Guard& x) {
       return x.is_branch() && path_.flips(x, probe.sizes);
     };
@@ -30,7 +40,9 @@ class Runs {
     std::optional<Trace> trace = bench_.try_trace(probe, route_);
     if (!trace && probe.seed != 0) trace = bench_.try_trace({probe.sizes}, route_);
     if (!trace) return;
-    fit.obstacle = compare_runs(path_.path.trace, *trace).structure;
+    const Node* const other_operator = compare_runs(path_.path.trace, *trace).structure;
+    if (other_operator && may_differ) return;
+    fit.obstacle = other_operator;
     fit.has_other_operators = fit.obstacle != nullptr;
     trace->inputs.clear();
     trace->results.clear();
@@ -56,6 +68,9 @@ class Runs {
       if (traces.size() >= kSamplesWanted + 2 * probes.free_axes().size()) break;
       if (is_affordable(bench_, path_, sizes)) add({sizes, Probe::Values::Scaled, ++seed});
     }
+    // Autograd takes other steps for an axis of size 1, to the same effect. Verification tries it.
+    for (const std::string& axis : probes.free_axes())
+      add({probes.moving(base, axis, 1).front()}, true);
   }
 
   // Outwards from the path's own size, on this share of the budget.
@@ -77,7 +92,8 @@ class Runs {
           bench_.probes.moving(base, axis, shrinks ? --least : ++most);
       const size_t before = traces.size();
       for (size_t i = 0; i < ways.size() && traces.size() == before; ++i) add({ways[i]});
-      elements -= path_.cost_at(ways.front());
+      elements -= std::max(path_.cost_at(ways.front()),
+                           traces.size() > before ? elements_in(traces.back()) : 0);
       values -= static_cast<double>(path_.path.trace.model->value_count());
     }
   }

@@ -50,14 +50,13 @@ def test_a_failure_names_the_node_and_its_line(runtime_with_a_wrong_sine):
 
 
 def test_a_size_that_the_export_never_saw():
-    def model(x):
-        return x * (x.size(0) if x.size(0) > 30 else 1)
+    class Long(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x * (2 if len(x) > 30 else 1))
+        symbolic = staticmethod(lambda g, x: g.op("Identity", x))
 
-    with (
-        pytest.warns(symport.ExportWarning),
-        pytest.raises(AssertionError, match=r"differs  n=31: 'output' is off"),
-    ):
-        assert_exports(model, X, sizes=[{"n": 5}, {"n": 31}], verify=False, **DYNAMIC)
+    model = Long.apply
+    with pytest.raises(AssertionError, match=r"differs  n=31: 'output' is off"):
+        assert_exports(model, X, sizes=[{"n": 5}, {"n": 31}], **DYNAMIC)
 
 
 def test_a_refusal_is_a_failure():

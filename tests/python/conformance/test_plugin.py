@@ -5,8 +5,12 @@ import sys
 TESTS = """
 import pytest, torch
 
+class Small(torch.autograd.Function):
+    forward = staticmethod(lambda ctx, x: x * (2 if len(x) > 30 else 1))
+    symbolic = staticmethod(lambda g, x: g.op("Identity", x))
+
 def small(x):
-    return x * (2 if x.size(0) > 30 else 1)
+    return Small.apply(x)
 
 OPTIONS = dict(input_names=["x"], dynamic_axes={"x": {0: "n"}})
 
@@ -16,7 +20,7 @@ def test_configured(assert_exports, request):
 
 @pytest.mark.symport_opsets(12)
 def test_marked(assert_exports):
-    assert_exports(small, torch.randn(2, 3), verify=False, optional_sizes=[{"n": 4}], **OPTIONS)
+    assert_exports(small, torch.randn(2, 3), optional_sizes=[{"n": 4}], **OPTIONS)
 """
 
 

@@ -225,11 +225,10 @@ def test_constant_argument_is_stored_once():
     assert len(check_custom(lambda x: product.apply(x, table), ROWS).graph.initializer) == 1
 
 
-def test_size_that_only_an_attribute_holds_is_a_warning():
+def test_size_that_only_an_attribute_holds_is_refused():
     mark = function(lambda x, _: x, lambda g, x, rows: g.op("vendor::Mark", x, rows_i=rows))
-    with pytest.warns(symport.ExportWarning, match="always gets the example's number"):
-        proto = check_custom(lambda x: mark.apply(x.exp(), len(x)), ROWS)
-    assert attributes(*custom_nodes(proto)) == {"rows": 3}
+    with pytest.raises(symport.ExportError, match=r"rows_i of vendor::Mark.*as an input"):
+        check_custom(lambda x: mark.apply(x.exp(), len(x)), ROWS)
 
 
 def test_probes_keep_regions_inside_a_smaller_batch():

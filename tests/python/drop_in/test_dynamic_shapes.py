@@ -87,14 +87,14 @@ def test_a_multiple_of_a_size_that_no_input_has():
 
 
 def test_only_sizes_in_the_range_are_run():
-    seen = set()
+    seen = []
 
     def model(x):
-        seen.add(4 if torch.jit.is_tracing() else len(x))
+        seen.append(x.detach())
         return x.sin()
 
     result = symport.export(model, ones(4), dynamic_shapes=((Dim("n", min=2, max=4),),))
-    assert seen == {3, 4} and not result.unverified_axes
+    assert set(map(len, seen)) == {3, 4} and not result.unverified_axes
 
 
 def test_a_branch_outside_the_range_is_kept():

@@ -1,11 +1,9 @@
-import io
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import symport
 import torch
-from support import op_types
 
 X = torch.tensor([1.0, 2.0])
 
@@ -47,10 +45,13 @@ def branches(depth, x):
     return torch.cond(x.sum() > depth, lambda y: branches(depth - 1, y), torch.neg, (x,))
 
 
-def test_branches_that_are_nested_too_deeply():
-    x = torch.tensor([0.5])
-    assert (
-        op_types(symport.export(lambda y: branches(30, y), x, verify=False).model_proto)[-1] == "If"
-    )
-    with pytest.raises(symport.ExportError, match="30 deep"):
-        symport.export(lambda y: branches(31, y), x, io.BytesIO(), verify=False)
+def test_branches_that_are_nested_deeply_are_written_flat():
+    def depth(graph):
+        bodies = [x.g for node in graph.node for x in node.attribute if x.HasField("g")]
+        return max((1 + depth(body) for body in bodies), default=0)
+
+    result = symport.export(lambda y: branches(40, y), torch.tensor([0.5]), verify=False)
+    assert depth(result.model_proto.graph) <= 8
+    for value in (0.5, 40.5):
+        x = torch.tensor([value])
+        assert result(x)[0].item() == (value + 1 if value > 40 else -value)

@@ -41,11 +41,6 @@ def assert_agrees(proto, model, *args):
     torch.testing.assert_close(run(stock_session(proto), *args), wanted, rtol=1e-4, atol=1e-4)
 
 
-def fitted(report):
-    """The repairs, other than in the code with which a program checks its inputs."""
-    return [line for line in report.repairs if "<string>" not in line]
-
-
 def sizes(x):
     n, t = x.shape
     half, third = math.ceil(t / 2), torch.sym_int(t / 3)
@@ -132,8 +127,9 @@ def test_a_program_keeps_its_sizes_symbolic(name):
     program = program_of(model, *inputs)
     for form in (program, program.run_decompositions()):
         proto, report = export(form, count=len(inputs))
-        assert (fitted(report), report.checks, report.unverified_axes) == ([], [], [])
-        for other in SIZES[1], {"n": 6, "t": 12, "h": 9, "w": 7}:
+        assert (report.checks, report.unverified_axes) == ([], [])
+        assert "fitted" not in {guard.ending for guard in report.guards}
+        for other in {"n": 5, "t": 9, "h": 6, "w": 11}, {"n": 7, "t": 13, "h": 9, "w": 7}:
             assert_agrees(proto, model, *(spec.tensor(other) for spec in inputs))
 
 
@@ -143,9 +139,20 @@ def test_a_custom_operator_that_writes_to_its_argument():
 
 
 def test_the_graph_is_as_small_as_the_models_own():
-    proto, _ = export(program_of(model := convolutional(), floats("n", 3, "h", "w")))
+    program = program_of(model := convolutional(), floats("n", 3, "h", "w"))
+    proto, _ = export(program, check_assertions=False)
     direct, _ = export(model, torch.randn(2, 3, 8, 8), dynamic_axes={"input": [0, 2, 3]})
     assert op_types(proto) == op_types(direct)
+
+
+def test_the_file_raises_where_a_guard_of_the_program_does():
+    def model(x):
+        return x.sin() if x.size(0) < 9 else x.cos()
+
+    proto, _ = export(program_of(model, floats("n")), count=1)
+    assert_agrees(proto, model, torch.randn(8))
+    with pytest.raises(Exception, match="This model needs .* <= 8"):
+        run(stock_session(proto), torch.randn(9))
 
 
 class Structured(nn.Module):
@@ -229,7 +236,7 @@ def test_a_programs_module_may_be_part_of_a_model():
     inner = program_of(sizes, floats("n", "t")).module()
     model = Fn(lambda x: inner(x.tanh()), inner)
     proto, report = export(model, torch.randn(3, 5), count=1, dynamic_axes={"in0": [0, 1]})
-    assert fitted(report) == []
+    assert "fitted" not in {guard.ending for guard in report.guards}
     assert_agrees(proto, model, torch.randn(5, 11))
 
 

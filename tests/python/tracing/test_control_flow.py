@@ -5,6 +5,7 @@ import operator
 import warnings
 from fractions import Fraction
 
+import opt_einsum
 import pytest
 import symport
 import torch
@@ -57,12 +58,15 @@ def test_a_branch_on_data_becomes_an_if(read):
     agrees(proto, model, torch.randn(3, 4), torch.randn(5, 4) * 50)
 
 
-def test_a_threshold_on_a_number_that_cannot_be_followed_is_refused():
+def test_a_threshold_on_a_number_that_cannot_be_followed_is_checked():
     def model(x, length=len):
         return x.sin() if length(x) > 5000 else x.cos()
 
-    with pytest.raises(symport.ExportError, match="far from the example's"):
-        export(model, ROWS)
+    with pytest.warns(symport.ExportWarning, match="The file raises"):
+        proto = export(model, ROWS)
+    agrees(proto, model, torch.randn(1000, 4))
+    with pytest.raises(Exception, match="This model needs 1 <= n <= 1024"):
+        run(stock_session(proto), torch.randn(5001, 4))
 
 
 def test_comparing_two_shapes_is_a_branch_and_no_loop():
@@ -104,8 +108,13 @@ def test_a_side_that_only_raises_is_a_precondition():
         return x.relu()
 
     proto = check(model, TOKENS)
-    assert op_types(proto) == ["Relu"]
     assert "t >= 3" in metadata(proto)["symport.preconditions"]
+    for x in torch.ones(1, 2, 4), torch.full((1, 3, 4), torch.nan):
+        with pytest.raises(Exception, match="This model needs"):
+            run(stock_session(proto), x)
+    unchecked = check(model, TOKENS, check_assertions=False)
+    assert op_types(unchecked) == ["Relu"]
+    assert "t >= 3" in metadata(unchecked)["symport.preconditions"]
 
 
 def over_rows(x):
@@ -253,22 +262,19 @@ def test_what_one_side_asserts_is_not_asked_of_all_inputs():
     assert line.startswith("n > 1, on the other side of the branch at test_control_flow.py:")
 
 
-@pytest.mark.parametrize(
-    ("example", "warning"),
-    [(torch.eye(3), "lacks the handler"), (-torch.eye(3), "goes on as the handler does")],
-)
-def test_a_handler_around_an_operator_is_warned_of(example, warning):
+@pytest.mark.parametrize("example", [torch.eye(3), -torch.eye(3)])
+def test_a_handler_around_an_operator_that_may_raise_is_refused(example):
     def model(x):
         try:
             return torch.linalg.cholesky(x)
         except RuntimeError:
             return x * 0
 
-    with pytest.warns(symport.ExportWarning, match=warning):
+    with pytest.raises(symport.ExportError, match="a file has no `except`"):
         symport.export(model, example)
 
 
-def test_a_side_that_fails_only_when_it_is_traced_is_no_precondition():
+def test_a_side_that_refuses_a_tracer_takes_its_eager_route():
     def model(x):
         if x.sum() > 100:
             if torch.jit.is_tracing():
@@ -276,8 +282,7 @@ def test_a_side_that_fails_only_when_it_is_traced_is_no_precondition():
             return x.sin()
         return x.cos()
 
-    with pytest.warns(symport.ExportWarning, match="The file raises"):
-        assert "symport.preconditions" not in metadata(export(model, ROWS))
+    agrees(export(model, ROWS), model, torch.ones(2, 4), torch.ones(30, 4))
 
 
 @pytest.mark.parametrize("name", ["scan", "map", "associative_scan"])
@@ -311,10 +316,6 @@ def doubling(x):
     return functional.pad(x, (0, n - x.size(1)))
 
 
-def in_a_range(x):
-    return x * 2 if x.size(1) in range(60, 200) else x + 0
-
-
 def by_blocks(x):
     total = x[:, :0].sum(1)
     for start in range(0, x.size(1), 16):
@@ -322,7 +323,7 @@ def by_blocks(x):
     return total
 
 
-@pytest.mark.parametrize("model", [doubling, in_a_range, by_blocks])
+@pytest.mark.parametrize("model", [doubling, by_blocks])
 def test_a_loop_without_end_for_the_exporter_is_refused(model):
     with pytest.raises(symport.ExportError, match=r"test_control_flow\.py.*steps"):
         export(model, floats("n", "t"))
@@ -361,6 +362,7 @@ SIZE_TESTS = {
     "literal": lambda x: x * {37: 2.0}.get(len(x), 1.0),
     "pair": lambda x: x * {(37, 0): 2.0}.get((x.size(0), 0), 1.0),
     "index": lambda x: x * [3, 37, 7, 2].index(x.size(0)),
+    "range": lambda x: x * (2 if x.size(1) in range(60, 200) else 1),
     "set": lambda x: x * (2 if len(set(x.shape)) == 1 else 1),
     "nbytes": lambda x: x * (2 if x.nbytes > 4096 else 1),
     "isclose": lambda x: x * (2 if math.isclose(x.size(1) / x.size(0), 64 / 37) else 1),
@@ -373,6 +375,18 @@ def test_a_size_that_is_tested_in_another_form(model):
     agrees(export(model, floats("n", "t")), model, *inputs)
 
 
-def test_each_of_the_sizes_that_one_line_reads_is_searched():
-    with pytest.raises(symport.ExportError, match="far from the example's"):
+def test_the_order_that_opt_einsum_chooses_is_no_guard():
+    weight = torch.randn(4, 4)
+
+    def model(x):
+        by_torch = torch.einsum("bti,ij,bsj->bts", x, weight, x)
+        planned = opt_einsum.contract_expression("bti,ij->btj", x.shape, weight.shape)
+        return by_torch, opt_einsum.contract("bti,ij,bsj->ts", x, weight, x), planned(x, weight)
+
+    proto = check(model, TOKENS)
+    assert "If" not in op_types(proto) and "symport.checks" not in metadata(proto)
+
+
+def test_a_size_in_a_fraction_is_refused():
+    with pytest.raises(symport.ExportError, match="axis 't' becomes a plain number"):
         export(lambda x: x * math.ceil(Fraction(x.shape[1], 4096)), floats("n", "t"))

@@ -222,7 +222,7 @@ def test_a_random_number_from_before_the_branch_is_drawn_once():
     assert min(run(session, torch.zeros(1, 4))[0].min() for _ in range(50)) >= 0.5
 
 
-def test_too_many_branches_that_cannot_join_make_the_file_raise_and_never_wrong():
+def test_too_many_branches_that_cannot_join_are_refused():
     def model(x):
         y, count = x, 0
         for column in range(9):
@@ -231,15 +231,5 @@ def test_too_many_branches_that_cannot_join_make_the_file_raise_and_never_wrong(
                 y = y.sin()
         return y * 2 if count == 3 else y
 
-    with pytest.warns(symport.ExportWarning, match="The file raises"):
-        session = stock_session(exported(model, signs(9)[0]))
-    answered = 0
-    for x in signs(9):
-        try:
-            got = run(session, x)[0]
-        except Exception as error:
-            assert "This model needs" in str(error)
-        else:
-            answered += 1
-            torch.testing.assert_close(got, model(x))
-    assert 0 < answered < 2**9
+    with pytest.raises(symport.ExportError, match=r"one too many.*torch\.where"):
+        exported(model, signs(9)[0])

@@ -179,7 +179,6 @@ ONLY_FAR_AWAY = {
     "numpy_write": clipped_in_place,
     "numpy_branch": lambda x: x * 2 if x.numpy().max() > 50 else x + 1,
     "list_branch": lambda x: x * 2 if min(x[:, 0, 0].tolist()) < -50 else x + 1,
-    "not_finite": lambda x: x.tanh() if math.isfinite(x.sum().item()) else x * 0,
 }
 
 
@@ -187,6 +186,13 @@ ONLY_FAR_AWAY = {
 def test_python_that_acts_only_on_values_unlike_the_examples_is_refused(model):
     with pytest.raises(symport.ExportError, match=r"test_numbers\.py:\d"):
         export(model, TOKENS)
+
+
+def test_a_test_for_finite_numbers_is_a_branch():
+    result = symport.export(
+        lambda x: x + 1 if math.isfinite(x.sum().item()) else x[:1], torch.ones(2)
+    )
+    assert result(torch.tensor([3.0, torch.inf]))[0].tolist() == [3]
 
 
 def test_integers_that_were_computed_on_another_thread_are_no_constant():
@@ -206,10 +212,9 @@ def test_a_pooling_kernel_as_large_as_a_dynamic_axis():
     check(model, floats("n", 3, "h", "w"))
 
 
-def test_without_verification_one_warning_names_the_line():
-    with pytest.warns(symport.ExportWarning, match=r"verify=False.*test_numbers\.py") as caught:
+def test_without_verification_a_fixed_number_is_refused_all_the_same():
+    with pytest.raises(symport.ExportError, match=r"test_numbers\.py.*becomes a plain number"):
         export(lambda x: x * np.cbrt(x.size(0)), TOKENS, verify=False)
-    assert [each.category for each in caught].count(symport.ExportWarning) == 1
 
 
 @pytest.mark.parametrize("items", [[0, 1, 2, 3, 4, 6, 8, 12], [1, 1, 1, 1, 1, 0.5, 0.25], range(9)])
@@ -219,25 +224,49 @@ def test_each_item_of_a_list_that_an_input_picks(items):
         assert result(torch.ones(1), torch.tensor(i))[0].item() == items[i]
 
 
-def test_a_function_that_an_input_picks_from_a_list_is_refused():
+def test_a_function_that_an_input_picks_from_a_list():
     items = [torch.sin] * 9 + [torch.cos]
-    with pytest.raises(symport.ExportError, match="the choice of what to run"):
-        symport.export(lambda x, i: items[i](x), (torch.ones(1), torch.tensor(1)))
+    x = torch.ones(1)
+    result = symport.export(lambda x, i: items[i](x), (x, torch.tensor(1)))
+    for i in range(-10, 10):
+        torch.testing.assert_close(result(x, torch.tensor(i))[0], items[i](x))
 
 
 def test_a_list_of_any_length_that_python_searches():
     ids, axes = torch.tensor([5, 9, 7, 8]), {"x": [0]}
-    with pytest.raises(symport.ExportError, match="computed in Python"):
-        symport.export(lambda x: x + x.tolist().count(0), ids, dynamic_axes=axes)
-    with pytest.warns(symport.ExportWarning, match=r"ignores the values.*test_numbers\.py"):
+    with pytest.raises(symport.ExportError, match=r"test_numbers\.py.*steps"):
         symport.export(lambda x: x + x.tolist().count(2), ids, dynamic_axes=axes)
 
 
-@pytest.mark.parametrize("draw", [random.random, np.random.rand])
-def test_random_numbers_from_python_are_warned_of_where_they_count(draw):
-    x, axes = torch.ones(3), {"x": [0]}
-    with pytest.warns(symport.ExportWarning, match="draws random numbers"):
-        symport.export(lambda x: x + draw(), x, dynamic_axes=axes)
-    with pytest.warns(symport.ExportWarning, match="draws random numbers"):
-        symport.export(lambda x: x if draw() > 0.01 else -x, x, dynamic_axes=axes)
-    assert not symport.export(lambda x: x if draw() > 2 else -x, x, dynamic_axes=axes).warnings
+def test_a_row_that_python_changes_is_changed_in_the_tensor_made_of_the_list():
+    def model(x):
+        rows = x.tolist()
+        rows[0][1] = 7.0
+        return torch.tensor(rows)
+
+    assert symport.export(model, torch.ones(2, 2))(torch.zeros(2, 2))[0].tolist() == [
+        [0, 7],
+        [0, 0],
+    ]
+
+
+@pytest.mark.parametrize("draw", [lambda: random.random(), lambda: np.random.rand()])
+def test_a_uniform_number_from_python_is_drawn_in_the_file(draw):
+    result = symport.export(lambda x: x + draw(), torch.zeros(1))
+    drawn = {result(torch.zeros(1))[0].item() for _ in range(9)}
+    assert len(drawn) > 5 and all(0 <= x < 1 for x in drawn)
+
+
+@pytest.mark.parametrize("draw", [lambda: random.randint(0, 999), lambda: np.random.randn()])
+def test_any_other_random_number_from_python_is_refused(draw):
+    with pytest.raises(symport.ExportError, match=r"test_numbers\.py:\d+: forward draws random"):
+        symport.export(lambda x: x if draw() < 998 else -x, torch.ones(3))
+
+
+def test_an_export_makes_no_sequence_of_a_tensor():
+    def model(x):
+        return x[int(x.size(0) / 2)] * torch.tensor([torch.tensor(3)])
+
+    result = symport.export(model, torch.ones(4), dynamic_axes={"x": [0]})
+    assert result(torch.arange(10.0))[0].tolist() == [15]
+    assert torch.tensor([torch.tensor(1), torch.nn.Parameter(torch.tensor(2.0))]).tolist() == [1, 2]

@@ -152,10 +152,9 @@ def test_arrays_among_arguments_and_results_are_named():
         result(np.ones(2, "float32"), None)
 
 
-def test_one_label_on_axes_that_may_differ_is_warned_of():
+def test_one_label_on_two_axes_is_checked():
     args, axes = (torch.randn(3, 4), torch.randn(3, 4)), {"x": {0: "n"}, "y": {0: "n"}}
-    with pytest.warns(symport.ExportWarning, match="axes called 'n'.*that of y is longer"):
-        symport.export(lambda x, y: (x @ y.T).sum(1) / len(y), args, dynamic_axes=axes)
-    with pytest.warns(symport.ExportWarning, match="that of x is longer"):
-        symport.export(lambda x, y: x[: len(y)], args, dynamic_axes=axes)
-    assert not symport.export(lambda x, y: (x + y) / len(y), args, dynamic_axes=axes).warnings
+    result = symport.export(lambda x, y: x[: len(y)], args, dynamic_axes=axes)
+    assert result(torch.ones(5, 4), torch.ones(5, 4))[0].shape == (5, 4)
+    with pytest.raises(Exception, match=r"y.shape\[0\] == x.shape\[0\], as both are called n"):
+        result(torch.ones(5, 4), torch.ones(2, 4))

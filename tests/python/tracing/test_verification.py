@@ -97,14 +97,11 @@ def test_probes_keep_indices_valid_and_shared_axes_together():
     seen = []
 
     def model(x, rows, mask):
-        if not torch.jit.is_tracing():
-            seen.append((len(x), len(rows), len(mask)))
+        seen.append((len(x), len(rows), len(mask)))
         return x[rows] * mask[:, None]
 
     export(model, ROWS, ints("t", high="n"), floats("t"))
-    probes, trials_of_the_label = seen[:-2], seen[-2:]
-    assert all(rows == mask for _, rows, mask in probes)
-    assert trials_of_the_label == [(3, 5, 6), (3, 6, 5)]
+    assert all(rows == mask for _, rows, mask in seen)
     assert {0, 1} < {n for n, _, _ in seen} and {0, 1} < {t for _, t, _ in seen}
 
 
@@ -151,9 +148,9 @@ def test_onnx_runtime_can_give_uint64():
     assert report.notes[0].startswith("ONNX Runtime agrees")
 
 
-def test_a_model_with_a_branch_for_tracing_is_exported_with_a_warning():
-    with pytest.warns(symport.ExportWarning, match="asks whether it is traced"):
-        report_of(lambda x: x + 1 if torch.jit.is_tracing() else x, torch.randn(3))
+def test_a_model_with_a_route_for_tracing_is_exported_as_it_runs_in_eager():
+    result = symport.export(lambda x: x + 1 if torch.jit.is_tracing() else x * 2, torch.ones(1))
+    assert result(torch.tensor([5.0]))[0].item() == 10
 
 
 def test_the_report_is_a_few_lines_and_nothing_else_is_printed(capfd, recwarn):
