@@ -56,6 +56,7 @@ format: $(ENV)/.complete
 
 benchmark: install
 	$(ENV)/bin/python benchmarks/export_cost.py
+	$(ENV)/bin/python benchmarks/scaling.py
 	$(ENV)/bin/python benchmarks/mapped_weights.py
 
 # The C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer, in a tree of their own.

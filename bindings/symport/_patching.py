@@ -84,10 +84,10 @@ def subscript_patch(owner: type, name: str, method: Any) -> Patch:
     """For a `__getitem__` that the class inherits from C, and that makes no sequence of it."""
 
     def install(method: Any) -> None:
-        _apply(owner, name, method)
+        _apply(owner, name, method or _INHERITED)
         _C.drop_sequence_item(owner)
 
-    return hook_patch(install, method, _INHERITED)
+    return hook_patch(install, method)
 
 
 def copy_of(function: Any) -> Callable[..., Any]:

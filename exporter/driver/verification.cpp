@@ -133,8 +133,13 @@ class Verifier {
   }
 
   void try_sides() {
+    // The same code in each of many layers has the same translation.
+    constexpr int kMostOfOneBranch = 8;
+    std::map<uint64_t, int> tried;
     for (const SideProbe& side : resolution_.sides) {
-      if (std::ranges::count(side.probe.sizes | std::views::values, 0)) continue;
+      if (std::ranges::count(side.probe.sizes | std::views::values, 0) ||
+          ++tried[side.instruction] > kMostOfOneBranch)
+        continue;
       if (side.is_natural || side.probe.planted) passes(side.probe);
       if (!side.is_natural && !bench_.needs_other_plan())
         examiner_.examine_alone(side.probe, side.route);

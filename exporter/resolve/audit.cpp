@@ -1,5 +1,7 @@
 #include "exporter/resolve/audit.h"
 
+#include <algorithm>
+
 #include "exporter/resolve/edits.h"
 #include "exporter/resolve/marks.h"
 #include "exporter/resolve/prove.h"
@@ -30,6 +32,7 @@ class Audit {
   }
 
   bool has_added = false;
+  bool checks_data = false;
   bool is_complete = true;
 
  private:
@@ -42,8 +45,7 @@ class Audit {
     if (!is_checked && (is_ended || known.decide(guard) == true)) return;
     known.add(guard);
     if (is_checked) return;
-    // Any data may come, so the sides must stay apart.
-    is_complete = is_complete && (follows_[guard.value.id()] != Follows::Data || !guard.escape);
+    checks_data = checks_data || (guard.escape && follows_[guard.value.id()] == Follows::Data);
     mark(guard, Verdict::Limit);
     report_verdict(bench_.report, guard.text, guard.place(), Verdict::Limit);
     has_added = true;
@@ -61,6 +63,8 @@ class Audit {
   void visit_escape(Node& node, Knowledge& known) {
     const Value value = lowered_.escapes.at(&node);
     if (!value || follows_[value.id()] == Follows::Nothing) return;
+    if (node.attributes.has(kGiven))
+      return add_truth(known, value, node.attributes.integer(kGiven) != 0);
     const bool is_branch = node.attributes.has(kAnswer);
     if (!is_branch && !node.attributes.has(kNumber)) {
       is_complete = is_complete && node.attributes.has(kEnded);
@@ -69,7 +73,7 @@ class Audit {
     const double expected = is_branch ? static_cast<double>(node.attributes.integer(kAnswer))
                                       : node.attributes.real(kNumber);
     const Escape escape{is_branch ? Escape::Kind::Branch : Escape::Kind::Number, &node, {}};
-    const std::string text = fmt::format("the sizes at {} to be as on the traced paths",
+    const std::string text = fmt::format("the test at {} to go as it did in the traces",
                                          without_folder(node.origin->location));
     settle({&escape, &node, value, Follows::Sizes, expected,
             condition_of(value, expected, is_branch), text},
@@ -84,10 +88,12 @@ class Audit {
 
 }  // namespace
 
-std::optional<bool> audit(Workbench& bench, Trace& trace, const Lowered& lowered) {
+std::optional<bool> audit(Workbench& bench, Trace& trace, const Lowered& lowered,
+                          bool may_check_data) {
   Audit audit(bench, lowered);
   audit.visit(trace.model->graph(), Knowledge());
-  return audit.is_complete ? std::optional(audit.has_added) : std::nullopt;
+  if (!audit.is_complete || (audit.checks_data && !may_check_data)) return {};
+  return audit.has_added;
 }
 
 }  // namespace symport

@@ -9,6 +9,8 @@ namespace symport {
 
 // On an escape that needs nothing more, however the paths are put together.
 inline constexpr const char* kEnded = "ended";
+// On the condition that the other side of an If computes again for itself: what it is there.
+inline constexpr const char* kGiven = "given";
 // On a branch that is to become an If, in each trace that passes it. The traces must share that
 // node, since only one of them has explored its other side.
 inline constexpr const char* kFork = "fork";

@@ -1,5 +1,7 @@
 #include "exporter/resolve/resolver.h"
 
+#include <cmath>
+
 #include "exporter/resolve/audit.h"
 #include "exporter/resolve/branches/routes.h"
 #include "exporter/resolve/branches/same_graph.h"
@@ -60,11 +62,13 @@ std::variant<Resolution, Refusal> resolve(Workbench& bench, Path& path) {
       exploration.swept.empty() ? resolver.take_lowered() : std::nullopt;
   resolution.lowered = lowered ? *std::move(lowered) : bench.lower(path);
   if (resolution.has_ifs) {
+    const bool may_keep_apart = bench.plan.joins_sides &&
+                                std::exp2(resolution.sides.size()) <= most_sides(path.trace, false);
     // What follows a join knows less of its sizes than it did on either path.
     const std::optional<bool> has_added =
         bench.plan.joins_sides && has_new_caveats(resolution.lowered)
             ? std::nullopt
-            : audit(bench, path.trace, resolution.lowered);
+            : audit(bench, path.trace, resolution.lowered, !may_keep_apart);
     if (!has_added) {
       bench.next_plan.joins_sides = false;
       return unsteady(path.trace, *branch_at(path.trace, 0)->node);

@@ -12,7 +12,8 @@ namespace symport {
 struct SideProbe {
   Probe probe;
   Forced route;
-  bool is_natural;  // the probe takes that side with no answer forced
+  bool is_natural;       // the probe takes that side with no answer forced
+  uint64_t instruction;  // of the branch
 };
 
 struct Resolution {

@@ -32,7 +32,7 @@ class _Tripwire:
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = lambda self, _: self
     __truediv__ = __mod__ = __add__
     __getattr__ = __getitem__ = __iter__ = __len__ = __bool__ = __index__ = __float__ = _read
-    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __hash__ = _read  # type: ignore[assignment]
+    __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __hash__ = _read
 
     def __format__(self, spec: str) -> str:
         return "?"
@@ -41,7 +41,7 @@ class _Tripwire:
 class _WrittenList(list[Any]):
     """It may be appended to."""
 
-    __getitem__ = __iter__ = __len__ = __contains__ = __reversed__ = pop = _read  # type: ignore[assignment]
+    __getitem__ = __iter__ = __len__ = __contains__ = __reversed__ = pop = _read
 
 
 def _line_that_reads(call: Callable[[], Any], tensor_count: int) -> str | None:
@@ -71,7 +71,7 @@ class CarriedState:
         self._numbers = _numbers_of(arguments)
         # For each set of attributes that some trace assigned, that trace's inputs.
         self._assigning: dict[frozenset[str], _Tensors] = {}
-        self._following_data: set[str] = set()
+        self._following_data: dict[str, Change] = {}
 
     def note(
         self,
@@ -95,7 +95,9 @@ class CarriedState:
         for name, change in changes.items():
             values = [leaf.value for leaf in leaves(change.value)]
             if any((is_live(x) or torch.is_tensor(x)) and recorder.follows_data(x) for x in values):
-                self._following_data.add(name)
+                self._following_data[name] = change._replace(
+                    value=[] if isinstance(change.value, list) else None
+                )
 
     def refuse(
         self,
@@ -134,7 +136,8 @@ class CarriedState:
                 run(inputs)
                 first = {k: _snapshot(x.value) for k, x in self._state.changed_attributes().items()}
                 run(inputs)
-                changes = self._state.changed_attributes()
+                # These inputs may not take the side of a branch that assigns.
+                changes = self._following_data | self._state.changed_attributes()
                 count = len([x for x in _snapshot(run(later)) if torch.is_tensor(x)])
             except Exception:
                 continue  # only a forced answer got the trace through these inputs

@@ -17,7 +17,7 @@ from .recording import paused, while_recording
 def _with_plain_shape(operand: Any) -> Any:
     """An expression that is made ahead of its operands has a named tuple for each."""
     is_shape = isinstance(operand, tuple) and hasattr(operand, "shape")
-    return type(operand)(tuple(map(value_of, operand[0]))) if is_shape else operand  # type: ignore[arg-type]
+    return type(operand)(tuple(map(value_of, operand[0]))) if is_shape else operand
 
 
 def _order(_: Any, original: Any, *operands: Any, **options: Any) -> Any:

@@ -99,7 +99,7 @@ class Lookups:
         self._others: dict[int, tuple[Any, list[tuple[Traced, int]]]] = {}
         self._is_evaluating = False
 
-    def _choose(self, number: Traced, table: _Table, in_text: bool) -> Any:
+    def _choose(self, number: Any, table: _Table, in_text: bool) -> Any:
         known = {x for x in _numbers_in(table.keys, in_text) if abs(x) < _NO_KEY}
         if len(known) > _MOST_KEYS:
             raise LookupError("too many keys")
@@ -109,8 +109,10 @@ class Lookups:
         others = self._others.setdefault(id(table.owner), (table.owner, []))[1]
         for other, stand_in in others:
             # To miss a cache is never wrong.
-            may_match = not table.is_cache or value_of(number) == value_of(other)
-            if number is other or (may_match and number == other):
+            may_match = not table.is_cache or (
+                len(others) <= _MOST_NUMBERS_IN_KEY and value_of(number) == value_of(other)
+            )
+            if number is other or number.node is other.node or (may_match and number == other):
                 return stand_in
         others.append((number, _NO_KEY + len(others)))
         return others[-1][1]

@@ -45,7 +45,7 @@ class Traced:
     _answers: dict[Any, bool]
     _as_float: Callable[[], Any] | None = None
 
-    def __bool__(self) -> bool:
+    def __bool__(self: Any) -> bool:
         return bool(self != 0)
 
     def __int__(self) -> int:
@@ -72,7 +72,10 @@ class Traced:
     def __deepcopy__(self, memo: Any = None) -> "Traced":
         return self
 
-    __copy__ = __pos__ = conjugate = __deepcopy__
+    __copy__ = __pos__ = __deepcopy__
+
+    def conjugate(self) -> Any:
+        return self
 
     def __reduce_ex__(self, protocol: Any) -> Any:
         return type(self._value), (fixed(self),)
@@ -83,8 +86,8 @@ class Traced:
     def __abs__(self) -> Any:
         return compute("aten::abs", abs, self)
 
-    def __divmod__(self, other: Any) -> Any:
-        return (self // other, self % other) if is_number(other) else NotImplemented  # type: ignore[operator]
+    def __divmod__(self: Any, other: Any) -> Any:
+        return (self // other, self % other) if is_number(other) else NotImplemented
 
     def __rdivmod__(self, other: Any) -> Any:
         return (other // self, other % self) if is_number(other) else NotImplemented
@@ -124,7 +127,7 @@ class Traced:
 
 
 class TracedInt(Traced, torch.SymInt):
-    __class__ = property(lambda _: int)  # type: ignore[assignment]
+    __class__ = property(lambda _: int)
     __hash__ = Traced.__hash__
 
     def __index__(self) -> int:
@@ -144,7 +147,7 @@ class TracedInt(Traced, torch.SymInt):
 
 
 class TracedFloat(Traced, torch.SymFloat):
-    __class__ = property(lambda _: float)  # type: ignore[assignment]
+    __class__ = property(lambda _: float)
     __hash__ = Traced.__hash__
 
     def __trunc__(self) -> Any:
@@ -161,7 +164,7 @@ class TracedFloat(Traced, torch.SymFloat):
             return round(fixed(self), digits)
         return math.trunc(compute("aten::round", lambda x: float(round(x)), self))
 
-    def is_integer(self) -> Any:
+    def is_integer(self: Any) -> Any:
         return self % 1 == 0
 
 
@@ -171,7 +174,7 @@ class _Deferred(Traced):
     _make: Callable[[], Any]
 
     @property
-    def node(self) -> Any:  # type: ignore[override]
+    def node(self) -> Any:
         return self._make().node
 
 
@@ -190,8 +193,8 @@ for _kind in (TracedInt, _DeferredInt, TracedFloat, _DeferredFloat):
 def deferred(value: float, make: Callable[[], Any]) -> Any:
     """A number that is `value` in this run, and that `make` traces."""
     is_real = type(value) is float
-    number = object.__new__(torch.SymFloat if is_real else torch.SymInt)
-    number._make = make  # type: ignore[union-attr]
+    number: Any = object.__new__(torch.SymFloat if is_real else torch.SymInt)
+    number._make = make
     return _adopt(number, value, _DeferredFloat if is_real else _DeferredInt)
 
 
@@ -254,7 +257,7 @@ def compute(op: str, function: Callable[..., Any], *numbers: Any) -> Any:
     value = function(*map(value_of, operands))
     if type(value) is not float and (type(value) is not int or value not in _INT64):
         return _fixed_result(function, numbers)
-    number = object.__new__(torch.SymFloat if type(value) is float else torch.SymInt)
+    number: Any = object.__new__(torch.SymFloat if type(value) is float else torch.SymInt)
     number.node = _session.recorder.add_number(op, operands, value)
     return _adopt(number, value)
 
@@ -275,8 +278,8 @@ def _power(base: Any, exponent: Any, op: str = "aten::pow") -> Any:
         return compute(op, function, base, exponent)
     # It may pass 64 bits and still be of use as a float, as in `1 / 2**n`.
     power = deferred(
-        function(value_of(base), exponent._value), lambda: compute(op, function, base, exponent)
-    )  # type: ignore[attr-defined]
+        function(value_of(base), value_of(exponent)), lambda: compute(op, function, base, exponent)
+    )
     power._as_float = lambda: (
         to_float(base) ** exponent if op == "aten::pow" else base * 2.0**exponent
     )

@@ -106,7 +106,7 @@ def _is_read(name: ast.Name) -> bool:
 def name_of(node: ast.AST) -> str:
     """The last part of a dotted name, or of that of the function which is called."""
     named = node.func if isinstance(node, ast.Call) else node
-    return getattr(named, "attr", None) or getattr(named, "id", "")
+    return str(getattr(named, "attr", None) or getattr(named, "id", ""))
 
 
 def _parsed(text: str) -> Tree | None:

@@ -24,6 +24,8 @@ def _text(summary: FileSummary) -> str:
         "External data": summary.external_data,
         "Preconditions": summary.preconditions,
         "The file raises unless": summary.checks,
+        "Declared": summary.declared,
+        "Assumed": summary.vouched,
         "Custom nodes": _counts(summary.custom_nodes),
         "Operators": _counts(summary.operators),
     }

@@ -171,7 +171,8 @@ class _Checker:
         try:
             got = self._runner.run(inputs)
         except RuntimeFailure as failure:
-            checks = [text for text in self._runner.summary.checks if text in str(failure)]
+            summary = self._runner.summary
+            checks = [text for text in summary.checks if text.split(", ")[0] in str(failure)]
             if checks and not is_required:
                 return Run(label, "skipped", detail=f"the file requires {checks[0]}")
             return Run(label, "differs", detail=str(failure))

@@ -56,6 +56,8 @@ class FileSummary:
     custom_nodes: dict[str, int]
     preconditions: list[str]
     checks: list[str]
+    declared: list[str]
+    vouched: list[str]
 
 
 def summarize(path: str) -> FileSummary:
@@ -87,6 +89,8 @@ def summarize(path: str) -> FileSummary:
         custom_nodes=dict(custom.most_common()),
         preconditions=metadata.get("symport.preconditions", "").splitlines(),
         checks=metadata.get("symport.checks", "").splitlines(),
+        declared=metadata.get("symport.declared", "").splitlines(),
+        vouched=metadata.get("symport.vouched", "").splitlines(),
     )
 
 

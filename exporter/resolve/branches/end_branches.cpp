@@ -115,18 +115,20 @@ OtherSide PathResolver::join_side(size_t index, std::optional<Refusal>& obstacle
       return unjoinable(error.what());
     }
     if (obstacle || bench_.needs_other_plan()) return OtherSide::Unjoinable;
-    const SideProbe probe{other.probe, other.route(), side.is_natural};
+    const SideProbe probe{other.probe, other.route(), side.is_natural,
+                          guard.escape->site.instruction};
     const bool is_same = is_same_after(path_.trace, other.trace, guard.escape->ordinal);
     if (!is_same) {
       if (&guard.node->graph() != &path_.trace.model->graph())
         return unjoinable("it is inside the body of torch.cond or torch.while_loop");
-      std::optional<Lowered> theirs = inner.take_lowered();
-      if (!theirs) theirs = bench_.lower(other);
-      mark_caveats(*theirs);
+      // A join does not look at checks, so only an If outdates the side's own translation.
+      const Lowered theirs =
+          inner.forks_.empty() ? std::move(inner.guarded_->lowered) : bench_.lower(other);
+      mark_caveats(theirs);
       mark_caveats(guarded_->lowered);
       const Node& twin = *branch_at(other.trace, guard.escape->ordinal)->node;
       Join join = find_join({path_.trace, *guard.node, guarded_->lowered},
-                            {other.trace, twin, *theirs}, within_forks_, bench_.plan.joins_sides);
+                            {other.trace, twin, theirs}, within_forks_, bench_.plan.joins_sides);
       if (last_shared_fork(twin, join.other_tail)) {
         // The side must settle for itself all that its If takes in.
         const size_t before = first_shared;

@@ -112,6 +112,11 @@ OpenFork open(const Fork& fork, Scope& scope) {
     for (const char* mark : {kAnswer, kSameGraph, kRaises}) repeated->attributes.erase(mark);
     if (repeated->is(aten::kEscape)) repeated->attributes.set({kEnded, true});
   }
+  if (join.other_first != join.other_fork) {
+    const Value condition = copier.copy_of(join.other_fork->input(0));
+    aten::Writer(opened.untaken.end(), join.other_fork->origin)
+        .node(aten::kEscape, {condition}, {{kEnded, true}, {kGiven, !fork.escape->answer()}});
+  }
   copier.copy_nodes(join.other_fork->next(), join.other_tail, opened.untaken);
   for (const Join::Read& read : join.reads) {
     opened.others.push_back(read.is_common ? read.user->input(read.index)

@@ -151,7 +151,7 @@ def test_the_file_raises_where_a_guard_of_the_program_does():
 
     proto, _ = export(program_of(model, floats("n")), count=1)
     assert_agrees(proto, model, torch.randn(8))
-    with pytest.raises(Exception, match="This model needs .* <= 8"):
+    with pytest.raises(Exception, match=r"This model needs .* <= 8"):
         run(stock_session(proto), torch.randn(9))
 
 

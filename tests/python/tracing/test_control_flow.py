@@ -390,3 +390,16 @@ def test_the_order_that_opt_einsum_chooses_is_no_guard():
 def test_a_size_in_a_fraction_is_refused():
     with pytest.raises(symport.ExportError, match="axis 't' becomes a plain number"):
         export(lambda x: x * math.ceil(Fraction(x.shape[1], 4096)), floats("n", "t"))
+
+
+def test_a_number_that_only_the_other_side_of_a_branch_keeps_is_state():
+    class Limiter(torch.nn.Module):
+        peak = 1e3
+
+        def forward(self, x):
+            if x.max() > self.peak:
+                self.peak = x.max().item()
+            return x / self.peak
+
+    with pytest.raises(symport.ExportError, match="forward assigns 'peak'"):
+        export(Limiter(), ROWS)

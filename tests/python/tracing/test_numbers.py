@@ -269,4 +269,5 @@ def test_an_export_makes_no_sequence_of_a_tensor():
 
     result = symport.export(model, torch.ones(4), dynamic_axes={"x": [0]})
     assert result(torch.arange(10.0))[0].tolist() == [15]
+    assert "__getitem__" not in vars(torch.Tensor)
     assert torch.tensor([torch.tensor(1), torch.nn.Parameter(torch.tensor(2.0))]).tolist() == [1, 2]
