@@ -412,8 +412,7 @@ def traced_numbers(recorder: "_C.Recorder", lookups: Any) -> Iterator[None]:
         yield
     finally:
         _session = None
-        session.lookups = None
-    # A trace that raises leaves them in the frames of its traceback too.
+        session.lookups = lookups = None  # it holds numbers, which would count as survivors
     survivors = [number for made in session.made if (number := made()) is not None]
     if survivors:
         _make_plain(survivors)
