@@ -14,7 +14,7 @@ export CMAKE_PREFIX_PATH := $(ENV)
 # Ninja's default of two jobs more than there are cores only costs memory.
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell getconf _NPROCESSORS_ONLN)
 
-.PHONY: environment install demo test packages lint tidy format benchmark sanitize clean
+.PHONY: environment install demo test packages lint tidy format benchmark sweep sanitize clean
 .NOTPARALLEL:
 
 environment: $(ENV)/.complete
@@ -58,6 +58,11 @@ benchmark: install
 	$(ENV)/bin/python benchmarks/export_cost.py
 	$(ENV)/bin/python benchmarks/scaling.py
 	$(ENV)/bin/python benchmarks/mapped_weights.py
+
+# Too long for CI, which runs a quick batch of each.
+sweep: install
+	$(ENV)/bin/python tests/python/random_guards.py 0 4999
+	$(ENV)/bin/python tests/python/random_programs.py 0 5000
 
 # The C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer, in a tree of their own.
 sanitize: $(ENV)/.complete

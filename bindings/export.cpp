@@ -123,6 +123,11 @@ void bind_export(py::module_& module) {
            [](Exported& x, const std::map<std::string, int>& opsets) {
              for (const auto& [domain, version] : opsets) x.model->custom_opsets[domain] = version;
            })
+      .def("add_vouched",
+           [](Exported& x, const std::string& line) {
+             std::string& lines = x.model->metadata["symport.vouched"];
+             lines += (lines.empty() ? "" : "\n") + line;
+           })
       .def("write_to_path", write_to_path)
       .def("write_to_stream", write_to_stream)
       .def("__str__", [](const Exported& x) { return to_text(x.model->graph()); });

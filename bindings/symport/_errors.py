@@ -2,6 +2,7 @@
 
 import contextlib
 import logging
+import os
 import sys
 import traceback
 import warnings
@@ -72,3 +73,10 @@ def blamed_on(what: str) -> Iterator[None]:
         place = f" at {line}" if line else ""
         kind = type(error).__name__
         raise ExportError(f"{what} raises {kind}{place}: {first_line(error)}") from error
+
+
+def vouching_hint(place: str) -> str:
+    return (
+        f'\nOnly if it never affects a result, pass vouch=["{os.path.basename(place)}"]. If it '
+        "does, that file is wrong."
+    )

@@ -34,7 +34,11 @@ Comparison Examiner::run(const Compiled& compiled, const Probe& probe, const Ate
     return bench_.comparer(compiled).compare(
         bench_.interpret(compiled, bench_.probes.inputs(probe)), wanted, strictness);
   } catch (const KernelError& error) {
-    const bool is_check = error.node->metadata.contains(kCheckKey);
+    // A translation may fail just ahead of the check of what it takes for granted.
+    const bool is_check = find_node(compiled.model->graph(), [&](const Node& node) {
+      return node.metadata.contains(kCheckKey) &&
+             (&node == error.node || (node.origin && node.origin == error.node->origin));
+    });
     return {false, INFINITY,
             is_check ? kAtCheck : fmt::format("the graph cannot run: {}", error.what()), true};
   } catch (const ProgramError& error) {
@@ -115,11 +119,11 @@ void Examiner::explain_other_trace(const Probe& probe, const Trace& other,
                                             : *difference.constants.front().user;
   const Refusal refusal = refusal_at(
       path_.trace, node,
-      view
-          ? fmt::format("whether {} gives a view or a copy changes on {}, and with it what a write "
-                        "in place reaches. Use view() or clone(), which always do the one or the "
-                        "other.",
-                        node.op(), where)
+      view ? fmt::format(
+                 "whether {} gives a view or a copy changes on {}, and with it what a write "
+                 "in place reaches. Add clone() after it if the original is to stay as it is, and "
+                 "else write to the original itself.",
+                 node.op(), where)
       : difference.structure
           ? fmt::format(
                 "the model runs other operators here on {}, and nothing that a trace can see "

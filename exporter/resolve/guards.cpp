@@ -117,7 +117,9 @@ std::string text_of(const Guard& guard, std::string written) {
                           to_string(Dim(0, {{1, guard.condition->dim.terms().front().factors}})),
                           guard.condition->relation == Condition::Relation::Zero ? "==" : "!=");
   }
-  if (!written.empty() && written.size() <= kLongestText) return written;
+  // A size that follows data has a name that means nothing to the user.
+  const bool has_names = !guard.condition || is_from_inputs({guard.condition->dim});
+  if (has_names && !written.empty() && written.size() <= kLongestText) return written;
   const std::string place = without_folder(guard.place());
   if (guard.is_branch())
     return fmt::format("the condition at {} to be {}", place, guard.expected != 0);

@@ -140,7 +140,7 @@ std::optional<Refusal> PathResolver::end_fixed_values() {
       for (const size_t i : to_fit) {
         if (is_earlier(*guards()[i].node->input(0).producer(), *fit.obstacle)) culprit = i;
       }
-      return refusal_of(path_.trace, guards()[culprit], Obstacle::Fixed);
+      return refusal_of(path_.trace, guards()[culprit], Obstacle::Unfitted);
     }
     for (const auto& [axis, range] : fit.swept) {
       auto& [least, most] = exploration_.swept.try_emplace(axis, range).first->second;

@@ -22,16 +22,27 @@ struct Wording {
   std::string way_out;
 };
 
-Wording loop_wording(const std::string& source, bool follows_sizes) {
-  return {fmt::format("the number of steps here follows {}, and a trace holds only the example's "
-                      "steps",
+Wording loop_wording(const std::string& source, bool follows_sizes, bool is_in_library) {
+  return {
+      fmt::format("the number of steps here follows {}, and a trace holds only the example's "
+                  "steps",
+                  source),
+      fmt::format(
+          "{} with tensor operators, with torch.while_loop, or under "
+          "@torch.jit.script_if_tracing{}",
+          is_in_library ? "Replace this call by a version of your own, written" : "Write the loop",
+          follows_sizes
+              ? ". Or leave the axis static; or, if the count is the same at all the sizes "
+                "that you need, give dynamic_shapes a torch.export.Dim with that min and max"
+              : "")};
+}
+
+Wording pieces_wording(const std::string& source) {
+  return {fmt::format("a tensor is taken apart here into a number of pieces that follows {}, and a "
+                      "trace holds only the example's steps with them",
                       source),
-          fmt::format(
-              "Write the loop with tensor operators, put it in a function under "
-              "@torch.jit.script_if_tracing, or use torch.while_loop{}",
-              follows_sizes
-                  ? "; or leave the axis static, or declare its range so that the count is fixed"
-                  : "")};
+          "Work on the whole tensor, as with unfold or reshape; or go through the pieces in a "
+          "function under @torch.jit.script_if_tracing; or leave the axis static"};
 }
 
 Wording wording_of(const Guard& guard, const std::string& source, const std::string& why) {
@@ -48,22 +59,26 @@ Wording wording_of(const Guard& guard, const std::string& source, const std::str
   switch (guard.escape->kind) {
     case Kind::Branch:
       return {
-          fmt::format("the example takes this branch only with {}, and the other side cannot be "
-                      "in the file: {}",
+          fmt::format("the example takes this side only with {}, and the other side cannot be in "
+                      "the same file: {}",
                       guard.text, why),
-          "Give an example that takes the usual side" + or_static};
+          "Make the two sides give results of one kind, or export a file for each side with an "
+          "example "
+          "that takes it" +
+              or_static};
     case Kind::Key:
-      return {fmt::format("a number that follows {} is a key or an index here, and symport cannot "
-                          "list what it may find, so the file would always use the example's entry",
-                          source),
-              "Keep the entries in a tensor and index that, or look the number up in a dict or a "
-              "list that has a name" +
-                  or_static};
+      return {
+          fmt::format("a number that follows {} is a key or an index here, so the file would "
+                      "always use the example's entry. symport can export only a dict or a list "
+                      "that the line names, and that has at most 256 keys",
+                      source),
+          "Put the entries in a tensor and index that, with torch.where for keys that it lacks" +
+              or_static};
     case Kind::Text:
       return {fmt::format("a number that follows {} becomes text here, and the file would always "
                           "act on the example's text",
                           source),
-              "Use the number itself, or pass the text straight to a log or an error" + or_static};
+              "Compute what you need from the number itself, or " + as_node + or_static};
     case Kind::NativeSize:
       return {fmt::format("compiled code reads a size here that follows {}, and no formula gives "
                           "what it does with it",
@@ -77,9 +92,10 @@ Wording wording_of(const Guard& guard, const std::string& source, const std::str
           "Compute with tensor operators instead, or " + as_node};
     case Kind::Pointer:
       return {
-          "compiled code gets a pointer to a tensor here, and a trace does not see what it does "
-          "with the elements",
-          "Write `function = symport.opaque(function)`, and the call becomes one custom node"};
+          "a tensor's address in memory is taken here, and a trace does not see what is done with "
+          "it",
+          "If it goes to a compiled kernel, write `kernel = symport.opaque(kernel)`, and each call "
+          "becomes one custom node. Otherwise remove that use"};
     case Kind::Captured:
       return {
           "this call becomes one node, but it reads a tensor that follows the model's inputs and "
@@ -87,9 +103,8 @@ Wording wording_of(const Guard& guard, const std::string& source, const std::str
           "Pass that tensor as an argument"};
     case Kind::Handler:
       return {
-          fmt::format("whether this operator raises follows {}, and the model catches the error, "
-                      "but a file has no `except` and would always go on as the example did",
-                      source),
+          "this operator may raise on other inputs, and the model catches the error, but a file "
+          "has no `except` and would always go on as the example did",
           "Test for the case with `if`, and both sides are exported; a function of torch.linalg "
           "has an `_ex` form whose `info` tells"};
     case Kind::Seeded:
@@ -106,9 +121,9 @@ Wording wording_of(const Guard& guard, const std::string& source, const std::str
           "Write this step with ordinary operators, or leave the axis static"};
     default:
       return {
-          fmt::format("a number that follows {} becomes a plain number here, and the file would "
-                      "act as if it were always the example's",
-                      source),
+          fmt::format("a number that follows {} goes to code here that symport cannot record, so "
+                      "the file would always use the example's value, {}",
+                      source, guard.expected),
           "Compute with tensor operators instead, or " + as_node + or_static};
   }
 }
@@ -134,20 +149,24 @@ Refusal refusal_of(const Trace& trace, const Guard& guard, Obstacle obstacle,
                    : fmt::format("the dynamic {} '{}'", axes.size() > 1 ? "axes" : "axis",
                                  fmt::join(axes, "' and '"));
   const Wording wording =
-      obstacle == Obstacle::Loop ? loop_wording(source, follows_sizes)
-      : obstacle == Obstacle::Fixed
+      obstacle == Obstacle::Loop && !guard.escape ? pieces_wording(source)
+      : obstacle == Obstacle::Loop
+          ? loop_wording(source, follows_sizes, users_line(trace, *guard.node) != guard.place())
+      : obstacle != Obstacle::TooManySides
           ? wording_of(guard, source, why)
           : Wording{
-                "this branch is one too many: what the model does later depends on how it and "
-                "others went, so the file would need a copy for each combination",
-                "Choose with torch.where or torch.cond, or keep what the branches decide in "
+                "later code depends on how this branch and others went, and the file would need "
+                "a copy of that code for each of too many combinations",
+                "Choose with torch.where or torch.cond, or keep counters and flags in "
                 "tensors and not in Python variables"};
   const bool may_vouch = obstacle == Obstacle::Fixed && !guard.place().file.empty() &&
-                         !guard.is(Kind::Captured) && guard.escape && !guard.is_branch();
+                         !guard.is(Kind::Captured) && !guard.is(Kind::Seeded) && guard.escape &&
+                         !guard.is_branch();
   Refusal refusal = refusal_at(
       trace, *guard.node,
       fmt::format("{}. {}.{}", wording.assumed, wording.way_out,
-                  may_vouch ? fmt::format(" If it cannot change a result, pass vouch=[\"{}\"].",
+                  may_vouch ? fmt::format("\nOnly if it never affects a result, pass "
+                                          "vouch=[\"{}\"]. If it does, that file is wrong.",
                                           without_folder(guard.place()))
                             : ""));
   if (obstacle == Obstacle::TooManySides) refusal.endless_at = 0;

@@ -13,7 +13,12 @@ struct Refusal {
   std::optional<uint64_t> endless_at = {};
 };
 
-enum class Obstacle : uint8_t { Fixed, Loop, TooManySides };
+enum class Obstacle : uint8_t {
+  Fixed,     // a value that the trace fixed
+  Unfitted,  // the same, and other runs have shown that it changes what the model does
+  Loop,
+  TooManySides,
+};
 
 // `why` is what kept the other side of a branch out of the file, if that is known.
 Refusal refusal_of(const Trace& trace, const Guard& guard, Obstacle obstacle,

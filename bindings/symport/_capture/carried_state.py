@@ -1,7 +1,6 @@
 """State that forward keeps in Python: in an attribute, or in a number inside an argument."""
 
 import contextlib
-import os
 import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn
@@ -9,7 +8,7 @@ from typing import Any, NoReturn
 import torch
 
 from .. import _C
-from .._errors import ExportError, users_line
+from .._errors import ExportError, users_line, vouching_hint
 from .._structure import leaves
 from .model_state import Change, ModelState
 from .numbers import is_live, value_of
@@ -178,9 +177,7 @@ class CarriedState:
 def _refusal(names: Sequence[str], line: str) -> ExportError:
     place = f"{line}: " if line else ""
     reads = "reads that here" if line else "then gives another answer"
-    hint = (
-        f' If it cannot change a result, pass vouch=["{os.path.basename(line)}"].' if line else ""
-    )
+    hint = vouching_hint(line) if line else ""
     return ExportError(
         f"{place}forward assigns {', '.join(map(repr, names[:5]))}, and its next call {reads}, but "
         "a file keeps nothing between calls. Keep the state in a buffer and export with "

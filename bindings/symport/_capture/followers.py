@@ -100,6 +100,16 @@ def _array(items: Any, *others: Any) -> Any:
     return np.fromiter(items, object, len(items))
 
 
+def _range(*numbers: Any) -> range:
+    """Of its end, only the count of steps is fixed."""
+    start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
+    start, step = fixed(start, _C.Escape.COUNT), fixed(step, _C.Escape.COUNT)
+    steps = range(start, value_of(stop), step)
+    count = stop if (start, step) == (0, 1) else torch.sym_max(-((start - stop) // step), 0)
+    fixed(count, _C.Escape.COUNT)
+    return steps
+
+
 def _type(x: Any) -> Any:
     return type(value_of(x))
 
@@ -307,12 +317,7 @@ class Followers:
     def _construct(self, kind: type, *args: Any) -> Any:
         if kind is range:
             numbers = [_as_number(x) for x in args]
-            is_traced = any(map(is_live, numbers))
-            return (
-                range(*(fixed(x, _C.Escape.COUNT) for x in numbers))
-                if is_traced
-                else NotImplemented
-            )
+            return _range(*numbers) if any(map(is_live, numbers)) else NotImplemented
         caller = sys._getframe(1)
         if (caller.f_code.co_filename, caller.f_code.co_firstlineno) not in self._starts or len(
             args

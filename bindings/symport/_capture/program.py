@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import os
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from types import CodeType
@@ -12,7 +11,7 @@ import torch
 from torch import nn
 
 from .. import _C
-from .._errors import ExportError
+from .._errors import ExportError, vouching_hint
 from .._patching import Patch, patched, redirection
 from .._structure import Leaf, array_leaves, leaves, tensor_leaves, with_tensors
 from .carried_state import CarriedState
@@ -166,8 +165,7 @@ class Program:
                 raise ExportError(
                     f"{file}:{line}: forward draws random numbers from Python or NumPy here, and "
                     "the file would keep those of one run. Draw them with PyTorch, as in "
-                    "torch.randint, to get new ones on each call. If they cannot change a result, "
-                    f'pass vouch=["{os.path.basename(file)}:{line}"].'
+                    f"torch.randint, to get new ones on each call.{vouching_hint(f'{file}:{line}')}"
                 )
         self.vouched_draws.update(lines)
 

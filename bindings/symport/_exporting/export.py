@@ -118,7 +118,9 @@ def export(
         ports = exported.input_names, exported.output_names
         fields = exported.report
         guards = [Guard(*guard) for guard in fields.pop("guards")]
-        guards += model_remarks.vouched_guards(program, state_readers)
+        for guard in model_remarks.vouched_guards(program, state_readers):
+            guards.append(guard)
+            exported.add_vouched(f"{guard.condition} ({Path(guard.place).name})")
         result = Report(path, options.opset, *ports, **fields, guards=guards)
         if verify == "onnxruntime":
             step("verifying in ONNX Runtime")
@@ -186,7 +188,11 @@ def _warn(report: Report) -> None:
     messages = list(report.warnings)
     if report.checks:
         conditions = "; ".join(report.checks)
-        messages.append(f"The file raises, where PyTorch would answer, unless: {conditions}")
+        limits = (x for x in report.guards if any(c.startswith(x.condition) for c in report.checks))
+        reasons = dict.fromkeys(x.how for x in limits if x.ending == "checked" and ": " in x.how)
+        message = f"The file raises, where PyTorch would answer, unless: {conditions}"
+        message += "".join(f"\n{how[0].upper()}{how[1:]}." for how in reasons)
+        messages.append(model_remarks.with_sources(message))
     if report.custom_nodes:
         nodes = "; ".join(report.custom_nodes)
         messages.append(f"The file has custom nodes: {nodes}. {HOW_TO_RUN_CUSTOM_NODES}")

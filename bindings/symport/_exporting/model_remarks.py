@@ -58,12 +58,18 @@ def explain_refusal(program: Program, message: str) -> str:
             f"\nThe model asks whether it is traced at {file}:{line}, and was told no. If its "
             f'route for tracing gives the same, vouch=["{os.path.basename(file)}:{line}"] takes it.'
         )
-    places = dict.fromkeys(re.findall(r"(?:^|at )([^\n]*?\S):(\d+)(?=[:,.\s]|$)", message, re.M))
-    for file, line in list(places)[:_MOST_SOURCES]:
-        file = file.rpartition(" at ")[2]
-        if source := linecache.getline(file, int(line)).strip():
-            message += f"\n  {os.path.basename(file)}:{line} | {source}"
-    return message
+    return with_sources(message)
+
+
+def with_sources(message: str) -> str:
+    found = re.findall(r"(?:^|at |\()([^\n]*?\S):(\d+)(?=[:,.)\s]|$)", message, re.M)
+    places = [(re.split(r" at | \((?=/)", file)[-1], int(line)) for file, line in found]
+    sources = dict.fromkeys(
+        f"\n  {os.path.basename(file)}:{line} | {source}"
+        for file, line in places
+        if (source := linecache.getline(file, line).strip())
+    )
+    return message + "".join(list(sources)[:_MOST_SOURCES])
 
 
 def _fixed_arrays(program: Program) -> list[str]:

@@ -104,9 +104,7 @@ OtherSide PathResolver::join_side(size_t index, std::optional<Refusal>& obstacle
     obstacle = Refusal{std::move(why)};
     return OtherSide::Unjoinable;
   };
-  if (!can_graft(path_.trace, other.trace))
-    return unjoinable(
-        "its results differ in their number, types or axes, or in the state they keep");
+  if (const auto why = unlike_results(path_.trace, other.trace)) return unjoinable(*why);
   for (size_t first_shared = last_dependant(index) + 1;;) {
     PathResolver inner(bench_, exploration_, other, inheritance_for(index, first_shared));
     try {

@@ -166,12 +166,19 @@ void close(const OpenFork& opened, Scope& scope) {
 
 }  // namespace
 
-bool can_graft(const Trace& trace, const Trace& other) {
-  const auto is_alike = [](const at::Tensor& a, const at::Tensor& b) {
-    return a.dim() == b.dim() && a.scalar_type() == b.scalar_type();
-  };
-  return std::ranges::equal(trace.results, other.results, is_alike) &&
-         std::ranges::equal(trace.states, other.states, {}, &State::name, &State::name);
+std::optional<std::string> unlike_results(const Trace& trace, const Trace& other) {
+  if (trace.results.size() != other.results.size())
+    return fmt::format("it gives {} results, not {}", other.results.size(), trace.results.size());
+  for (size_t i = 0; i < trace.results.size(); ++i) {
+    const at::Tensor& ours = trace.results[i];
+    const at::Tensor& theirs = other.results[i];
+    if (ours.dim() != theirs.dim())
+      return fmt::format("result {} has rank {} there, not {}", i, theirs.dim(), ours.dim());
+    if (ours.scalar_type() != theirs.scalar_type())
+      return fmt::format("result {} has another element type there", i);
+  }
+  if (std::ranges::equal(trace.states, other.states, {}, &State::name, &State::name)) return {};
+  return "it writes to other buffers";
 }
 
 bool graft(Trace& trace, const std::vector<Fork>& forks) {

@@ -11,8 +11,8 @@ struct Fork {
   Join join;
 };
 
-// Whether one If can give the results of either trace.
-bool can_graft(const Trace& trace, const Trace& other);
+// Why one If cannot give the results of either trace; nothing if it can.
+std::optional<std::string> unlike_results(const Trace& trace, const Trace& other);
 
 // Makes an If of each fork, from what either side does up to their join. The forks are in program
 // order, and each lies within an earlier one or after it. Fails, and leaves the trace useless,

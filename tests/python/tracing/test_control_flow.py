@@ -388,7 +388,7 @@ def test_the_order_that_opt_einsum_chooses_is_no_guard():
 
 
 def test_a_size_in_a_fraction_is_refused():
-    with pytest.raises(symport.ExportError, match="axis 't' becomes a plain number"):
+    with pytest.raises(symport.ExportError, match="axis 't' goes to code"):
         export(lambda x: x * math.ceil(Fraction(x.shape[1], 4096)), floats("n", "t"))
 
 

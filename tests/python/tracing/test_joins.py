@@ -231,5 +231,5 @@ def test_too_many_branches_that_cannot_join_are_refused():
                 y = y.sin()
         return y * 2 if count == 3 else y
 
-    with pytest.raises(symport.ExportError, match=r"one too many.*torch\.where"):
+    with pytest.raises(symport.ExportError, match=r"too many combinations.*torch\.where"):
         exported(model, signs(9)[0])

@@ -213,7 +213,7 @@ def test_a_pooling_kernel_as_large_as_a_dynamic_axis():
 
 
 def test_without_verification_a_fixed_number_is_refused_all_the_same():
-    with pytest.raises(symport.ExportError, match=r"test_numbers\.py.*becomes a plain number"):
+    with pytest.raises(symport.ExportError, match=r"test_numbers\.py.*symport cannot record"):
         export(lambda x: x * np.cbrt(x.size(0)), TOKENS, verify=False)
 
 
