@@ -6,6 +6,7 @@
 #include <ranges>
 
 #include "exporter/driver/mismatch.h"
+#include "exporter/verify/graph_sizes.h"
 
 namespace symport {
 namespace {
@@ -44,6 +45,7 @@ class Verifier {
     passes(path_.probe);
     for (const Probe& probe : probes_.given()) passes(probe);
     try_other_sizes();
+    if (path_.trace.writes_after_reshape) try_breakpoints();
     try_sides();
     if (survives_empty_tensors(path_.trace))
       std::ranges::for_each(groups_, [this](auto& x) { try_empty(x); });
@@ -80,9 +82,7 @@ class Verifier {
   }
 
   bool breaks_a_check(const AxisSizes& sizes) const {
-    Sizes symbols;
-    for (const auto& [name, size] : sizes)
-      symbols[compiled_.model->dims.named(name).symbol()->id] = size;
+    const Sizes symbols = by_symbol(sizes, compiled_.model->dims);
     return std::ranges::any_of(resolution_.required, [&](const Condition& condition) {
       const std::optional<int64_t> value = condition.dim.evaluate(symbols);
       return value && !condition.holds_for(*value);
@@ -130,6 +130,16 @@ class Verifier {
     const bool is_static = !any_moved || probes_.free_axes().empty();
     if (!path_.trace.enclosing.empty() || (is_static && has_foreign_constant(path_.trace)))
       passes({base, Probe::Values::Perturbed, 1});
+  }
+
+  // A slice that starts to cut makes a copy of what was a view.
+  void try_breakpoints() {
+    constexpr double kElements = 1 << 24;
+    const AxisSizes& base = path_.probe.sizes;
+    for (const AxisSizes& sizes : past_breakpoints(*compiled_.model, probes_, base)) {
+      if (probes_.is_affordable(sizes, base) || elements_at(*compiled_.model, sizes) <= kElements)
+        passes({sizes});
+    }
   }
 
   void try_sides() {

@@ -38,6 +38,18 @@ class Holding {
   T old_;
 };
 
+// The sizes that only a run tells are those of the If's own results from here on.
+void take_example_sizes(const Node& node, const Operands& results, DimTable& dims) {
+  for (size_t i = 0; i < results.size(); ++i) {
+    const Shape& traced = node.output(i).type().shape;
+    const Shape shape = results[i].value() ? results[i].value().type().shape : Shape();
+    for (size_t axis = 0; axis < std::min(traced.size(), shape.size()); ++axis) {
+      const Symbol* symbol = shape[axis].symbol();
+      if (symbol && !symbol->from_input) dims.set_example(*symbol, *traced[axis].constant());
+    }
+  }
+}
+
 }  // namespace
 
 Lowerer::Draft Lowerer::draft(const Graph& body) {
@@ -57,8 +69,24 @@ Operands Lowerer::lower_if(const Node& node, const Operand& condition) {
   const Graph& then_body = node.attributes.graph("then");
   const Graph& else_body = node.attributes.graph("else");
   const Value test = truth_of(condition);
-  if (const Tensor* known = test.constant())
-    return lower_graph(known->integers()[0] ? then_body : else_body);
+  // The other side of a Python branch was traced at sizes of its own.
+  const auto on_else_side = [&](const auto& lower) {
+    DimTable& dims = g_.model().dims;
+    const Sizes example = dims.example();
+    const Ints sizes = node.attributes.integers(kElseSizes, {});
+    const Strings axes = node.attributes.texts(kElseAxes, {});
+    for (size_t i = 0; i < axes.size(); ++i)
+      dims.set_example(*dims.named(axes[i]).symbol(), sizes[i]);
+    auto lowered = lower();
+    for (const auto& [id, size] : example) dims.set_example(Symbol{id, {}}, size);
+    return lowered;
+  };
+  if (const Tensor* known = test.constant()) {
+    if (known->integers()[0]) return lower_graph(then_body);
+    const Operands results = on_else_side([&] { return lower_graph(else_body); });
+    if (node.attributes.has(kElseAxes)) take_example_sizes(node, results, g_.model().dims);
+    return results;
+  }
   if (always_raises(then_body) || always_raises(else_body)) {
     const bool must_hold = always_raises(else_body);
     add_assertion(must_hold ? test : g_.op("Not", {test}));
@@ -67,19 +95,7 @@ Operands Lowerer::lower_if(const Node& node, const Operand& condition) {
 
   // Both results are needed to know what form they can share.
   const Draft yes = draft(then_body);
-  DimTable& dims = g_.model().dims;
-  const auto exchange_example = [&](const Ints& sizes) {
-    Ints old;
-    for (const std::string& axis : node.attributes.texts(kElseAxes, {})) {
-      const Symbol& symbol = *dims.named(axis).symbol();
-      old.push_back(dims.example().at(symbol.id));
-      dims.set_example(symbol, sizes.at(old.size() - 1));
-    }
-    return old;
-  };
-  const Ints example = exchange_example(node.attributes.integers(kElseSizes, {}));
-  const Draft no = draft(else_body);
-  exchange_example(example);
+  const Draft no = on_else_side([&] { return draft(else_body); });
   const Operands both{Operand::list(yes.results), Operand::list(no.results)};
   if (Failures::is_blocked(both)) return Failures::pass_on(g_, node, both);
   const Layout layout = Layout::shared_by(both[0], both[1]);

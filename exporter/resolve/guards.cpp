@@ -18,12 +18,6 @@ bool is_from_inputs(const Shape& dims) {
 
 bool holds_input_sizes(Value value) { return value.as_dims() && is_from_inputs(*value.as_dims()); }
 
-Sizes by_symbol(const AxisSizes& sizes, DimTable& dims) {
-  Sizes symbols;
-  for (const auto& [name, size] : sizes) symbols[dims.named(name).symbol()->id] = size;
-  return symbols;
-}
-
 void add_ingredients(const Dim& dim, Ingredients& found) {
   found.numbers.insert(std::abs(static_cast<double>(dim.constant_term())));
   for (const Term& term : dim.terms()) {
@@ -254,22 +248,6 @@ bool GuardedPath::flips(const Guard& guard, const AxisSizes& sizes) {
     return !guard.condition->holds_for(*number);
   const std::optional<Tensor>& value = evaluation_->of(guard.value);
   return value && value->count() == 1 && value->reals().front() != guard.expected;
-}
-
-double GuardedPath::cost_at(const AxisSizes& sizes) const {
-  double cost = 0;
-  const Sizes symbols = by_symbol(sizes, lowered.model->dims);
-  const auto add_all = [&](const Values& values) {
-    for (const Value value : values) {
-      double count = 1;
-      for (const Dim& dim : value.type().shape)
-        count *= static_cast<double>(dim.evaluate(symbols).value_or(1));
-      cost += std::abs(count);
-    }
-  };
-  add_all(lowered.model->graph().inputs());
-  walk(lowered.model->graph(), [&](const Node& node) { add_all(node.outputs()); });
-  return cost;
 }
 
 }  // namespace symport

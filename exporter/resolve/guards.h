@@ -1,5 +1,6 @@
 #pragma once
 
+#include "exporter/verify/graph_sizes.h"
 #include "exporter/verify/workbench.h"
 #include "ir/facts.h"
 #include "kernels/evaluate.h"
@@ -57,8 +58,7 @@ class GuardedPath {
 
   // Whether a guard that follows sizes has another value at these.
   bool flips(const Guard& guard, const AxisSizes& sizes);
-  // The elements of all tensors that the trace makes at these sizes, as far as sizes tell.
-  double cost_at(const AxisSizes& sizes) const;
+  double cost_at(const AxisSizes& sizes) const { return elements_at(*lowered.model, sizes); }
 
  private:
   void add_guards();

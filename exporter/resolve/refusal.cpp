@@ -41,8 +41,8 @@ Wording pieces_wording(const std::string& source) {
   return {fmt::format("a tensor is taken apart here into a number of pieces that follows {}, and a "
                       "trace holds only the example's steps with them",
                       source),
-          "Work on the whole tensor, as with unfold or reshape; or go through the pieces in a "
-          "function under @torch.jit.script_if_tracing; or leave the axis static"};
+          "Work on the whole tensor, as with unfold or reshape; or go through the pieces with "
+          "torch.while_loop or under @torch.jit.script_if_tracing; or leave the axis static"};
 }
 
 Wording wording_of(const Guard& guard, const std::string& source, const std::string& why) {

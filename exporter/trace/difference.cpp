@@ -149,14 +149,15 @@ bool takes_route(const Trace& grafted, const Route& route, const Trace& run) {
   return test == route.tests.end() && std::move(pairing).run().empty();
 }
 
+bool may_view_or_copy(const Node& node) {
+  return node.is("aten::reshape") || node.is("aten::flatten") || node.is("aten::contiguous");
+}
+
 const Node* view_or_copy(const Trace& first, const Trace& second) {
-  const auto may_copy = [](const Node& node) {
-    return node.is("aten::reshape") || node.is("aten::flatten") || node.is("aten::contiguous");
-  };
   const auto unmatched = [&](const Trace& from, const Trace& in) -> const Node* {
     const std::vector<Node*> others = in.model->graph().nodes();
     for (const Node* node : from.model->graph().nodes()) {
-      if (!may_copy(*node) || node->attributes.has(aten::kAliases)) continue;
+      if (!may_view_or_copy(*node) || node->attributes.has(aten::kAliases)) continue;
       const auto copies_too = [&](const Node* other) {
         return other->op() == node->op() && other->origin->location == node->origin->location &&
                !other->attributes.has(aten::kAliases);

@@ -53,6 +53,7 @@ bool is_earlier(const Node& a, const Node& b);
 
 // A reshape or the like that copies in one of the runs only; null if there is none.
 const Node* view_or_copy(const Trace& first, const Trace& second);
+bool may_view_or_copy(const Node& node);
 
 // The branch of a trace that comes after so many others; null if there is none.
 const Escape* branch_at(const Trace& trace, size_t ordinal);

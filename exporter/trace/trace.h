@@ -101,6 +101,8 @@ struct Trace {
   std::set<uint64_t> lost_arguments;
   // Whether any Function or custom operator was recorded, by its body or whole.
   bool has_functions = false;
+  // So it may matter whether a reshape gives a view or a copy.
+  bool writes_after_reshape = false;
 
   std::string function_of(const Node& node) const {
     const auto found = enclosing.find(node.origin.get());

@@ -1,13 +1,27 @@
 #include "exporter/verify/workbench.h"
 
 #include "exporter/lowering/checks.h"
+#include "exporter/trace/difference.h"
 #include "exporter/trace/precision.h"
 #include "exporter/verify/state.h"
 #include "ir/well_formed.h"
 #include "passes/aten/mutation.h"
+#include "passes/aten/vocabulary.h"
 #include "passes/onnx/flatten_branches.h"
 
 namespace symport {
+
+namespace {
+
+bool writes_after_reshape(const Model& model) {
+  bool has_reshape = false;
+  return find_node(model.graph(), [&](const Node& node) {
+    has_reshape = has_reshape || may_view_or_copy(node);
+    return has_reshape && node.attributes.has(aten::kWrites);
+  });
+}
+
+}  // namespace
 
 Forced Path::route() const {
   Forced forced;
@@ -53,6 +67,7 @@ Trace Workbench::trace(const Probe& probe, const Forced& forced, bool diagnose) 
   next_plan.plain_arguments.merge(result.lost_arguments);
   if (!needs_other_plan()) note_hidden_writes(result);
   if (result.error || needs_other_plan()) return result;
+  result.writes_after_reshape = writes_after_reshape(*result.model);
   remove_mutation(result.model->graph());
   drop_caches(result);
   return result;

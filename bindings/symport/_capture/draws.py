@@ -1,12 +1,13 @@
 """Random numbers that do not come from PyTorch's operators, and generators that forward seeds."""
 
 import contextlib
+import inspect
 import pickle
 import random
 import sys
 import threading
 from collections.abc import Callable, Iterable, Iterator
-from types import FrameType
+from types import FrameType, FunctionType
 from typing import Any
 
 import numpy as np
@@ -14,15 +15,31 @@ import torch
 
 from .._patching import Patch, method_patch
 from .frames import Owner, owner_of
+from .model_state import ModelState
 from .recording import active_recorder
 
-GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
+_GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
 
 
 def _state_of(generator: Any) -> bytes:
     if generator is random or generator is np.random:
         return pickle.dumps(random.getstate() if generator is random else np.random.get_state())
     return pickle.dumps(generator) if not isinstance(generator, random.SystemRandom) else b""
+
+
+def generators_near(model: Any, state: ModelState) -> list[Any]:
+    """Those in the model's attributes, and those that the code of a forward names."""
+    found = list(state.attributes())
+    functions = {
+        inspect.getattr_static(x, "forward") for x in set(map(type, state.modules.values()))
+    }
+    functions.update(x for x in (model, *found) if isinstance(x, FunctionType))
+    for function in filter(inspect.isfunction, functions):
+        found += map(function.__globals__.get, function.__code__.co_names)
+        for cell in function.__closure__ or ():
+            with contextlib.suppress(ValueError):  # the cell is empty
+                found.append(cell.cell_contents)
+    return [x for x in found if issubclass(type(x), _GENERATORS)]
 
 
 def python_generators() -> list[bytes]:
@@ -81,6 +98,16 @@ class Draws:
 
         return np.random, "default_rng", default_rng
 
+    def _from_system(self, name: str) -> Patch:
+        """Such a generator has no state that would show a draw."""
+        original = getattr(random.SystemRandom, name)
+
+        def draw(*args: Any) -> Any:
+            self._has_drawn |= threading.get_ident() == self._thread
+            return original(*args)
+
+        return random.SystemRandom, name, draw
+
     def _generator_patches(self) -> list[Patch]:
         def noting(name: str, is_seeded: Callable[..., bool]) -> Patch:
             original = getattr(torch.Generator, name)
@@ -104,14 +131,21 @@ class Draws:
             noting("set_state", lambda *args: self._saved.get(id(args[-1]), (None, True))[1]),
         ]
 
-    def patches(self) -> list[Patch]:
+    def uniform_patches(self) -> list[Patch]:
+        """Also for an eager run, so that it draws what a trace does."""
         return [
             self._uniform(random, "random", False),
             self._uniform(np.random, "random", False),
             self._uniform(np.random, "rand", False),
             *(self._uniform(module, "uniform", True) for module in (random, np.random)),
             *map(self._seeding, (random, np.random)),
+        ]
+
+    def patches(self) -> list[Patch]:
+        return [
+            *self.uniform_patches(),
             self._making(),
+            *map(self._from_system, ("random", "getrandbits")),
             *self._generator_patches(),
         ]
 

@@ -211,6 +211,13 @@ def is_being_shown() -> bool:
     return found is not None and found[0].is_only_shown(found[1])
 
 
+def text_has_effect() -> bool:
+    """Whether the model's code does more with the text that is being made than to show it."""
+    frame, found = _making_text()
+    is_models = owner_of(frame.f_code) >= Owner.LIBRARY
+    return is_models and found is not None and bool(found[0].effective_uses(found[1]))
+
+
 def _as_index(index: Any) -> Any:
     """A traced int, or None."""
     recorder = active_recorder()

@@ -58,11 +58,12 @@ class Traced:
         return complex(fixed(self))
 
     def __hash__(self) -> int:
-        return hash(_session.lookups.key_for(self) if _session and is_live(self) else self._value)
+        lookups = _lookups_for(self)
+        return hash(lookups.key_for(self) if lookups else self._value)
 
     def __format__(self, spec: str) -> str:
-        shown = _session.lookups.text_for(self, spec) if _session and is_live(self) else self._value
-        return format(shown, spec)
+        lookups = _lookups_for(self)
+        return format(lookups.text_for(self, spec) if lookups else self._value, spec)
 
     def __repr__(self) -> str:
         return format(self, "")
@@ -202,6 +203,16 @@ def is_live(x: Any) -> bool:
     return isinstance(x, Traced) and x._made_in is _session and _session is not None
 
 
+def _lookups_for(x: Any) -> Any:
+    return _session.lookups if _session and is_live(x) else None
+
+
+def end_lookups() -> None:
+    """Once forward has returned, only the exporter reads the keys that it has left."""
+    if _session:
+        _session.lookups = None
+
+
 def is_number(x: Any) -> bool:
     return isinstance(x, int | float | np.integer | np.floating)
 
@@ -214,7 +225,7 @@ def value_of(x: Any) -> Any:
 def fixed(x: Any, kind: "_C.Escape" = _C.Escape.NUMBER) -> Any:
     """The plain number, for code that the trace does not follow."""
     if _session and is_live(x):
-        if kind == _C.Escape.NUMBER and _session.lookups.is_making_text():
+        if kind == _C.Escape.NUMBER and _session.lookups and _session.lookups.is_making_text():
             return _session.lookups.text_for(x, "")
         _session.recorder.add_escape(kind, x)
     return value_of(x)

@@ -18,14 +18,14 @@ from .carried_state import CarriedState
 from .compiled import without_compiling
 from .contractions import contraction_patches
 from .control_flow import control_flow_patches
-from .draws import GENERATORS, Draws
+from .draws import Draws, generators_near
 from .encoder import encoder_patch
 from .flex_attention import flex_attention_patches
 from .followers import Followers, plain_size_patches
 from .functions import function_patch
 from .lookups import Lookups, lookup_patches
 from .model_state import ModelState, gradients_set_aside, module_of, seed_generators
-from .numbers import is_live, number_patches, traced_numbers, value_of
+from .numbers import end_lookups, is_live, number_patches, traced_numbers, value_of
 from .operator_graphs import operator_graph_patches, quiet_graph_patch
 from .recording import module_patch, paused, recording
 from .tensor_patches import tensor_patches
@@ -59,7 +59,7 @@ class Program:
         self._state = ModelState(self.module)
         self.weights = self._state.weights
         self.carried = CarriedState(self._state, self.arguments)
-        self._generators = [x for x in self._state.attributes() if isinstance(x, GENERATORS)]
+        self._generators = generators_near(self.model, self._state)
         self._graph_patches = operator_graph_patches(self._state.modules.values())
         # The fused path of attention makes nested tensors.
         fastpath = torch.backends.mha.get_fastpath_enabled()
@@ -85,7 +85,8 @@ class Program:
         self._state.save_contents(self._written)
         try:
             seed_generators(seed)
-            results = self._flatten(self._call(self._with(inputs)))
+            with patched(Draws(()).uniform_patches()):
+                results = self._flatten(self._call(self._with(inputs)))
             # A result may be a buffer, which is about to get its old contents back.
             return [result.detach().clone() for result in results]
         finally:
@@ -132,6 +133,7 @@ class Program:
     def _trace(self, recorder: "_C.Recorder", inputs: Sequence[torch.Tensor]) -> None:
         arguments = self._with(inputs)
         result = self._call(arguments)
+        end_lookups()
         with paused():
             if self.outputs is None:
                 self._note_outputs(result)

@@ -9,7 +9,7 @@ from torch.utils import _pytree as pytree
 from .. import _C
 from .._patching import Patch
 from .followers import with_traced_indices
-from .lookups import is_being_shown
+from .lookups import is_being_shown, text_has_effect
 from .numbers import is_live, to_float, value_of
 from .recording import active_recorder, paused, while_recording
 
@@ -42,6 +42,12 @@ def _assign(recorder: Any, original: Any, tensor: torch.Tensor, index: Any, valu
 def _untraced(_: Any, original: Any, *args: Any, **kwargs: Any) -> Any:
     with paused():
         return original(*args, **kwargs)
+
+
+def _as_text(recorder: Any, original: Any, tensor: torch.Tensor, **kwargs: Any) -> Any:
+    if recorder.is_computed(tensor) and text_has_effect():
+        recorder.add_escape(_C.Escape.TEXT, tensor)
+    return _untraced(recorder, original, tensor, **kwargs)
 
 
 def _interpolate(_: Any, original: Any, *args: Any, **kwargs: Any) -> Any:
@@ -107,7 +113,7 @@ def tensor_patches() -> list[Patch]:
         while_recording(eager_transforms, "_wrap_for_grad", _untraced),
         while_recording(torch.Tensor, "__setitem__", _assign),
         while_recording(torch.Tensor, "__deepcopy__", _deep_copy),
-        while_recording(torch.Tensor, "__repr__", _untraced),
+        while_recording(torch.Tensor, "__repr__", _as_text),
         while_recording(torch._C.ScriptMethod, "__call__", _call_script),
         while_recording(torch.jit.ScriptFunction, "__call__", _call_script),
     ]

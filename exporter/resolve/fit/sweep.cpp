@@ -4,6 +4,7 @@
 
 #include "exporter/resolve/fit/constants.h"
 #include "exporter/resolve/witness.h"
+#include "exporter/verify/graph_sizes.h"
 
 namespace symport {
 namespace {
@@ -67,6 +68,9 @@ class Runs {
     for (const AxisSizes& sizes : candidates) {
       if (traces.size() >= kSamplesWanted + 2 * probes.free_axes().size()) break;
       if (is_affordable(bench_, path_, sizes)) add({sizes, Probe::Values::Scaled, ++seed});
+    }
+    for (const AxisSizes& sizes : past_breakpoints(*path_.lowered.model, probes, base)) {
+      if (is_affordable(bench_, path_, sizes, true)) add({sizes}, true);
     }
     // Autograd takes other steps for an axis of size 1, to the same effect. Verification tries it.
     for (const std::string& axis : probes.free_axes())

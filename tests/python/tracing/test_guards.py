@@ -5,6 +5,7 @@ import inspect
 import logging
 import math
 import random
+import secrets
 import types
 
 import numpy as np
@@ -15,12 +16,22 @@ from torch import nn
 
 AXES = {"x": {0: "n", 1: "t"}}
 CONFIG = types.SimpleNamespace(gains={128: 0.5, 256: 0.25})
+GENERATOR = random.Random(0)
 SIZES = [(2, 6), (1, 1), (3, 17), (1, 40), (2, 128), (2, 256), (1, 5001)]
 
 
 class Length(enum.IntEnum):
     SHORT = 17
     LONG = 40
+
+
+class Padded(enum.Enum):
+    SHORT = 6
+    LONG = 40
+
+    @classmethod
+    def _missing_(cls, _):
+        return cls.SHORT
 
 
 def export(model, **options):
@@ -38,7 +49,27 @@ def logged(x):
     return x + 1
 
 
+class Positions(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.by_length = {}
+
+    def forward(self, x):
+        if x.size(1) not in self.by_length:
+            self.by_length[x.size(1)] = torch.arange(x.size(1))
+        return x + self.by_length[x.size(1)]
+
+
+def gradient_of_a_crop(x):
+    with torch.enable_grad():
+        x = x.detach().requires_grad_()
+        return torch.autograd.grad(x[:, :200].mean() * 1000, x)[0]
+
+
 ANSWERING = {
+    "a_cache_by_length": Positions(),
+    "the_gradient_of_a_crop": gradient_of_a_crop,
+    "an_enum_with_a_default": lambda x: x * 2 if Padded(x.size(1)) is Padded.LONG else x + 1,
     "a_crop_that_acts_later": lambda x: x[:, :32] if x.size(1) > 16 else x,
     "a_far_threshold": lambda x: x * 2 if x.size(1) > 5000 else x + 1,
     "a_key_in_a_config": lambda x: x * CONFIG.gains.get(x.size(1), 1.0),
@@ -124,6 +155,9 @@ REFUSED = {
     "seeded": (seeded, "a generator that forward seeds"),
     "counter": (Warming(), "forward assigns 'step'"),
     "data": (lambda x: x * math.gamma(x.abs().sum().item()), "symport cannot record"),
+    "text": (lambda x: x * 2 if "777" in str(x.max()) else x, "becomes text"),
+    "own_generator": (lambda x: x * 2 if GENERATOR.random() > 0.999 else x, "draws random"),
+    "system": (lambda x: x * 2 if secrets.randbelow(999) == 0 else x, "draws random"),
     "pointer": (lambda x: x * ((x * 2).data_ptr() > 0), "address in memory"),
 }
 
@@ -139,6 +173,16 @@ def test_a_refusal_in_a_library_names_the_users_line_first():
     kornia = pytest.importorskip("kornia")
     with pytest.raises(symport.ExportError, match=r"(?s)^\S+test_guards\.py:\d+: .*in.* a library"):
         export(lambda x: kornia.contrib.distance_transform(x[None, None].abs().round()))
+
+
+def test_a_write_to_what_is_a_copy_only_far_from_the_example_is_refused():
+    def model(x):
+        y = x + 0
+        y[:, :2000].reshape(-1).add_(1)
+        return y
+
+    with pytest.raises(symport.ExportError, match="a view or a copy"):
+        export(model)
 
 
 def test_a_count_inside_an_argument_is_refused():
