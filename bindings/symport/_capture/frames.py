@@ -80,9 +80,10 @@ def may_have_handlers(code: CodeType) -> bool:
     """It spares reading the source of nearly all code."""
     if not code.co_exceptiontable:
         return False
-    if "suppress" in code.co_names or not _OPERATOR_ERRORS.isdisjoint(code.co_names):
-        return True
     names = [dis.opname[opcode] for opcode in code.co_code[::2]]
+    may_catch = "suppress" in code.co_names or "CHECK_EXC_MATCH" in names
+    if may_catch and not _OPERATOR_ERRORS.isdisjoint(code.co_names):
+        return True
     return ("PUSH_EXC_INFO", "POP_TOP") in itertools.pairwise(names)  # a bare `except`
 
 
@@ -103,13 +104,16 @@ def _goes_on(block: ast.AST) -> bool:
     )
 
 
+@functools.lru_cache(4096)
 def catches_errors_at(code: CodeType, line: int) -> bool:
     """Whether the code would go on after an operator's error on this line."""
+    entries: Any = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
+    offsets = [start for start, _, each in code.co_lines() if each == line]
+    if not any(x.start <= offset < x.end for x in entries for offset in offsets):
+        return False
     tree = tree_of(code.co_filename)
     if tree is None:
-        entries: Any = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
-        offsets = [start for start, _, each in code.co_lines() if each == line]
-        return any(x.start <= offset < x.end for x in entries for offset in offsets)
+        return True
     return any(
         code.co_firstlineno < block.lineno <= line <= (block.body[-1].end_lineno or 0)
         and _goes_on(block)
