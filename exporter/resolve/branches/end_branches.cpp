@@ -21,6 +21,11 @@ const Node* last_shared_fork(const Node& fork, const Node* tail) {
   return found;
 }
 
+// The side's own way out does not apply to the branch.
+std::string first_sentence(const std::string& message) {
+  return message.substr(0, std::min(message.find(". "), message.find(".\n")));
+}
+
 }  // namespace
 
 void PathResolver::share_branches() {
@@ -179,7 +184,8 @@ std::optional<Refusal> PathResolver::end_branches() {
       bench_.next_plan.whole.insert(function);
       return {};
     }
-    const std::string why = obstacle ? obstacle->message : "the model could not be traced there";
+    const std::string why =
+        obstacle ? first_sentence(obstacle->message) : "the model could not be traced there";
     if (verdict == Verdict::Refused) return refusal_of(path_.trace, guard, Obstacle::Fixed, why);
     end(i, verdict, why);
     if (evidence.other_side == OtherSide::Rejects) guard.node->attributes.set({kRaises, true});
