@@ -42,9 +42,11 @@ Value Lowerer::sum_of(const Values& checks) {
 
 void Lowerer::keep_assumptions(Node& node) {
   const Ints enforced = node.attributes.integers(kEnforce, {});
+  const Strings texts = node.attributes.texts(kEnforcedTexts, {});
   int64_t position = 0;
   for (Assumption& assumption : std::exchange(context_.assumptions, {})) {
-    if (std::ranges::count(enforced, position)) add_check(assumption.condition, assumption.text);
+    if (const auto found = std::ranges::find(enforced, position); found != enforced.end())
+      add_check(assumption.condition, texts.at(found - enforced.begin()));
     lowered_.assumptions.push_back({std::move(assumption), &node, position++});
   }
 }

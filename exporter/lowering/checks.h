@@ -10,6 +10,9 @@ namespace symport {
 // In the metadata of a check's node: what it requires.
 inline constexpr const char* kCheckKey = "symport.check";
 
+// Beside kEnforce on an ATen-level node: the words for each of those checks.
+inline constexpr const char* kEnforcedTexts = "enforced_texts";
+
 // Zero, which can be computed only if the int64 `fault` is zero. That is never negative.
 Value zero_unless(Builder& g, Value fault, const std::string& requirement);
 

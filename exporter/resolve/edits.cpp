@@ -1,5 +1,8 @@
 #include "exporter/resolve/edits.h"
 
+#include <algorithm>
+
+#include "exporter/lowering/checks.h"
 #include "exporter/resolve/marks.h"
 #include "passes/aten/vocabulary.h"
 
@@ -26,7 +29,11 @@ void mark(const Guard& guard, Verdict verdict) {
   if (!guard.escape) {
     if (!is_checked(verdict)) return;
     Ints enforced = marks.integers(kEnforce, {});
-    add_line(enforced, guard.assumption);
+    if (std::ranges::count(enforced, guard.assumption)) return;
+    Strings texts = marks.texts(kEnforcedTexts, {});
+    enforced.push_back(guard.assumption);
+    texts.push_back(guard.text);
+    marks.set({kEnforcedTexts, texts});
     return marks.set({kEnforce, enforced});
   }
   marks.set({kEnded, true});

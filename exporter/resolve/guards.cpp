@@ -113,8 +113,11 @@ std::string text_of(const Guard& guard, std::string written) {
   }
   // A size that follows data has a name that means nothing to the user.
   const bool has_names = !guard.condition || is_from_inputs({guard.condition->dim});
-  if (has_names && !written.empty() && written.size() <= kLongestText) return written;
+  const bool is_plain = std::ranges::count(written, '(') <= 1 && written.size() <= kLongestText;
+  if (has_names && !written.empty() && is_plain) return written;
   const std::string place = without_folder(guard.place());
+  if (guard.node->is("aten::chunk"))
+    return fmt::format("chunk at {} to give as many pieces as in the example", place);
   if (guard.is_branch())
     return fmt::format("the condition at {} to be {}", place, guard.expected != 0);
   return guard.escape ? fmt::format("the value read at {} to be as in the example", place)

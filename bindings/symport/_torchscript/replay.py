@@ -36,7 +36,7 @@ def _is_close(got: torch.Tensor, wanted: torch.Tensor) -> bool:
     return torch.allclose(got, wanted, rtol, atol, equal_nan=True)
 
 
-def stirred(tensor: torch.Tensor, factor: float) -> torch.Tensor:
+def perturbed(tensor: torch.Tensor, factor: float) -> torch.Tensor:
     """Other values. Integers stay, since they may be indices or lengths."""
     if not tensor.is_floating_point() or tensor.layout != torch.strided:
         return tensor
@@ -107,7 +107,7 @@ class Replay:
             return "it computes outside PyTorch's operators"
         # Only now, as a kernel that works through pointers may not survive inputs of our making.
         for factor in (0.75, -30):
-            if self._differs_on(self._changed(functools.partial(stirred, factor=factor))):
+            if self._differs_on(self._changed(functools.partial(perturbed, factor=factor))):
                 return "its trace gives another answer on other values"
         if any(map(self._differs_on, self._resized(fixed_sizes))):
             return "its trace holds the example's sizes"
@@ -187,5 +187,5 @@ class Replay:
 def _grow(tensor: torch.Tensor, size: int, axes: int | None) -> torch.Tensor:
     for axis, length in enumerate(tensor.shape[:axes]):
         if length == size and tensor.layout == torch.strided:
-            tensor = torch.cat([tensor, stirred(tensor.narrow(axis, 0, 1), 0.5)], axis)
+            tensor = torch.cat([tensor, perturbed(tensor.narrow(axis, 0, 1), 0.5)], axis)
     return tensor

@@ -19,7 +19,7 @@ from .._inputs.example import as_arguments, check_model
 from .._patching import Patch, turn
 from .._runtime.session import KnownFunctions
 from .._structure import leaves, tensor_leaves, with_tensors
-from .replay import agree, stirred
+from .replay import agree, perturbed
 from .script_calls import CallTracer
 from .script_operator import call_nodes
 
@@ -164,7 +164,7 @@ def _verify(traced: Any, model: Any, module: nn.Module, example: _Example) -> No
             found = leaves(function(*args, **kwargs))
             return [torch.as_tensor(leaf.value).detach().clone() for leaf in found]
 
-    other = _with_values(example, lambda x: stirred(x, 0.75))
+    other = _with_values(example, lambda x: perturbed(x, 0.75))
     for inputs, where in ((example, "the example"), (other, "other values than the example's")):
         try:
             wanted = run(model, inputs)

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "exporter/lowering/checks.h"
 #include "exporter/trace/difference.h"
 #include "passes/aten/vocabulary.h"
 
@@ -22,7 +23,8 @@ std::unordered_map<Node*, Strings> caveats_of(const Lowered& lowered) {
 // Without what tells only how the node came to be.
 Attributes meaning_of(const Node& node) {
   Attributes attributes = node.attributes;
-  for (const char* name : {aten::kAliases, kRepair, kDecisive, kExamples, kNumber, kEnded})
+  for (const char* name :
+       {aten::kAliases, kRepair, kDecisive, kExamples, kNumber, kEnded, kEnforcedTexts})
     attributes.erase(name);
   // Its words follow the names of sizes.
   if (attributes.has(kRequire)) attributes.set({kRequire, true});

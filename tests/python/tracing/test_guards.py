@@ -213,6 +213,14 @@ def test_a_side_of_another_rank_is_checked_in_few_words():
         exported(torch.randn(129, 2))
 
 
+def test_the_count_of_chunks_is_checked_in_plain_words():
+    words = r"chunk at test_guards\.py:\d+ to give as many pieces"
+    with pytest.warns(symport.ExportWarning, match=words):
+        exported = export(lambda x: torch.cat([part.softmax(1) for part in x.chunk(2, 1)], 1))
+    with pytest.raises(Exception, match=words):
+        exported(torch.ones(2, 1))
+
+
 def test_a_squeeze_of_a_computed_size_is_checked():
     with pytest.warns(symport.ExportWarning, match="The file raises"):
         exported = export(lambda x: x[:1, : x.size(1) - 5].squeeze())
