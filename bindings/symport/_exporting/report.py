@@ -46,6 +46,12 @@ class Report:
     notes: list[str]
     warnings: list[str]
     guards: list[Guard]
+    # ONNX Runtime ran the file, and agreed with PyTorch.
+    is_verified: bool = dataclasses.field(default=False, kw_only=True)
+    # A sentence on what ONNX Runtime did with the file, or on why it did not run it.
+    runtime: str = dataclasses.field(default="", kw_only=True)
+    # In words, how near to PyTorch's an output had to be.
+    tolerance: str = dataclasses.field(default="", kw_only=True)
 
     def __str__(self) -> str:
         lines = [
