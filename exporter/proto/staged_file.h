@@ -12,25 +12,41 @@ namespace symport {
 // the destination.
 class StagedFile {
  public:
-  explicit StagedFile(std::filesystem::path destination);
+  using Path = std::filesystem::path;
+
+  // Follows links. A device or a pipe is written directly.
+  explicit StagedFile(const Path& destination);
+  // Replaces the very name `target`. It is written at `temporary`, or beside the target if that is
+  // empty. It is open to nobody who may not read both the old file and `peer`, where they exist.
+  StagedFile(Path target, Path temporary, const Path& peer);
   StagedFile(const StagedFile&) = delete;
   StagedFile& operator=(const StagedFile&) = delete;
   ~StagedFile();
 
+  const Path& temporary() const { return temporary_; }
+
   void write(std::span<const std::byte> bytes);
-  // Whatever can fail for lack of space has failed by the time that this returns.
+  // Ends the writing. Whatever can fail for lack of space has failed by the time that this returns.
   void close();
+  // Waits until the bytes are on the disk.
+  void sync();
+  // Waits for the disk only if there is an old file to lose.
   void commit();
+  // The same, but the temporary name stays until this is dropped, if a file can have two names.
+  void commit_as_link();
+  // Leaves the file where it is.
+  void keep() { temporary_.clear(); }
 
  private:
+  void create(const Path& peer);
   void write_through(std::span<const std::byte> bytes);
-  [[noreturn]] void raise(int code) const;
 
-  std::filesystem::path destination_;
-  std::filesystem::path target_;     // the destination, with symbolic links followed
-  std::filesystem::path temporary_;  // empty for a device or a pipe, which is written directly
+  Path target_;
+  Path temporary_;  // empty for a device or a pipe, and after commit()
   int descriptor_ = -1;
   std::vector<std::byte> buffer_;
+  bool will_sync_ = false;
+  size_t unsent_ = 0;  // bytes since the disk was last told to start
 };
 
 }  // namespace symport

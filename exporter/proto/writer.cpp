@@ -1,139 +1,37 @@
-// Protobuf cannot serialise a message without holding all of it, so the fields around the weights
-// are encoded here, and each weight goes from its own memory to the file.
 #include "exporter/proto/writer.h"
 
-#include <array>
-#include <optional>
+#include <sys/stat.h>
+#include <unistd.h>
 
-#include "exporter/proto/encode.h"
+#include "exporter/proto/folder.h"
+#include "exporter/proto/layout.h"
 #include "exporter/proto/staged_file.h"
 
 namespace symport {
 namespace {
 
-constexpr size_t kLargestMessage = INT32_MAX;
-constexpr size_t kPageSize = 4096;
+namespace fs = std::filesystem;
 
-// Field numbers in onnx.proto.
-enum Field : uint8_t {
-  kModelGraph = 7,
-  kGraphInitializer = 5,
-  kTensorDims = 1,
-  kTensorDataType = 2,
-  kTensorName = 8,
-  kTensorRawData = 9,
-  kTensorExternalData = 13,
-  kTensorDataLocation = 14,
-  kEntryKey = 1,
-  kEntryValue = 2,
-};
-
-std::string varint(uint64_t value) {
-  std::string bytes;
-  for (; value >= 0x80; value >>= 7U) bytes.push_back(static_cast<char>(value | 0x80U));
-  bytes.push_back(static_cast<char>(value));
-  return bytes;
+// onnx.load takes any two dots in a row for a step out of the folder. They are escaped and not
+// dropped, so that "a..onnx" and "a.onnx" do not share their data.
+std::string data_name_of(const fs::path& graph) {
+  std::string name;
+  for (const char letter : graph.filename().string() + ".data") {
+    if (letter == '.' && name.ends_with('.')) name.replace(name.size() - 1, 1, "%2E");
+    name += letter;
+  }
+  return name;
 }
 
-std::string number_field(Field field, uint64_t value) { return varint(field * 8) + varint(value); }
-std::string field_header(Field field, size_t size) { return varint(field * 8 + 2) + varint(size); }
-std::string text_field(Field field, const std::string& text) {
-  return field_header(field, text.size()) + text;
+// A runtime that is given a link looks for the data beside the link.
+void require_no_other_data(const fs::path& destination, const fs::path& data) {
+  const fs::path found = fs::absolute(destination).parent_path() / data.filename();
+  if (!fs::exists(found) || (fs::exists(data) && fs::equivalent(found, data))) return;
+  fail(
+      "{} is a link to another folder, so its weights go to {}. A runtime that opens the link "
+      "would read {} in their place; move that file away, or export to the link's target",
+      destination.string(), data.string(), found.string());
 }
-
-std::string external_entry(const std::string& key, const std::string& value) {
-  return text_field(kTensorExternalData,
-                    text_field(kEntryKey, key) + text_field(kEntryValue, value));
-}
-
-// Shape inference cannot read external data, so whatever may be a shape or a list of sizes stays.
-bool stays_inside(const Tensor& tensor) {
-  const bool may_be_sizes = tensor.dtype() == DType::Int64 && tensor.sizes().size() == 1;
-  return tensor.byte_size() <= (may_be_sizes ? 64 * 1024 : 1024);
-}
-
-// Where each byte goes, decided before any weight is loaded.
-class Layout {
- public:
-  // Without a name for the data file, every weight is inside.
-  Layout(const EncodedModel& encoded, const WriteOptions& options, const std::string& data_name)
-      : encoded_(&encoded), options_(&options), graph_size_(encoded.graph.size()) {
-    for (const Initializer& initializer : encoded.initializers) place(initializer, data_name);
-  }
-
-  bool has_data_file() const { return data_size_ > 0; }
-  bool fits_protobuf() const { return head().size() + graph_size_ <= kLargestMessage; }
-
-  void write_graph(const ByteSink& sink) const {
-    const auto put = [&](const std::string& text) { sink(std::as_bytes(std::span(text))); };
-    put(head());
-    put(encoded_->graph);
-    for (const Placement& placement : placements_) {
-      put(placement.header);
-      if (!placement.offset) write_weight(*placement.initializer, sink);
-    }
-  }
-
-  void write_data(const ByteSink& sink) const {
-    static constexpr std::array<std::byte, kPageSize> kPadding{};
-    size_t end = 0;
-    for (const Placement& placement : placements_) {
-      if (!placement.offset) continue;
-      sink(std::span(kPadding).first(*placement.offset - end));
-      write_weight(*placement.initializer, sink);
-      end = *placement.offset + placement.initializer->tensor.byte_size();
-    }
-  }
-
- private:
-  struct Placement {
-    const Initializer* initializer;
-    std::string header;            // the graph's initializer field, up to the elements
-    std::optional<size_t> offset;  // in the data file
-  };
-
-  std::string head() const { return encoded_->model + field_header(kModelGraph, graph_size_); }
-
-  void place(const Initializer& initializer, const std::string& data_name) {
-    const Tensor& tensor = initializer.tensor;
-    std::string fields;
-    for (const int64_t size : tensor.sizes()) fields += number_field(kTensorDims, size);
-    fields += number_field(kTensorDataType, static_cast<uint64_t>(tensor.dtype()));
-    fields += text_field(kTensorName, initializer.name);
-
-    std::optional<size_t> offset;
-    if (data_name.empty() || stays_inside(tensor)) {
-      fields += field_header(kTensorRawData, tensor.byte_size());
-    } else {
-      offset = (data_size_ + kPageSize - 1) / kPageSize * kPageSize;
-      data_size_ = *offset + tensor.byte_size();
-      fields += external_entry("location", data_name);
-      fields += external_entry("offset", std::to_string(*offset));
-      fields += external_entry("length", std::to_string(tensor.byte_size()));
-      fields += number_field(kTensorDataLocation, 1);
-    }
-    const size_t inside = offset ? 0 : tensor.byte_size();
-    std::string header = field_header(kGraphInitializer, fields.size() + inside) + fields;
-    graph_size_ += header.size() + inside;
-    placements_.push_back({&initializer, std::move(header), offset});
-  }
-
-  void write_weight(const Initializer& initializer, const ByteSink& sink) const {
-    if (options_->checkpoint) options_->checkpoint();
-    const Bytes bytes = initializer.tensor.load();
-    if (bytes.data.size() != initializer.tensor.byte_size()) {
-      fail("'{}' is declared {}, but holds {} bytes", initializer.name,
-           to_string(initializer.tensor.type()), bytes.data.size());
-    }
-    if (!bytes.data.empty()) sink(bytes.data);
-  }
-
-  const EncodedModel* encoded_;
-  const WriteOptions* options_;
-  std::vector<Placement> placements_;
-  size_t graph_size_;
-  size_t data_size_ = 0;
-};
 
 void require_fit(const Layout& layout) {
   if (layout.fits_protobuf()) return;
@@ -146,29 +44,154 @@ ByteSink sink_of(StagedFile& file) {
   return [&file](std::span<const std::byte> bytes) { file.write(bytes); };
 }
 
+void write_graph(const Layout& layout, StagedFile& file) {
+  require_fit(layout);
+  layout.write_graph(sink_of(file));
+  file.close();
+}
+
+// Holds a graph and its data under the names by which they know each other.
+class StagingFolder {
+ public:
+  explicit StagingFolder(const fs::path& target)
+      : path(create_beside(target, [](const char* name) { return ::mkdir(name, ACCESSPERMS); })) {}
+  StagingFolder(const StagingFolder&) = delete;
+  StagingFolder& operator=(const StagingFolder&) = delete;
+  ~StagingFolder() { ::rmdir(path.c_str()); }
+
+  const fs::path path;
+};
+
 }  // namespace
 
-void write_model(const Model& model, const std::filesystem::path& path,
-                 const WriteOptions& options) {
-  const EncodedModel encoded = encode(model, options);
-  const std::string data_name = path.filename().string() + ".data";
-  Layout layout(encoded, options, "");
-  if (options.external_data.value_or(!layout.fits_protobuf())) {
-    layout = Layout(encoded, options, data_name);
+class StagedModel::Files {
+ public:
+  Files(const Model& model, fs::path destination, WriteOptions options)
+      : options_(std::move(options)),
+        encoded_(encode(model, options_)),
+        destination_(std::move(destination)),
+        target_(target_of(destination_).value_or("")) {
+    const Layout inside(encoded_, options_, "");
+    if (target_.empty()) {
+      require_fit(inside);
+      return;
+    }
+    data_target_ = target_.parent_path() / data_name_of(target_);
+    const Layout apart(encoded_, options_, data_target_.filename());
+    if (options_.external_data.value_or(!inside.fits_protobuf()) && apart.has_data_file()) {
+      stage_with_data(apart);
+    } else {
+      // The weights may move in from a file that fewer people can read.
+      const std::vector<fs::path> old_data = data_of_old_graph();
+      write_graph(inside, graph_.emplace(target_, "", old_data.empty() ? "" : old_data.front()));
+    }
   }
-  require_fit(layout);
 
-  StagedFile graph(path);
-  layout.write_graph(sink_of(graph));
-  graph.close();
-  std::optional<StagedFile> data;
-  if (layout.has_data_file()) {
-    layout.write_data(sink_of(data.emplace(path.parent_path() / data_name)));
-    data->close();
+  std::optional<fs::path> path() const {
+    return graph_ ? std::optional(graph_->temporary()) : std::nullopt;
   }
-  if (options.checkpoint) options.checkpoint();
-  if (data) data->commit();
-  graph.commit();
+
+  void commit() {
+    if (options_.checkpoint) options_.checkpoint();
+    if (target_.empty()) {
+      write_graph(Layout(encoded_, options_, ""), graph_.emplace(destination_));
+      return graph_->commit();
+    }
+    if (!data_ && data_of_old_graph().empty()) return graph_->commit();
+
+    // All waiting and all that may well fail comes before the first change.
+    const bool replaces = is_taken(target_) || is_taken(data_target_);
+    if (replaces) graph_->sync();
+    if (replaces && data_) data_->sync();
+    const ReplacementLock lock(target_);
+    std::vector<fs::path> stale = data_of_old_graph();
+    if (data_) std::erase(stale, data_target_);
+    if (data_ && is_taken(target_)) {
+      replace_both();
+    } else {
+      if (data_) data_->commit();
+      graph_->commit();
+    }
+    for (const fs::path& file : stale) {
+      ::unlink(file.c_str());
+      if (file.parent_path() != target_.parent_path()) ::rmdir(file.parent_path().c_str());
+    }
+    if (!stale.empty()) sync_folder(target_.parent_path());
+  }
+
+ private:
+  void stage_with_data(const Layout& layout) {
+    require_no_other_data(destination_, data_target_);
+    const fs::path& folder = folder_.emplace(target_).path;
+    write_graph(layout, graph_.emplace(target_, folder / "model.onnx", ""));
+    layout.write_data(
+        sink_of(data_.emplace(data_target_, folder / data_target_.filename(), target_)));
+    data_->close();
+  }
+
+  // No call renames two files at once. So a bridge takes the old graph's place first: the new
+  // graph, but with the data where it is staged. Then the data's name is nobody's, and can change
+  // hands.
+  void replace_both() {
+    const fs::path& folder = folder_->path;
+    StagedFile bridge(target_);
+    write_graph(Layout(encoded_, options_, folder.filename() / data_target_.filename()), bridge);
+    sync_folder(folder);
+    sync_folder(target_.parent_path());
+    try {
+      bridge.commit();
+      data_->commit_as_link();
+      graph_->commit();
+    } catch (...) {
+      if (bridge.temporary().empty()) data_->keep();
+      throw;
+    }
+    // onnx.load refuses a file that has two names.
+    data_.reset();
+    sync_folder(folder);
+  }
+
+  // The files that the old graph names, of those that an export to it could have written.
+  std::vector<fs::path> data_of_old_graph() const {
+    std::vector<fs::path> files;
+    for (const fs::path location : data_locations(target_)) {
+      const fs::path name = location.filename();
+      const fs::path file = target_.parent_path() / location;
+      const bool is_named =
+          name == data_target_.filename() || name == target_.filename().string() + ".data";
+      const bool is_placed = !location.has_parent_path() || (is_temporary(location.parent_path()) &&
+                                                             !fs::is_symlink(file.parent_path()));
+      if (is_named && is_placed && fs::is_regular_file(fs::symlink_status(file))) {
+        files.push_back(file);
+      }
+    }
+    return files;
+  }
+
+  WriteOptions options_;
+  EncodedModel encoded_;
+  fs::path destination_;
+  fs::path target_;  // empty for a device or a pipe
+  fs::path data_target_;
+  std::optional<StagingFolder> folder_;
+  std::optional<StagedFile> graph_;
+  std::optional<StagedFile> data_;
+};
+
+StagedModel::StagedModel(const Model& model, const fs::path& destination,
+                         const WriteOptions& options)
+    : files_(std::make_unique<Files>(model, destination, options)) {}
+
+StagedModel::~StagedModel() = default;
+
+std::optional<fs::path> StagedModel::path() const { return files_ ? files_->path() : std::nullopt; }
+
+void StagedModel::commit() {
+  if (const std::unique_ptr<Files> files = std::move(files_)) files->commit();
+}
+
+void write_model(const Model& model, const fs::path& path, const WriteOptions& options) {
+  StagedModel(model, path, options).commit();
 }
 
 void write_model(const Model& model, const ByteSink& sink, const WriteOptions& options) {

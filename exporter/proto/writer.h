@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <functional>
+#include <memory>
 #include <optional>
 #include <span>
 
@@ -21,8 +22,30 @@ struct WriteOptions {
   std::function<void()> checkpoint = {};
 };
 
-// Checks the model with libonnx, streams it and its weights to disk, and only then replaces the old
-// files. An operating system's error is a std::filesystem::filesystem_error.
+// A model that libonnx has checked, and that is on disk beside its destination. Until commit(), the
+// old files are as they were, and one that is dropped before leaves nothing behind. An operating
+// system's error is a std::filesystem::filesystem_error.
+class StagedModel {
+ public:
+  StagedModel(const Model& model, const std::filesystem::path& destination,
+              const WriteOptions& options);
+  StagedModel(const StagedModel&) = delete;
+  StagedModel& operator=(const StagedModel&) = delete;
+  ~StagedModel();
+
+  // Where a runtime can load it until commit(), with its external data. Nothing for a device or a
+  // pipe, which gets no byte before commit(), and then the weights inside the graph.
+  std::optional<std::filesystem::path> path() const;
+
+  // Whenever this is cut short, the destination is the whole old model or the whole new one.
+  void commit();
+
+ private:
+  class Files;
+  std::unique_ptr<Files> files_;
+};
+
+// Stages the model and commits it.
 void write_model(const Model& model, const std::filesystem::path& path,
                  const WriteOptions& options);
 
