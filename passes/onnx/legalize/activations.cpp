@@ -1,5 +1,4 @@
 // Activations, comparisons and conversions.
-#include <algorithm>
 #include <cmath>
 #include <numbers>
 
@@ -47,16 +46,9 @@ Values leaky_relu(const Site& s) {
 
 Values softplus(const Site& s) { return {log1p_exp(s[0])}; }
 
-// ONNX Runtime fuses x * Sigmoid(x) into an operator that it has no float64 kernel for. Its Sigmoid
-// has no digits left below -16, which a logarithm would show.
-bool needs_formula(const Site& s) {
-  const auto feeds = [&](const char* op) {
-    return std::ranges::any_of(s.node.output().uses(), [&](Use use) { return use.node->is(op); });
-  };
-  const bool is_double = s[0].dtype() == DType::Float64;
-  return (is_double && feeds("Mul")) ||
-         ((is_double || s[0].dtype() == DType::Float32) && feeds("Log"));
-}
+// ONNX Runtime fuses x * Sigmoid(x) into an operator that it has no float64 kernel for, and its
+// float64 Sigmoid loses the digits of small results.
+bool is_float64(const Site& s) { return s[0].dtype() == DType::Float64; }
 
 Values logistic(const Site& s) { return {(exp(-s[0]) + 1).apply("Reciprocal")}; }
 
@@ -107,7 +99,7 @@ void add_activations(Compositions& all) {
   all["Mish"] = {[](S s) -> Values { return {s[0] * tanh(s[0].apply("Softplus"))}; }};
   all["PRelu"] = {[](S s) -> Values { return {where(s[0] < 0, s[0] * s[1], s[0])}; }};
   all["Selu"] = {selu};
-  all["Sigmoid"] = {logistic, needs_formula};
+  all["Sigmoid"] = {logistic, is_float64};
   all["Softplus"] = {softplus};
   all["Softsign"] = {[](S s) -> Values { return {s[0] / (abs(s[0]) + 1)}; }};
   all["ThresholdedRelu"] = {

@@ -5,6 +5,7 @@
 #include <unordered_map>
 
 #include "ir/formulas.h"
+#include "passes/onnx/legalize/least_sizes.h"
 #include "passes/onnx/legalize/operator_table.h"
 
 namespace symport::legal {
@@ -14,6 +15,9 @@ struct Site {
   Expr operator[](size_t input) const { return {g, node.input(input)}; }
   bool has(size_t input) const { return static_cast<bool>(node.input(input)); }
   bool flag(std::string_view name) const { return attributes.integer(name, 0) != 0; }
+  // Whether the size, or one of these, can be 0 although no input of the model is empty.
+  bool may_be_zero(const Dim& size) const { return least_sizes.may_be_zero(size); }
+  bool may_be_empty(const Shape& shape) const;
 
   // Unlike symport::counting it declares no shape, since no pass follows to drop the Identity.
   Expr counting(const Dim& count) const { return {g, iota(g, count)}; }
@@ -28,6 +32,7 @@ struct Site {
   const Node& node;
   const Attributes& attributes;
   int opset;
+  const LeastSizes& least_sizes;
 };
 
 struct Composition {
@@ -41,6 +46,16 @@ struct Composition {
 inline bool always(const Site&) { return true; }
 
 using Compositions = std::unordered_map<std::string, Composition>;
+
+// Null if the operator has none.
+const Composition* find_composition(const std::string& op);
+// The node in another element type, between casts.
+Values computed_in(DType carrier, const Site& site);
+
+// Rewrites until the opset has every node, and ONNX Runtime a kernel that does not fail on it.
+void make_legal(Model& model, int opset);
+// Replaces each node for which `form` gives results. What it builds is not shown to it.
+void replace_once(Model& model, int opset, const std::function<Values(const Site&)>& form);
 
 void add_activations(Compositions& all);
 void add_transcendentals(Compositions& all);
@@ -57,6 +72,8 @@ void add_recurrent(Compositions& all);
 void add_sampling(Compositions& all);
 void add_detection(Compositions& all);
 void add_random(Compositions& all);
+
+constexpr int kFirstOpsetWithAllowZero = 14;
 
 // ONNX Runtime has no kernels for the region operators as this opset defines them.
 constexpr int kFirstOpsetWithoutRegions = 22;

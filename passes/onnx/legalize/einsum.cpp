@@ -64,12 +64,13 @@ Factor contracted(Factor a, Factor b, const std::string& needed) {
   return {y.reshape(shape), batch + rows + columns};
 }
 
-// ONNX Runtime can divide by its size, and the process dies.
-bool may_share_an_empty_axis(const Site& s) {
-  const auto is_often_empty = [](Value x) {
-    return std::ranges::any_of(x.type().shape, is_often_zero);
+// ONNX Runtime can divide by its size, and the process dies. Its kernel is made of the same
+// transposes and products, so they cost nothing.
+bool may_multiply_an_empty_axis(const Site& s) {
+  const auto may_be_empty = [](Value x) {
+    return x.type().has_shape && !provably_less(0, product(x.shape()));
   };
-  return std::ranges::count_if(s.node.inputs(), is_often_empty) > 1;
+  return s.has(1) && std::ranges::any_of(s.node.inputs(), may_be_empty);
 }
 
 Values einsum(const Site& s) {
@@ -90,6 +91,6 @@ Values einsum(const Site& s) {
 
 }  // namespace
 
-void add_einsum(Compositions& all) { all["Einsum"] = {einsum, may_share_an_empty_axis}; }
+void add_einsum(Compositions& all) { all["Einsum"] = {einsum, may_multiply_an_empty_axis}; }
 
 }  // namespace symport::legal

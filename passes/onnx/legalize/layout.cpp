@@ -25,8 +25,8 @@ Values reshape_with_zeros(const Site& s) {
       *misread.front() = -1;
       return {plain_reshape(s, s.g.dims(target))};
     }
-    // An empty input is worth no branch at each Reshape, but an empty selection is common.
-    const auto may_matter = [](const Dim* size) { return is_often_zero(*size); };
+    // An empty input is worth no branch at each Reshape, but an empty slice or selection is common.
+    const auto may_matter = [&](const Dim* size) { return s.may_be_zero(*size); };
     if (std::ranges::none_of(misread, may_matter)) return {plain_reshape(s, s[1])};
   }
   const Attributes zero{{"value", Tensor::from_integers(s[0].dtype(), {1}, {0})}};

@@ -6,6 +6,7 @@
 #include "passes/onnx/legalize/compositions.h"
 #include "passes/onnx/passes.h"
 #include "passes/onnx/rewriter.h"
+#include "passes/onnx/steady/forms.h"
 
 namespace symport {
 namespace legal {
@@ -14,21 +15,6 @@ namespace {
 // Compositions build on one another, but never this deeply.
 constexpr int kMostSweeps = 16;
 constexpr size_t kMostProblemsShown = 20;
-
-const Composition* find_composition(const std::string& op) {
-  static const Compositions compositions = [] {
-    Compositions all;
-    for (const auto add :
-         {add_activations, add_transcendentals, add_integer_arithmetic, add_layout, add_reductions,
-          add_layers, add_convolutions, add_pools, add_products, add_einsum, add_fourier,
-          add_recurrent, add_sampling, add_detection, add_random}) {
-      add(all);
-    }
-    return all;
-  }();
-  const auto found = compositions.find(op);
-  return found == compositions.end() ? nullptr : &found->second;
-}
 
 // The types that hold every value of this one, best first. Only its bits fit a uint64 into int64.
 std::vector<DType> wider_types(DType dtype) {
@@ -63,31 +49,6 @@ bool is_comparison(const Node& node) {
   return node.is("Equal") || node.op().starts_with("Less") || node.op().starts_with("Greater");
 }
 
-// The node in another element type, between casts.
-Values computed_in(DType carrier, const Site& site) {
-  const Node& node = site.node;
-  const DType own = operand_type(node);
-  // After the first place, int64 is the type of sizes and indices.
-  const auto is_data = [&](Value value, size_t place) {
-    return value && value.dtype() == own && (own != DType::Int64 || place == 0);
-  };
-  Values inputs = node.inputs();
-  for (size_t i = node.is("Where") ? 1 : 0; i < inputs.size(); ++i) {
-    if (is_data(inputs[i], i)) inputs[i] = cast(site.g, inputs[i], carrier);
-  }
-  const bool gives_data = !is_comparison(node) && !node.op().starts_with("Arg");
-  Types types;
-  for (const Value output : node.outputs()) {
-    types.push_back(output.type());
-    if (gives_data && is_data(output, types.size() - 1)) types.back().dtype = carrier;
-  }
-  Values outputs = site.g.typed_op(node.op(), inputs, node.attributes, types).outputs();
-  for (size_t i = 0; i < outputs.size(); ++i) {
-    outputs[i] = cast(site.g, outputs[i], node.output(i).dtype());
-  }
-  return outputs;
-}
-
 // Runtimes mishandle empty tensors in many ways, and a result that is always empty needs no node.
 Values empty_results(const Site& site) {
   Values results;
@@ -114,13 +75,13 @@ Values without_empty_operand(const Site& site) {
 
 class Legalizer {
  public:
-  explicit Legalizer(int opset) : opset_(opset) {}
+  Legalizer(const Model& model, int opset) : opset_(opset), least_sizes_(model) {}
 
   bool rewrite(Rewriter& g, Node& node) {
     if (failures_.contains(&node)) return false;
     Values results;
     try {
-      results = replacement({g, node, node.attributes, opset_});
+      results = replacement({g, node, node.attributes, opset_, least_sizes_});
     } catch (const ExportError& error) {
       failures_[&node] = fmt::format("cannot be written for opset {}: {}", opset_, error.what());
     }
@@ -185,6 +146,7 @@ class Legalizer {
   }
 
   int opset_;
+  LeastSizes least_sizes_;
   std::unordered_map<const Node*, std::string> failures_;
   std::set<std::string> rounded_;
 };
@@ -198,10 +160,83 @@ std::string describe(const Node& node) {
 
 }  // namespace
 
+const Composition* find_composition(const std::string& op) {
+  static const Compositions compositions = [] {
+    Compositions all;
+    for (const auto add :
+         {add_activations, add_transcendentals, add_integer_arithmetic, add_layout, add_reductions,
+          add_layers, add_convolutions, add_pools, add_products, add_einsum, add_fourier,
+          add_recurrent, add_sampling, add_detection, add_random}) {
+      add(all);
+    }
+    return all;
+  }();
+  const auto found = compositions.find(op);
+  return found == compositions.end() ? nullptr : &found->second;
+}
+
+Values computed_in(DType carrier, const Site& site) {
+  const Node& node = site.node;
+  const DType own = operand_type(node);
+  // After the first place, int64 is the type of sizes and indices.
+  const auto is_data = [&](Value value, size_t place) {
+    return value && value.dtype() == own && (own != DType::Int64 || place == 0);
+  };
+  Values inputs = node.inputs();
+  for (size_t i = node.is("Where") ? 1 : 0; i < inputs.size(); ++i) {
+    if (is_data(inputs[i], i)) inputs[i] = cast(site.g, inputs[i], carrier);
+  }
+  const bool gives_data = !is_comparison(node) && !node.op().starts_with("Arg");
+  Types types;
+  for (const Value output : node.outputs()) {
+    types.push_back(output.type());
+    if (gives_data && is_data(output, types.size() - 1)) types.back().dtype = carrier;
+  }
+  Values outputs = site.g.typed_op(node.op(), inputs, node.attributes, types).outputs();
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    outputs[i] = cast(site.g, outputs[i], node.output(i).dtype());
+  }
+  return outputs;
+}
+
+bool Site::may_be_empty(const Shape& shape) const {
+  return std::ranges::any_of(shape, [&](const Dim& size) { return may_be_zero(size); });
+}
+
 Attributes Site::without(std::initializer_list<std::string_view> names) const {
   Attributes rest = attributes;
   for (const std::string_view name : names) rest.erase(name);
   return rest;
+}
+
+void replace_once(Model& model, int opset, const std::function<Values(const Site&)>& form) {
+  const LeastSizes least_sizes(model);
+  const auto replace = [&](Rewriter& g, Node& node) {
+    const Values results = form({g, node, node.attributes, opset, least_sizes});
+    return !results.empty() && g.replace(node, results);
+  };
+  rewrite(model, replace, 1);
+}
+
+void make_legal(Model& model, int opset) {
+  Legalizer legalizer(model, opset);
+  rewrite(model, [&](Rewriter& g, Node& node) { return legalizer.rewrite(g, node); }, kMostSweeps);
+
+  Strings problems;
+  walk(model.graph(), [&](const Node& node) {
+    const std::string problem = legalizer.problem(node);
+    if (problem.empty() || problems.size() == kMostProblemsShown) return;
+    const std::string line = describe(node) + " " + problem;
+    if (std::ranges::find(problems, line) == problems.end()) problems.push_back(line);
+  });
+  if (!problems.empty()) {
+    unsupported("the model cannot be written at opset {}:\n  {}", opset,
+                fmt::join(problems, "\n  "));
+  }
+  if (!legalizer.rounded().empty()) {
+    model.metadata["symport.reduced_precision"] =
+        fmt::to_string(fmt::join(legalizer.rounded(), ","));
+  }
 }
 
 }  // namespace legal
@@ -211,26 +246,10 @@ void legalize(Model& model, int target_opset) {
     unsupported("opset {} cannot be written: choose one from {} to {}", target_opset, kOldestOpset,
                 kNewestOpset);
   }
-  legal::Legalizer legalizer(target_opset);
-  rewrite(
-      model, [&](Rewriter& g, Node& node) { return legalizer.rewrite(g, node); },
-      legal::kMostSweeps);
-
-  Strings problems;
-  walk(model.graph(), [&](const Node& node) {
-    const std::string problem = legalizer.problem(node);
-    if (problem.empty() || problems.size() == legal::kMostProblemsShown) return;
-    const std::string line = legal::describe(node) + " " + problem;
-    if (std::ranges::find(problems, line) == problems.end()) problems.push_back(line);
-  });
-  if (!problems.empty()) {
-    unsupported("the model cannot be written at opset {}:\n  {}", target_opset,
-                fmt::join(problems, "\n  "));
-  }
-  if (!legalizer.rounded().empty()) {
-    model.metadata["symport.reduced_precision"] =
-        fmt::to_string(fmt::join(legalizer.rounded(), ","));
-  }
+  legal::make_legal(model, target_opset);
+  if (legal::refine_sensitive_nodes(model, target_opset)) legal::make_legal(model, target_opset);
+  legal::round_where_it_shows(model);
+  legal::fence_wrong_fusions(model);
 }
 
 }  // namespace symport

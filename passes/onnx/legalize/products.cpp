@@ -21,7 +21,7 @@ Shape batch_of(Value x) { return sizes_between(x, 0, x.rank() - 2); }
 // the first matrix of a batch, or the first element of a vector.
 bool may_sum_nothing(const Site& s) {
   const Dim& terms = s[1].dim(s[1].rank() == 1 ? 0 : -2);
-  return is_often_zero(terms) && std::ranges::count(s.node.output().shape(), terms) == 0;
+  return s.may_be_zero(terms) && std::ranges::count(s.node.output().shape(), terms) == 0;
 }
 
 // With a vector on the right, it also refuses a left side without rows, and gives wrong values once
@@ -30,7 +30,7 @@ bool has_awkward_vector(const Site& s) { return s[1].rank() == 1 && s[0].rank() 
 
 bool may_broadcast_to_nothing(const Site& s) {
   return batch_of(s[0]) != batch_of(s[1]) &&
-         std::ranges::any_of(broadcast(batch_of(s[0]), batch_of(s[1])), is_often_zero);
+         s.may_be_empty(broadcast(batch_of(s[0]), batch_of(s[1])));
 }
 
 // ONNX Runtime fuses the Transpose, also past a scale or a cast, and then divides by the size of
@@ -42,7 +42,7 @@ bool may_move_an_empty_first_axis(Value x) {
   }
   return node && node->is("Transpose") && node->input(0).type().has_shape &&
          node->attributes.integers("perm", {0}).front() == 1 &&
-         is_often_zero(node->input(0).dim(0));
+         !provably_less(0, node->input(0).dim(0));
 }
 
 bool is_awkward_product(const Site& s) {

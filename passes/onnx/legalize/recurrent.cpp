@@ -19,7 +19,8 @@ Values time_first(const Site& s) {
 
 // ONNX Runtime's GRU and LSTM end the process on an empty batch. Packed sequences never are one.
 bool may_lack_sequences(const Site& s) {
-  return !s.node.is("RNN") && !s.has(kLengths) && has_rank(s[kX], 3) && is_often_zero(s[kX].dim(1));
+  return !s.node.is("RNN") && !s.has(kLengths) && has_rank(s[kX], 3) &&
+         !provably_less(0, s[kX].dim(1));
 }
 
 Values with_one_sequence_at_least(const Site& s) {

@@ -38,7 +38,7 @@ bool misses_extreme(const Site& s) {
   const std::optional<Ints> axes = reduced_axes(s);
   if (!axes || axes->empty() || is_floating(s[0].dtype())) return false;
   return s[0].dtype() == DType::Int64 ||
-         std::ranges::any_of(*axes, [&](int64_t axis) { return is_often_zero(s[0].dim(axis)); });
+         std::ranges::any_of(*axes, [&](int64_t axis) { return s.may_be_zero(s[0].dim(axis)); });
 }
 
 int64_t least_integer(DType dtype) {
