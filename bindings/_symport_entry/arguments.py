@@ -4,6 +4,7 @@ import argparse
 import ast
 import importlib.metadata
 import json
+import os
 import sys
 from collections.abc import Sequence
 from typing import Any, NoReturn
@@ -11,7 +12,7 @@ from typing import Any, NoReturn
 _EXIT_CODES = """\
 exit codes:
   0    done
-  1    the export was refused, or the file differs from its model
+  1    the export was refused, or the file is not shown to agree with its model
   2    a mistake in the command, or a file that cannot be read or written
   3    the model's own code raised
   4    a fault of symport
@@ -27,6 +28,8 @@ MODEL is one of:
 an input is NAME:DTYPE[AXES] or NAME:DTYPE[AXES]=LOW..HIGH. A named axis is dynamic:
   image:float32[batch=2,3,224,224]
   ids:int64[batch=2,length=16]=0..999
+the tensors of a tuple or a dict are named like state.0 and state.1, or batch.image
+a file of inputs (.npz, .npy, .pt, .safetensors) is FILE, NAME=FILE or NAME:DTYPE=FILE
 """
 
 _EXAMPLES = {
@@ -47,6 +50,10 @@ _EXAMPLES = {
   symport run --opset 17 -m package.convert --checkpoint best.pt
 """,
 }
+
+
+# The shell leaves the ~ in --weights=~/net.pt.
+_FILE: dict[str, Any] = {"metavar": "FILE", "type": os.path.expanduser}
 
 
 class _Mistake(Exception):
@@ -111,6 +118,14 @@ def _parser() -> argparse.ArgumentParser:
         help="run at these sizes, in place of the chosen ones; may be repeated",
     )
 
+    verify.add_argument(
+        "--without-outputs",
+        type=_names,
+        default=[],
+        metavar="NAME,...",
+        help="outputs of the model that the file is meant to lack",
+    )
+
     command("inspect", "describe an ONNX file").add_argument("file", metavar="FILE")
 
     command("ops", "list the PyTorch operators that are translated").add_argument(
@@ -129,7 +144,8 @@ def _parser() -> argparse.ArgumentParser:
 def _add_model(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("model", metavar="MODEL", help="see below")
     add = parser.add_argument_group("model").add_argument
-    add("--weights", metavar="FILE", help="a state dict, in PyTorch's format or safetensors")
+    add("--weights", **_FILE, help="a checkpoint or safetensors, or their shards' index or folder")
+    add("--weights-key", metavar="KEY", help="where they lie in it, if it has several sets")
     add("--random-weights", action="store_true", help="do not fetch a hub model's weights")
     add("--allow-pickle", action="store_true", help="load files that can run any code")
     add("--hf-class", metavar="NAME", help="such as AutoModel; default: the checkpoint's class")
@@ -137,16 +153,16 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
     add("--init", **assignments, metavar="NAME=VALUE", help="an argument of the constructor")
     add = parser.add_argument_group("inputs").add_argument
     repeated: dict[str, Any] = {"action": "append", "default": []}
-    add("-i", "--input", **repeated, help="an input as below, or an .npz file; may be repeated")
+    add("-i", "--input", **repeated, help="an input as below, or a file; may be repeated")
     add("--dynamic", **repeated, metavar="NAME:0=AXIS,...", help="make an input's axes dynamic")
     add("--keyword", **assignments, metavar="NAME=VALUE", help="a constant argument of forward")
 
 
 def _add_file_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
-    add("-o", "--output", metavar="FILE", help="default: the model's name, with .onnx")
-    add("--report", metavar="FILE", help="also write a report, as one HTML page")
-    add("--output-names", type=lambda text: text.split(","), metavar="NAME,...", help="in order")
+    add("-o", "--output", **_FILE, help="default: the model's name, with .onnx")
+    add("--report", **_FILE, help="also write a report, as one HTML page")
+    add("--output-names", type=_names, metavar="NAME,...", help="in order")
     add("--static", action="store_true", help="make no axis dynamic")
     add("--external-data", action="store_const", const=True, help="put the weights in FILE.data")
 
@@ -169,11 +185,16 @@ def _add_export_options(parser: argparse.ArgumentParser) -> None:
         dest="verify",
         action="store_const",
         const="onnxruntime",
-        help="also run the file there",
+        help="the default",
     )
     add("--no-optimize", dest="optimize", **off, help="leave the graph unsimplified")
-    add("--custom-ops", choices=("allow", "forbid"), help="whether custom nodes may be written")
-    add("--state", choices=("refuse", "io"), help="what to do with state that forward keeps")
+    add(
+        "--custom-ops",
+        type=str.lower,
+        choices=("allow", "forbid"),
+        help="whether to write such nodes",
+    )
+    add("--state", type=str.lower, choices=("refuse", "io"), help="for state that forward keeps")
     add("--source-locations", action="store_const", const=True, help="store each node's line")
     add(
         "--no-assertions",
@@ -200,14 +221,18 @@ def axis_sizes(text: str) -> dict[str, int]:
     return {name.strip(): int(size) for name, _, size in pairs}
 
 
+def _names(text: str) -> list[str]:
+    return [name.strip() for name in text.split(",")]
+
+
 def _assignment(text: str) -> tuple[str, Any]:
     """The value is a Python literal, or else a string."""
-    name, mark, value = text.partition("=")
+    name, mark, value = (part.strip() for part in text.partition("="))
     if not mark or not name.isidentifier():
         raise argparse.ArgumentTypeError(f"{text!r} is not like num_classes=10")
     # As a string, "false" would be true.
-    if value in ("true", "false", "null"):
-        return name, json.loads(value)
+    if value.lower() in ("true", "false", "null"):
+        return name, json.loads(value.lower())
     try:
         return name, ast.literal_eval(value)
     except (ValueError, TypeError, SyntaxError, RecursionError, MemoryError):

@@ -100,8 +100,10 @@ def _difference(path: str, source: Source, options: dict[str, Any], **sizes: Any
         in_onnx_export=options.get("in_onnx_export", False),
         **sizes,
     )
-    if not result.agrees:
+    if result.differs:
         return f"the file differs from PyTorch in ONNX Runtime.\n{result}"
+    if not result.agrees:
+        return f"the file is not shown to agree with PyTorch.\n{result}"
     if result.unverified_axes:
         return f"a dynamic axis is untested. Give sizes= that the model takes.\n{result}"
     return ""

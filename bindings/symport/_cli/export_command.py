@@ -6,11 +6,13 @@ from typing import Any
 
 from .._errors import UsageError
 from .._exporting.export import export
+from .._exporting.html_report import with_remarks
 from .._exporting.option_checks import check_destination
 from .._exporting.report import Report, report_fields
-from .inputs import apply_inputs
+from .input_files import file_of
+from .inputs import apply_inputs, naming_the_example
 from .outcome import Outcome
-from .saved_files import refuse_onnx_file
+from .saved_files import checkpoint_files, refuse_onnx_file
 from .sources import default_stem, load_subject
 
 _OPTIONS = (
@@ -26,15 +28,16 @@ def run(arguments: argparse.Namespace) -> Outcome:
     path = arguments.output or f"{default_stem(arguments.model)}.onnx"
     _check_destinations(arguments, [path, *filter(None, [arguments.report])])
     subject = apply_inputs(load_subject(arguments), arguments)
-    report = export(
-        subject.model,
-        subject.args,
-        path,
-        kwargs=subject.keywords,
-        input_names=subject.input_names,
-        dynamic_axes={} if arguments.static else subject.dynamic_axes or None,
-        **given_options(arguments),
-    )
+    with naming_the_example(subject), with_remarks(subject.weights, subject.notes):
+        report = export(
+            subject.model,
+            subject.args,
+            path,
+            kwargs=subject.keywords,
+            input_names=subject.input_names,
+            dynamic_axes={} if arguments.static else subject.dynamic_axes or None,
+            **given_options(arguments),
+        )
     report.notes.extend(subject.notes)
     return Outcome(report_data(report), str(report))
 
@@ -57,7 +60,8 @@ def _check_destinations(arguments: argparse.Namespace, paths: list[str]) -> None
         arguments.model,
         arguments.model.rpartition(":")[0],
         arguments.weights,
-        *arguments.input,
+        *(checkpoint_files(arguments.weights) if arguments.weights else ()),
+        *(file[1] for file in map(file_of, arguments.input) if file),
     ]
     taken = {os.path.realpath(path) for path in read if path}
     for path in paths:

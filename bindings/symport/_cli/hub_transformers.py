@@ -13,6 +13,7 @@ from .._errors import UsageError, without_logs
 from .input_specs import BATCH, InputSpec, batch_of
 from .inputs import with_example
 from .subject import Subject
+from .weights import some_of
 
 
 def load_transformers(
@@ -22,37 +23,81 @@ def load_transformers(
     config, unused = transformers.AutoConfig.from_pretrained(
         name, trust_remote_code=False, return_unused_kwargs=True, **settings
     )
+    # A checkpoint may name kernels for these, which transformers would fetch and import.
+    for kernel in ("attn_implementation", "experts_implementation"):
+        setattr(config, f"_{kernel}", settings.get(kernel))
     class_name = arguments.hf_class or (config.architectures or ["AutoModel"])[0]
     kind: Any = getattr(transformers, class_name, None)
-    if not hasattr(kind, "from_pretrained"):
+    is_auto = hasattr(kind, "from_config")
+    if not is_auto and not (inspect.isclass(kind) and issubclass(kind, torch.nn.Module)):
         raise UsageError(f"transformers has no model class {class_name}; name one with --hf-class")
     options = {key: value for key, value in unused.items() if key in settings}
+    # Left open, transformers would ask at the terminal whether to run the checkpoint's code.
+    distrust = {"trust_remote_code": False}
+    own_classes = _own_classes(config)
+    remarks = [
+        f"the checkpoint names code of its own, {own}, which was not run; this is transformers' "
+        f"{class_name}"
+        for own in own_classes[:1]
+    ]
     if not pretrained:
-        return _subject_of(getattr(kind, "from_config", kind)(config, **options).float())
+        model = (
+            kind.from_config(config, **options | distrust) if is_auto else kind(config, **options)
+        )
+        subject = _subject_of(model.float())
+        subject.notes += remarks
+        return subject
 
-    def load(kind: Any) -> tuple[Subject, list[str]]:
+    def load(kind: Any) -> tuple[Subject, list[str], list[str]]:
         with without_logs():
             model, loading = kind.from_pretrained(
-                name, config=config, dtype=torch.float32, output_loading_info=True, **options
+                name,
+                config=config,
+                dtype=torch.float32,
+                output_loading_info=True,
+                **options | distrust,
             )
         subject = _subject_of(model)
-        return subject, _unset_weights(subject, loading["missing_keys"])
+        unset = _unset_weights(subject, loading["missing_keys"])
+        return subject, unset, sorted(loading["unexpected_keys"])
 
-    subject, unset = load(kind)
+    subject, unset, unused = load(kind)
     if unset and not arguments.hf_class and subject.model.base_model is not subject.model:
-        subject, unset = load(transformers.AutoModel)
+        subject, unset, unused = load(transformers.AutoModel)
         subject.notes.append(
             f"the checkpoint has no weights for the head of {class_name}, so this is the "
             f"{type(subject.model).__name__} without it"
         )
+    made = type(subject.model).__name__
+    lost = unused if own_classes else [key for key in unused if _is_inside(subject.model, key)]
+    if lost and not arguments.hf_class:
+        own = f", as it was trained as {own_classes[0]}" if own_classes else ""
+        raise UsageError(
+            f"{name} has weights that {made} has no place for{own}: {some_of(lost)}. Without them "
+            "it is another model. Name a function that makes the right one, as in net.py:load, or "
+            f"pass --hf-class {made} to leave them out."
+        )
+    if unused:
+        subject.notes.append(f"{made} has no place for the checkpoint's {some_of(unused)}")
+    subject.notes += remarks
     if unset:
         raise UsageError(
-            f"{name} has no values for {', '.join(unset[:4])}{', ...' * (len(unset) > 4)}, so "
-            f"{type(subject.model).__name__} would compute with random ones. Name the class that "
-            "was trained with --hf-class, give all weights with --weights, or pass "
-            "--random-weights."
+            f"{name} has no values for {some_of(unset)}, so {made} would compute with random "
+            "ones. Name the class that was trained with --hf-class, give all weights with "
+            "--weights, or pass --random-weights."
         )
     return subject
+
+
+def _own_classes(config: Any) -> list[str]:
+    classes = getattr(config, "auto_map", None) or {}
+    return [str(name) for role, name in classes.items() if role.startswith("AutoModel")]
+
+
+def _is_inside(model: Any, key: str) -> bool:
+    """A weight beside the model's parts is of another task's head, which it does not compute."""
+    first = key.removeprefix(f"{model.base_model_prefix}.").partition(".")[0]
+    return first in dict(model.base_model.named_children())
 
 
 def _unset_weights(subject: Subject, missing: Iterable[str]) -> list[str]:
@@ -91,7 +136,7 @@ def _subject_of(model: Any) -> Subject:
         return subject
     subject = with_example(subject, specs)
     # Without padding, a mask that is ignored would go unnoticed.
-    tensors = dict(zip(subject.input_names or (), subject.args, strict=True)) | subject.kwargs
+    tensors = dict(zip(subject.input_names or (), subject.args, strict=False)) | subject.kwargs
     if "attention_mask" in tensors:
         tensors["attention_mask"][-1, -3:] = 0
     return subject

@@ -11,6 +11,7 @@ from .._errors import UsageError
 BATCH = 2  # of an example that is inferred
 MOST_AXES = 32
 LARGEST_INPUT = 4 << 30  # bytes
+HOW_TO_NEST = "The tensors of a tuple or a dict are named like state.0 and state.1, or batch.image."
 
 _DTYPES: dict[str, torch.dtype] = {
     name: getattr(torch, name)
@@ -18,6 +19,11 @@ _DTYPES: dict[str, torch.dtype] = {
         *("float32", "float64", "float16", "bfloat16", "complex64", "complex128", "bool"),
         *("int64", "int32", "int16", "int8", "uint8", "float", "double", "half", "long"),
     )
+}
+_SHORT_NAMES = {
+    **{f"{short}{bits}": f"float{bits}" for short in ("f", "fp") for bits in (16, 32, 64)},
+    **{f"i{bits}": f"int{bits}" for bits in (8, 16, 32, 64)},
+    **{"bf16": "bfloat16", "u8": "uint8", "int": "int64", "boolean": "bool"},
 }
 _SPEC = re.compile(r"(?:([^\[]*):)?([^:\[]*)\[([^\]]*)\]\s*(?:=(.*))?", re.DOTALL)
 _AXIS = re.compile(r"(?:([^=]*[^=\s])\s*=\s*)?([0-9]{1,18})")
@@ -62,15 +68,22 @@ def refuse_oversized(name: str, sizes: tuple[int, ...], item_size: int) -> None:
         )
 
 
+def dtype_named(text: str) -> torch.dtype | None:
+    name = re.sub(r"^(torch|np|numpy)\.", "", text.lower())
+    return _DTYPES.get(_SHORT_NAMES.get(name, name))
+
+
 def parse_input(text: str) -> InputSpec:
     def mistake(cause: str) -> UsageError:
         return UsageError(f"--input {text[:200]!r}: {cause}")
 
+    if text.count("[") > 1:
+        raise mistake(f"give each tensor an --input of its own. {HOW_TO_NEST}")
     found = _SPEC.fullmatch(text.strip()) if len(text) <= 4096 else None
     if not found:
-        raise mistake(f"expected an .npz file, or {_FORM}")
+        raise mistake(f"expected a file such as example.npz, or {_FORM}")
     name, dtype_name, listed, bounds = ((part or "").strip() for part in found.groups())
-    dtype = _DTYPES.get(dtype_name.lower().removeprefix("torch."))
+    dtype = dtype_named(dtype_name)
     if dtype is None:
         raise mistake(f"the form is {_FORM}, where DTYPE is one of {', '.join(_DTYPES)}")
     sizes, axes = [], {}

@@ -1,33 +1,48 @@
-"""Gives a model the example that --input, --dynamic and --keyword describe."""
+"""Gives a model the example that --input, --dynamic and --keyword describe.
+
+Where the inputs can be read in more than one way, the model decides: by running.
+"""
 
 import argparse
 import collections
+import contextlib
 import dataclasses
-import inspect
 import itertools
-import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
-import numpy as np
 import torch
 
-from .._errors import UsageError
-from .._inputs import naming
-from .input_specs import LARGEST_INPUT, InputSpec, parse_dynamic, parse_input, refuse_oversized
+from .._errors import ExportError, UsageError
+from .input_files import file_of, read_inputs
+from .input_specs import HOW_TO_NEST, InputSpec, parse_dynamic, parse_input
+from .layouts import PASSED_AS, Layout, Layouts, parameters_of
 from .subject import Subject
 
-_Named = tuple[str, torch.Tensor]
+
+@dataclasses.dataclass(frozen=True)
+class _Input:
+    name: str  # may be empty
+    tensor: torch.Tensor
+    axes: dict[int, str] = dataclasses.field(default_factory=dict)
+    # What to try if the model rejects the tensor. "usual" is the likeliest.
+    forms: dict[str, torch.Tensor] = dataclasses.field(default_factory=dict)
 
 
 def apply_inputs(
-    subject: Subject, arguments: argparse.Namespace, fallback: Sequence[InputSpec] = ()
+    subject: Subject, arguments: argparse.Namespace, declared: Sequence[InputSpec] = ()
 ) -> Subject:
-    """`fallback` serves where neither the command nor the model has an example."""
+    """`declared` are a file's inputs. They serve where no other example is at hand."""
     subject.constants |= dict(arguments.keyword)
-    if arguments.input or (fallback and not subject.has_example):
-        sources = [x if x.lower().endswith(".npz") else parse_input(x) for x in arguments.input]
-        subject = _with_accepted_example(subject, sources or fallback)
+    if arguments.input or (declared and not subject.has_example):
+        generator = torch.Generator().manual_seed(0)
+        inputs = [
+            found
+            for text in arguments.input
+            for found in _read(text, subject.model, generator, arguments.allow_pickle)
+        ]
+        inputs = inputs or [_draw(spec, generator) for spec in declared]
+        subject = _with_accepted_example(subject, inputs, {spec.dtype for spec in declared})
     elif not subject.has_example:
         raise UsageError(
             f"{arguments.model} has no example input. Give one, such as "
@@ -38,102 +53,144 @@ def apply_inputs(
     return subject
 
 
-def _with_accepted_example(subject: Subject, sources: Sequence[str | InputSpec]) -> Subject:
-    """Integers without bounds are 0 and 1, or all 1 if the model will not have a 0."""
-    drawn = with_example(subject, sources)
-    ones = [
-        dataclasses.replace(x, bounds=(1, 1))
-        if isinstance(x, InputSpec) and x.is_integer and not x.bounds
-        else x
-        for x in sources
+def with_example(subject: Subject, specs: Sequence[InputSpec]) -> Subject:
+    generator = torch.Generator().manual_seed(0)
+    inputs = [_Input(spec.name, spec.draw(generator), spec.axes) for spec in specs]
+    layout = Layouts(subject, [spec.name for spec in specs]).plain()
+    return _subject_with(subject, layout, inputs, [x.tensor for x in inputs])
+
+
+@contextlib.contextmanager
+def naming_the_example(subject: Subject) -> Iterator[None]:
+    """Where forward raises on inputs from the command line, they are the likelier cause."""
+    try:
+        yield
+    except Exception as error:
+        if subject.given and not isinstance(error, ExportError):
+            dtype = _float_type(subject.model)
+            weights = f", and the model's weights are {_type_name(dtype)}" if dtype else ""
+            error.add_note(
+                f"The example is {subject.given}{weights}. If forward takes other shapes or "
+                f"types, change --input. {HOW_TO_NEST}"
+            )
+        raise
+
+
+def _read(text: str, model: Any, generator: torch.Generator, allow_pickle: bool) -> list[_Input]:
+    if not (file := file_of(text)):
+        return [_draw(parse_input(text), generator)]
+    return [
+        _Input(name, tensor, forms={} if is_typed else _conversions(tensor, _float_type(model)))
+        for name, tensor, is_typed in read_inputs(*file, parameters_of(model), allow_pickle)
     ]
-    if ones == list(sources) or _accepts(drawn):
-        return drawn
-    return other if _accepts(other := with_example(subject, ones)) else drawn
+
+
+def _draw(spec: InputSpec, generator: torch.Generator) -> _Input:
+    """Integers without bounds are 0 and 1, or all 1 if the model will not have a 0."""
+    tensor = spec.draw(generator)
+    forms = {"usual": torch.ones_like(tensor)} if spec.is_integer and not spec.bounds else {}
+    return _Input(spec.name, tensor, dict(spec.axes), forms)
+
+
+def _conversions(tensor: torch.Tensor, float_type: torch.dtype | None) -> dict[str, torch.Tensor]:
+    """NumPy chooses its own types. Only a float is rounded, and no value is otherwise changed."""
+    if tensor.is_complex():
+        return {"usual": tensor.to(torch.complex64)}
+    floats, wide = tensor.to(float_type or torch.float32), tensor.double()
+    forms = {"float": floats} if floats.isfinite().equal(wide.isfinite()) else {}
+    for kind, dtype in (("integer", torch.int64), ("bool", torch.bool)):
+        if (converted := tensor.to(dtype)).double().equal(wide):
+            forms[kind] = converted
+    usual = "float" if tensor.is_floating_point() else "integer" * (tensor.dtype != torch.bool)
+    return {"usual": forms.get(usual, tensor), **forms}
+
+
+def _choices(inputs: Sequence[_Input]) -> Iterator[list[torch.Tensor]]:
+    """As given; all in one form; and one in another form than the usual."""
+    usual = [x.forms.get("usual", x.tensor) for x in inputs]
+    yield [x.tensor for x in inputs]
+    yield usual
+    for index, one in enumerate(inputs):
+        for form in (one.tensor, *one.forms.values()):
+            yield [*usual[:index], form, *usual[index + 1 :]]
+    for kind in ("float", "integer"):
+        yield [x.forms.get(kind, other) for x, other in zip(inputs, usual, strict=True)]
+
+
+def _with_accepted_example(
+    subject: Subject, inputs: Sequence[_Input], preferred: set[torch.dtype]
+) -> Subject:
+    layouts = Layouts(subject, [x.name for x in inputs])
+    stated = layouts.stated()
+    stages = [*([x] for x in stated), layouts.guessed(), layouts.without_extras()]
+    choices = {tuple(map(id, tensors)): tensors for tensors in _choices(inputs)}
+    ranked = sorted(choices.values(), key=lambda xs: not {x.dtype for x in xs} <= preferred)
+    for tensors, stage in itertools.product(ranked, stages):
+        readings = {x.note: _subject_with(subject, x, inputs, tensors) for x in stage}
+        accepted = [note for note, reading in readings.items() if _accepts(reading)]
+        if len(accepted) > 1:
+            ways = " or ".join(note.removeprefix(PASSED_AS) for note in accepted)
+            raise UsageError(f"the inputs may be meant as {ways}. {HOW_TO_NEST}")
+        if accepted:
+            return readings[accepted[0]]
+    first = stated[0] if stated else layouts.plain()
+    return _subject_with(subject, first, inputs, [x.tensor for x in inputs])
 
 
 def _accepts(subject: Subject) -> bool:
     try:
         example = subject.example()
         with example.exclusive(training=False, in_onnx_export=False):
-            example.program.run([tensor.clone() for tensor in example.tensors], 0)
+            try:
+                example.program.run([tensor.clone() for tensor in example.tensors], 0)
+            except RuntimeError as error:
+                if not example.program.enable_gradients(error):
+                    raise
     except Exception:
         return False
     return True
 
 
-def with_example(subject: Subject, sources: Sequence[str | InputSpec]) -> Subject:
-    """Inputs that have the names of forward's arguments go to those, and others go by position."""
-    generator = torch.Generator().manual_seed(0)
-    tensors: list[_Named] = []
-    axes: list[dict[int, str]] = []
-    for source in sources:
-        if isinstance(source, str):
-            tensors += _read_npz(source)
-            axes += [{} for _ in tensors[len(axes) :]]
-        else:
-            tensors.append((source.name, source.draw(generator)))
-            axes.append(dict(source.axes))
-    leading = naming.parameter_names(subject.model, len(tensors))
-    names = [name or default for (name, _), default in zip(tensors, leading, strict=True)]
-    if repeated := [name for name, count in collections.Counter(names).items() if count > 1]:
-        raise UsageError(f"more than one input is named {repeated[0]!r}")
-    device = _device_of(subject.model)
-    by_name = {name: tensor.to(device) for name, (_, tensor) in zip(names, tensors, strict=True)}
-    bare = Subject(subject.model, constants=subject.constants, notes=subject.notes)
-    bare.dynamic_axes = {name: named for name, named in zip(names, axes, strict=True) if named}
-
-    signature = naming.signature_of(subject.model)
-    parameters = signature.parameters if signature else {}
-    known = [name for name in names if name in parameters]
-    takes_any = any(p.kind == inspect.Parameter.VAR_KEYWORD for p in parameters.values())
-    if set(names) == set(leading):
-        bare.args, bare.input_names = tuple(by_name[name] for name in leading), leading
-    elif known == names or (known and takes_any):
-        bare.kwargs = by_name
-    elif misplaced := [a for a, b in zip(names, leading, strict=True) if a in known and a != b]:
-        raise UsageError(
-            f"forward has an argument {misplaced[0]!r} in another place, and none called "
-            f"{next(name for name in names if name not in known)!r}. Name the inputs after its "
-            f"arguments: {', '.join(parameters)}."
-        )
-    else:
-        bare.args, bare.input_names = tuple(by_name.values()), names
-    try:
-        if signature:
-            signature.bind(*bare.args, **bare.keywords)
-    except TypeError as error:
-        listed = ", ".join(parameters)
-        raise UsageError(f"the inputs do not fit forward({listed}): {error}") from None
-    return bare
+def _subject_with(
+    subject: Subject, layout: Layout, inputs: Sequence[_Input], tensors: Sequence[torch.Tensor]
+) -> Subject:
+    device = next((x.device for x in _weights(subject.model) if not x.is_meta), "cpu")
+    args, kwargs = layout.filled([tensor.to(device) for tensor in tensors])
+    notes, given, axes = [*subject.notes, *filter(None, [layout.note])], [], {}
+    for name, index in zip(layout.names, layout.order, strict=True):
+        saved, used = _type_name(inputs[index].tensor.dtype), _type_name(tensors[index].dtype)
+        given.append(f"{name}: {used}{list(tensors[index].shape)}")
+        if inputs[index].axes:
+            axes[name] = dict(inputs[index].axes)
+        if saved != used:
+            notes.append(f"{name} was saved as {saved}, and is converted to {used}")
+        elif inputs[index].forms and saved == "float64" != _type_name(_float_type(subject.model)):
+            notes.append(
+                f"{name} is float64, as it was saved; --input {name}:float32=FILE converts a "
+                "file of one array"
+            )
+    return Subject(
+        subject.model,
+        args,
+        kwargs,
+        layout.names,
+        axes,
+        subject.constants,
+        notes=notes,
+        weights=subject.weights,
+        given=", ".join(given),
+    )
 
 
-def _device_of(model: Any) -> torch.device:
-    has_weights = isinstance(model, torch.nn.Module | torch.export.ExportedProgram)
-    weights = itertools.chain(model.parameters(), model.buffers()) if has_weights else ()
-    return next((x.device for x in weights if not x.is_meta), torch.device("cpu"))
+def _weights(model: Any) -> Iterator[torch.Tensor]:
+    if isinstance(model, torch.nn.Module | torch.export.ExportedProgram):
+        yield from itertools.chain(model.parameters(), model.buffers())
 
 
-def _read_npz(path: str) -> list[_Named]:
-    """Arrays that were saved without names are arr_0, arr_1 and so on."""
-    with open(path, "rb") as file:
-        try:
-            with zipfile.ZipFile(file) as archive:
-                arrays = [_read_array(archive, member) for member in archive.infolist()]
-        except UsageError:
-            raise
-        except Exception as error:
-            raise UsageError(f"{path} is not an .npz file of numeric arrays: {error}") from error
-    if not arrays:
-        raise UsageError(f"{path} holds no array")
-    return [("" if name == f"arr_{i}" else name, array) for i, (name, array) in enumerate(arrays)]
+def _float_type(model: Any) -> torch.dtype | None:
+    counts = collections.Counter(x.dtype for x in _weights(model) if x.is_floating_point())
+    return counts.most_common(1)[0][0] if counts else None
 
 
-def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> _Named:
-    name = member.filename.removesuffix(".npy")
-    if member.file_size > LARGEST_INPUT:
-        refuse_oversized(name, (member.file_size,), 1)
-    with archive.open(member) as file:
-        array = np.lib.format.read_array(file, allow_pickle=False)
-    refuse_oversized(name, array.shape, array.itemsize)
-    return name, torch.from_numpy(array.astype(array.dtype.newbyteorder("="), order="C"))
+def _type_name(dtype: torch.dtype | None) -> str:
+    return str(dtype).removeprefix("torch.")

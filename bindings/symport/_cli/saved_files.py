@@ -1,45 +1,63 @@
-"""Loads saved models and weights, and unpickles objects only when told to."""
+"""Loads saved models and tensors, and runs code from them only when told to."""
 
 import contextlib
 import importlib
 import json
 import os
 import pickle
+import re
 import sys
 import warnings
 import zipfile
 from collections.abc import Iterator, Mapping
+from pathlib import Path
 from typing import Any
 from unittest import mock
 
+import numpy as np
 import torch
 from torch import nn
+from torch.utils import _pytree as pytree
 
 from .. import _C
 from .._errors import UsageError, first_line, without_logs
 from .._patching import Patch, patched
+from .inert_operators import UnknownOperator, code_in_torchscript
+from .input_specs import LARGEST_INPUT
 
-# Where training frameworks put the state dict in a checkpoint, and what they put before its names.
-_STATE_KEYS = ("state_dict", "model_state_dict", "model")
-_PREFIXES = ("module.", "_orig_mod.", "model.")
+# Training scripts keep their settings and scores beside the weights, in objects of these.
+_RECORDS = ("argparse.", "datetime.", "numpy.", "pathlib.", "types.SimpleNamespace")
+_SHARD = re.compile(r"(.+)-\d+-of-(\d+)(\.\w+)")
+
+
+class Unread:
+    """Takes the place of a pickled object, so that nothing of its class runs."""
+
+    def __init__(self, *_: Any) -> None:
+        pass
+
+    def __setstate__(self, _: Any) -> None:
+        pass
+
+
+def has_suffix(path: str, suffix: str) -> bool:
+    return path.lower().endswith(suffix)
 
 
 def load_saved_model(path: str, allow_pickle: bool) -> Any:
-    members = _members(path)
-    if "archive_format" in members:
-        with _reading(path, "an ExportedProgram"), patched(_host_in_place_of_a_missing_gpu()):
-            return _load_exported_program(path, members, allow_pickle)
-    if "constants.pkl" in members:
-        deprecation = warnings.catch_warnings(action="ignore", category=FutureWarning)
-        with _reading(path, "a TorchScript archive"), deprecation:
-            module = torch.jit._serialization.load(path, map_location="cpu")
-        _C.move_code_to_host(module._c)
-        return module
     refuse_onnx_file(path)
-    loaded = _load(path, allow_pickle, "a saved PyTorch model")
+    if os.path.isfile(os.path.join(path, "config.json")):
+        raise UsageError(f"{path} is a folder. For a model of transformers, write hf:{path}")
+    loaded = load_file(path, allow_pickle, "a saved PyTorch model")
     if isinstance(loaded, Mapping):
-        loaded = loaded.get("model")
-    if not isinstance(loaded, nn.Module):
+        models = {key: value for key, value in loaded.items() if isinstance(value, nn.Module)}
+        if len(models) > 1 and "model" not in models:
+            raise UsageError(
+                f"{path} holds several models: {', '.join(map(str, models))}. Save the one to "
+                "export by itself."
+            )
+        loaded = models.get("model", next(iter(models.values()), None))
+    if not isinstance(loaded, nn.Module | torch.export.ExportedProgram):
         raise UsageError(
             f"{path} holds tensors, but no model. Name the model's code too: "
             f"net.py:Net --weights {path}"
@@ -48,84 +66,157 @@ def load_saved_model(path: str, allow_pickle: bool) -> Any:
 
 
 def refuse_onnx_file(path: str) -> None:
-    if path.endswith(".onnx"):
+    if has_suffix(path, ".onnx"):
         raise UsageError(f"{path} stands where the PyTorch model is expected")
 
 
-def load_weights(model: Any, path: str, allow_pickle: bool) -> None:
-    if not isinstance(model, nn.Module):
-        raise UsageError(f"--weights needs a module, and the model is {type(model).__name__}")
-    state = _load(path, allow_pickle, "a state dict")
-    for key in _STATE_KEYS:
-        if isinstance(state, Mapping) and isinstance(state.get(key), Mapping | nn.Module):
-            state = state[key]
-    if isinstance(state, nn.Module):
-        state = state.state_dict()
-    if not isinstance(state, Mapping) or not all(isinstance(key, str) for key in state):
-        raise UsageError(f"{path} holds {type(state).__name__}, not a state dict")
-    own = model.state_dict(keep_vars=True)
-    for prefix in _PREFIXES:
-        if not state.keys() & own.keys() and all(key.startswith(prefix) for key in state):
-            state = {key.removeprefix(prefix): value for key, value in state.items()}
+def checkpoint_files(path: str) -> list[str]:
+    """Those that a file, an index of shards, one of the shards or their folder stands for."""
+    place = Path(path)
+    if place.is_dir():
+        return checkpoint_files(_checkpoint_in(place))
+    if has_suffix(path, ".json"):
+        return _indexed_shards(place)
+    if shard := _SHARD.fullmatch(place.name):
+        stem, count, suffix = shard.groups()
+        names = (f"{stem}-{n + 1:0{len(count)}}-of-{count}{suffix}" for n in range(int(count)))
+        return [_shard_beside(place, name) for name in names]
+    return [path]
+
+
+def _checkpoint_in(folder: Path) -> str:
+    names = sorted(os.listdir(folder))
+    for suffixes in (".safetensors.index.json", ".safetensors", ".index.json", (".bin", ".pt")):
+        found = [name for name in names if name.lower().endswith(suffixes)]
+        if len({_SHARD.sub(r"\1", name) for name in found}) > 1:
+            raise UsageError(f"{folder} holds several checkpoints; name one: {', '.join(found)}")
+        if found:
+            return str(folder / found[0])
+    raise UsageError(f"{folder} is a folder with no checkpoint in it")
+
+
+def _indexed_shards(index: Path) -> list[str]:
+    content = index.read_bytes()
     try:
-        missing, unexpected = model.load_state_dict(state, strict=False)
-    except RuntimeError as error:
-        raise UsageError(f"{path} does not fit the model. {str(error)[:1000]}") from error
-    # safetensors stores tied weights once.
-    loaded = {id(own[key]) for key in state if key in own}
-    missing = [key for key in missing if id(own.get(key)) not in loaded]
-    problems = [
-        f"{title} {', '.join(keys[:5])}{f' and {len(keys) - 5} more' if keys[5:] else ''}"
-        for title, keys in (("it lacks", missing), ("the model has no", unexpected))
-        if keys
-    ]
-    if problems:
-        raise UsageError(f"{path} does not fit the model: {'; '.join(problems)}")
+        names = sorted(set(map(os.fspath, json.loads(content)["weight_map"].values())))
+    except ValueError as error:
+        raise UsageError(f"{index} is not valid JSON: {error}") from error
+    except (LookupError, TypeError, AttributeError):
+        raise UsageError(
+            f"{index} is no index of shards, whose weight_map gives each weight's file"
+        ) from None
+    return [_shard_beside(index, name) for name in names]
 
 
-def _members(path: str) -> dict[str, str]:
-    """The names in an archive, by what follows their first folder. Any other file has none."""
+def _shard_beside(file: Path, name: str) -> str:
+    if Path(name).is_absolute() or ".." in Path(name).parts:
+        raise UsageError(f"{file} names the shard {name!r}, which is outside its folder")
+    if not os.path.isfile(file.parent / name):
+        raise UsageError(f"{file} needs the shard {name!r}, which is missing beside it")
+    return str(file.parent / name)
+
+
+def load_file(path: str, allow_pickle: bool, expected: str) -> Any:
+    """By its contents, whatever its name is. NumPy's arrays become tensors."""
     with open(path, "rb") as file:
-        start = file.read(4)
+        start = file.read(32)
     if not start:
         raise UsageError(f"{path} is empty")
-    if start != b"PK\x03\x04":
-        return {}
-    with _reading(path, "a PyTorch archive"), zipfile.ZipFile(path) as archive:
-        return {name.partition("/")[2]: name for name in archive.namelist()}
-
-
-def _load(path: str, allow_pickle: bool, expected: str) -> Any:
-    members = _members(path)
-    with open(path, "rb") as file:
-        start = file.read(9)
+    if start.startswith(b"version https://git-lfs"):
+        raise UsageError(f"{path} is a Git LFS pointer; fetch the file with `git lfs pull`")
     with _reading(path, expected):
+        if start.startswith(b"\x93NUMPY"):
+            with open(path, "rb") as file:
+                return _read_array(file, path)
+        if start.startswith(b"PK\x03\x04"):
+            return _load_archive(path, allow_pickle, expected)
         # safetensors has the length of its JSON header first, and a pickle its protocol.
-        if start[8:] == b"{" and not members:
-            from safetensors.torch import load_file
-
-            return load_file(path)
-        if "data.pkl" not in members and not start.startswith(b"\x80"):
-            raise UsageError(f"{path} is not {expected}")
-        if allow_pickle:
-            sys.path.append(os.getcwd())  # for the classes that it names
-        return torch.load(path, map_location="cpu", weights_only=not allow_pickle)
+        if start[8:9] == b"{":
+            return importlib.import_module("safetensors.torch").load_file(path)
+        if start.startswith(b"\x80"):
+            return _unpickle(path, allow_pickle, is_archive=False)
+    raise UsageError(f"{path} is not {expected}")
 
 
-def _load_exported_program(path: str, members: Mapping[str, str], allow_pickle: bool) -> Any:
-    """torch.export.load unpickles whatever the archive asks it to, and loads compiled code."""
-    if allow_pickle:
-        return torch.export.load(path)
+def _load_archive(path: str, allow_pickle: bool, expected: str) -> Any:
     with zipfile.ZipFile(path) as archive:
-        for name, member in members.items():
-            payloads = {}
-            if name.endswith("_constants_config.json"):
-                payloads = json.loads(archive.read(member))["config"]
-            has_objects = any(not x["path_name"].startswith("tensor_") for x in payloads.values())
-            if has_objects or name.startswith("data/aotinductor/"):
-                raise _needs_pickle(path)
-    with mock.patch.dict(os.environ, TORCH_FORCE_WEIGHTS_ONLY_LOAD="1"):
-        return torch.export.load(path)
+        names = archive.namelist()
+        if all(name.endswith(".npy") for name in names):
+            return {name[:-4]: _read_member(archive, name, path) for name in names}
+        texts = (name for name in names if name.endswith((".py", "/model.json")))
+        program = b"".join(map(archive.read, texts)).decode(errors="replace")
+    if "ops.torchvision." in program:
+        importlib.import_module("torchvision")
+    members = {name.partition("/")[2] for name in names}
+    if "archive_format" in members:
+        # To an export, the classes of transformers' results are dicts.
+        results = dict.fromkeys(re.findall(r"transformers\.[\w.]+Output\w*", program), dict)
+        with (
+            patched(_host_in_place_of_a_missing_gpu()),
+            mock.patch.dict(pytree.SERIALIZED_TYPE_TO_PYTHON_TYPE, results),
+        ):
+            return _load_exported_program(path, allow_pickle)
+    if "constants.pkl" in members:
+        _refuse_code(path, "" if allow_pickle else code_in_torchscript(path))
+        with warnings.catch_warnings(action="ignore", category=FutureWarning):
+            module = torch.jit._serialization.load(path, map_location="cpu")
+        _C.move_code_to_host(module._c)
+        return module
+    if "data.pkl" in members:
+        return _unpickle(path, allow_pickle, is_archive=True)
+    raise UsageError(f"{path} is not {expected}")
+
+
+def _read_member(archive: zipfile.ZipFile, name: str, path: str) -> torch.Tensor:
+    where = f"{name[:-4]!r} in {path}"
+    if archive.getinfo(name).file_size > LARGEST_INPUT:
+        raise UsageError(f"{where} passes the limit of {LARGEST_INPUT >> 30} GB")
+    with archive.open(name) as file:
+        return _read_array(file, where)
+
+
+def _read_array(file: Any, where: str) -> torch.Tensor:
+    try:
+        array = np.lib.format.read_array(file, allow_pickle=False)
+    except ValueError as error:
+        if "allow_pickle" not in str(error):
+            raise
+        raise UsageError(
+            f"{where} holds pickled objects, as NumPy makes of a dict or a ragged list. Save each "
+            "array under its own name: np.savez(path, **arrays)"
+        ) from None
+    if array.dtype.kind not in "biufc":
+        raise UsageError(f"{where} has the type {array.dtype}, and a tensor holds only numbers")
+    return torch.from_numpy(array.astype(array.dtype.name, order="C"))
+
+
+def _unpickle(path: str, allow_pickle: bool, is_archive: bool) -> Any:
+    if allow_pickle:
+        sys.path.append(os.getcwd())  # for the classes that it names
+        return torch.load(path, map_location="cpu", weights_only=False)
+    names = torch.serialization.get_unsafe_globals_in_checkpoint(path) if is_archive else []
+    with torch.serialization.safe_globals([(Unread, x) for x in names if x.startswith(_RECORDS)]):
+        return torch.load(path, map_location="cpu", weights_only=True)
+
+
+def _load_exported_program(path: str, allow_pickle: bool) -> torch.export.ExportedProgram:
+    # These take a second to import.
+    from torch.export.pt2_archive._package import load_pt2
+
+    from .inert_programs import code_in_archive, code_in_example
+
+    _refuse_code(path, "" if allow_pickle else code_in_archive(path))
+    settings = {} if allow_pickle else {"TORCH_FORCE_WEIGHTS_ONLY_LOAD": "1"}
+    # torch.export.load would go on to look for an older format, which was not checked.
+    with (
+        mock.patch.dict(os.environ, settings),
+        warnings.catch_warnings(action="ignore", category=FutureWarning),
+    ):
+        programs = load_pt2(path).exported_programs
+    if "model" not in programs:
+        raise UsageError(f"{path} holds no program named 'model', as torch.export.save writes")
+    _refuse_code(path, "" if allow_pickle else code_in_example(programs["model"]))
+    return programs["model"]
 
 
 def _host_in_place_of_a_missing_gpu() -> list[Patch]:
@@ -140,11 +231,16 @@ def _host_in_place_of_a_missing_gpu() -> list[Patch]:
     ]
 
 
-def _needs_pickle(path: str) -> UsageError:
+def needs_pickle(path: str, found: str = "pickled objects") -> UsageError:
     return UsageError(
-        f"{path} holds pickled objects, and loading those can run any code. "
-        "If you trust the file, add --allow-pickle."
+        f"{path} holds {found}. Loading that can run any code; if you trust the file, add "
+        "--allow-pickle."
     )
+
+
+def _refuse_code(path: str, found: str) -> None:
+    if found:
+        raise needs_pickle(path, found)
 
 
 @contextlib.contextmanager
@@ -158,13 +254,22 @@ def _reading(path: str, expected: str) -> Iterator[None]:
     except ImportError as error:
         raise UsageError(f"{path} needs a module that is not installed: {error}") from error
     except Exception as error:
-        if isinstance(error, pickle.UnpicklingError) and "GLOBAL" in str(error):
-            raise _needs_pickle(path) from error
+        is_refusal = isinstance(error, pickle.UnpicklingError)
+        if is_refusal and (named := re.search(r"GLOBAL (\S+)", str(error))):
+            raise needs_pickle(path, f"pickled objects, such as {named[1][:100]}") from error
+        if is_refusal and "Unsupported operand" in str(error):
+            raise needs_pickle(path, "a pickle that is damaged, or of a newer protocol") from error
         cause = first_line(error)[:300]
         if isinstance(error, AttributeError) and "Can't get attribute" in cause:
             raise UsageError(
                 f"{path} names a class that only the script that saved it has: "
                 f"{cause.partition(' on <')[0]}. Save its state_dict(), and name the model's code "
                 "too: net.py:Net --weights FILE"
+            ) from error
+        unknown = r"(?:Deserializing|We failed to resolve|Unknown builtin op:) ([\w.:]*\w)"
+        if (named := re.search(unknown, str(error))) or isinstance(error, UnknownOperator):
+            raise UsageError(
+                f"{path} needs {named[1] if named else cause}, which another package registers. "
+                "Name a function that imports that and returns the loaded file, as in load.py:load"
             ) from error
         raise UsageError(f"{path} is truncated, or is not {expected}: {cause}") from error

@@ -3,6 +3,7 @@
 import argparse
 import functools
 import importlib
+import importlib.machinery
 import importlib.util
 import inspect
 import os
@@ -16,15 +17,17 @@ from torch import nn
 
 from .._errors import UsageError
 from . import hubs
-from .saved_files import load_saved_model, load_weights
+from .saved_files import has_suffix, load_saved_model
 from .subject import Subject
+from .weights import load_weights
 
 
 def load_subject(arguments: argparse.Namespace) -> Subject:
     source: str = arguments.model
     scheme, _, rest = source.partition(":")
-    is_hub = scheme in hubs.LOADERS
-    is_saved = not is_hub and (os.path.exists(source) or not rest) and not source.endswith(".py")
+    scheme = scheme.lower()
+    is_hub = scheme in hubs.LOADERS and bool(rest)
+    is_saved = not is_hub and (os.path.exists(source) or not rest) and not _is_code(source)
     for option, is_misplaced in (
         ("--hf-class", arguments.hf_class and scheme != "hf"),
         ("--random-weights", arguments.random_weights and not is_hub),
@@ -32,6 +35,10 @@ def load_subject(arguments: argparse.Namespace) -> Subject:
     ):
         if is_misplaced:
             raise UsageError(f"{option} does not apply to {source}")
+    if arguments.weights and arguments.random_weights:
+        raise UsageError("--weights and --random-weights contradict each other")
+    if arguments.weights_key is not None and not arguments.weights:
+        raise UsageError("--weights-key needs --weights")
     if is_saved and not os.path.exists(source):
         raise UsageError(
             f"{source}: No such file. A model is a saved file, or is named like net.py:Net, "
@@ -42,17 +49,32 @@ def load_subject(arguments: argparse.Namespace) -> Subject:
     # A model without stored weights is then the same for `export` and for `verify`.
     torch.manual_seed(0)
     if is_hub:
-        subject = hubs.load(scheme, rest, arguments)
+        subject = hubs.load(scheme, os.path.expanduser(rest), arguments)
+        subject.weights = f"The weights are those of {source}."
+        if arguments.random_weights:
+            subject.weights = "The weights are random, so the file's answers mean nothing."
+            subject.notes.append("with --random-weights, the weights are random")
     elif is_saved:
         subject = _subject_of(load_saved_model(source, arguments.allow_pickle), source)
+        subject.weights = f"The weights are those of {Path(source).name}."
     else:
         found = _find(source)
         subject = _subject_of(_make(found, source, dict(arguments.init)), source)
-        is_fresh = inspect.isclass(found) and isinstance(subject.model, nn.Module)
-        if is_fresh and not arguments.weights and list(subject.model.parameters()):
-            subject.notes.append("without --weights, the weights are as the constructor made them")
+        has_weights = isinstance(subject.model, nn.Module) and list(subject.model.parameters())
+        if has_weights and not arguments.weights:
+            subject.weights = (
+                f"No weights were given, so they are random, unless {Path(source).name} loads "
+                "its own."
+            )
+            if inspect.isclass(found):
+                subject.notes.append(
+                    "without --weights, the weights are random, unless the constructor loads some"
+                )
     if arguments.weights:
-        load_weights(subject.model, arguments.weights, arguments.allow_pickle)
+        subject.notes += load_weights(
+            subject.model, arguments.weights, arguments.weights_key, arguments.allow_pickle
+        )
+        subject.weights = f"The weights are those of {Path(arguments.weights).name}."
     if isinstance(subject.model, nn.Module):
         subject.model.eval()
     return subject
@@ -62,7 +84,11 @@ def default_stem(source: str) -> str:
     if os.path.isfile(source):
         return Path(source).stem
     place, _, name = source.rpartition(":")
-    return Path(place).stem if place.endswith(".py") else Path(name).name
+    return Path(place).stem if _is_code(place.rstrip(":")) else Path(name).name
+
+
+def _is_code(path: str) -> bool:
+    return has_suffix(path, ".py")
 
 
 def _subject_of(found: Any, source: str) -> Subject:
@@ -103,8 +129,9 @@ def _is_function(found: Any) -> bool:
 
 
 def _find(source: str) -> Any:
-    place, _, name = (source, "", "") if source.endswith(".py") else source.rpartition(":")
-    module = _import_file(Path(place)) if place.endswith(".py") else _import_module(place)
+    place, _, name = (source, "", "") if _is_code(source) else source.rpartition(":")
+    place = place.removesuffix(":")  # as pytest names things
+    module = _import_file(Path(place)) if _is_code(place) else _import_module(place)
     try:
         return functools.reduce(getattr, name.split("."), module)
     except AttributeError:
@@ -125,17 +152,18 @@ def _import_file(path: Path) -> ModuleType:
     sys.path[:0] = [str(root), os.getcwd()]
     while (root / "__init__.py").exists() and root != root.parent:
         root, parts = root.parent, [root.name, *parts]
-    if len(parts) > 1 and all(map(str.isidentifier, parts)):
+    if len(parts) > 1 and path.suffix == ".py" and all(map(str.isidentifier, parts)):
         sys.path.insert(0, str(root))
         return _import_module(".".join(parts))
     name = path.stem
     while name in sys.modules:
         name += "_"
-    spec = importlib.util.spec_from_file_location(name, path)
-    assert spec and spec.loader
+    loader = importlib.machinery.SourceFileLoader(name, os.path.abspath(path))
+    spec = importlib.util.spec_from_file_location(name, loader.path, loader=loader)
+    assert spec
     module = sys.modules[name] = importlib.util.module_from_spec(spec)
     sys.argv = [str(path)]
-    spec.loader.exec_module(module)
+    loader.exec_module(module)
     return module
 
 

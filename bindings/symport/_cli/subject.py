@@ -18,6 +18,8 @@ class Subject:
     # An ExportedProgram or an ExportableModule, which gives its example to the export itself.
     carries_example: bool = False
     notes: list[str] = dataclasses.field(default_factory=list)
+    weights: str = ""  # where they come from, in a sentence
+    given: str = ""  # the types and shapes of an example that the command line made
 
     @property
     def has_example(self) -> bool:

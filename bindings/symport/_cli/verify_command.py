@@ -14,28 +14,36 @@ from .._exporting.option_checks import tolerance
 from .._files.conformance import Conformance, check_file
 from .._files.file_summary import FileSummary, summarize
 from .input_specs import InputSpec
-from .inputs import apply_inputs
+from .inputs import apply_inputs, naming_the_example
 from .outcome import Exit, Outcome
+from .saved_files import has_suffix
 from .sources import load_subject
 from .subject import Subject
 
 
 def run(arguments: argparse.Namespace) -> Outcome:
-    if arguments.model.endswith(".onnx") and not arguments.file.endswith(".onnx"):
+    if has_suffix(arguments.model, ".onnx") and not has_suffix(arguments.file, ".onnx"):
         raise UsageError(f"the file comes first: symport verify {arguments.model} {arguments.file}")
     summary = summarize(arguments.file)
     subject = load_subject(arguments)
-    declared = () if arguments.input or subject.has_example else _declared_inputs(summary, subject)
+    try:
+        declared = _declared_inputs(summary, subject)
+    except UsageError:
+        if not (arguments.input or subject.has_example):
+            raise
+        declared = []
     subject = apply_inputs(subject, arguments, declared)
-    result = check_file(
-        arguments.file,
-        subject.example(),
-        sizes=arguments.sizes,
-        # A hub model's axes are symport's own choice, which another exporter need not share.
-        dynamic_axes=subject.dynamic_axes if arguments.input or arguments.dynamic else {},
-        tolerance=tolerance(arguments.rtol, arguments.atol),
-        functions=_functions_of(subject) if summary.custom_nodes else (),
-    )
+    with naming_the_example(subject):
+        result = check_file(
+            arguments.file,
+            subject.example(),
+            sizes=arguments.sizes,
+            # A hub model's axes are symport's own choice, which another exporter need not share.
+            dynamic_axes=subject.dynamic_axes if arguments.input or arguments.dynamic else {},
+            tolerance=tolerance(arguments.rtol, arguments.atol),
+            functions=_functions_of(subject) if summary.custom_nodes else (),
+            left_out=arguments.without_outputs,
+        )
     result.notes += [f"Note: {note}" for note in subject.notes]
     data = {"path": arguments.file, "agrees": result.agrees, **dataclasses.asdict(result)}
     return Outcome(data, _text(arguments, result), Exit.DONE if result.agrees else Exit.REFUSED)
@@ -49,7 +57,9 @@ def _functions_of(subject: Subject) -> list[Function]:
 
 
 def _text(arguments: argparse.Namespace, result: Conformance) -> str:
-    verdict = "agrees with" if result.agrees else "differs from"
+    verdict = "differs from" if result.differs else "agrees with"
+    if result.gap and not result.differs:
+        verdict = "is not shown to agree with"
     return f"{arguments.file} {verdict} {arguments.model} in ONNX Runtime.\n{result}"
 
 

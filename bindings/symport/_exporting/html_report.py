@@ -1,61 +1,149 @@
 """An export's report as one page that needs nothing else."""
 
+import collections
+import contextlib
+import contextvars
+import linecache
 import math
 import os
+import re
 import tempfile
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from html import escape
 from importlib import resources
 from string import Template
 
+import onnx
+import onnxruntime
+import torch
+
 from .. import _C
 from .._files.conformance import comparer
 from .._files.file_runner import FileRunner, RuntimeFailure
-from .._files.file_summary import FileSummary, format_size, summarize
-from .._files.layers import LayerError, errors_by_layer
+from .._files.file_summary import FileSummary, format_size, operator_label, summarize
+from .._files.layers import LayerError, errors_by_layer, layer_of
+from .._files.onnx_file import read_model
 from .._inputs.example import Example
+from .._protos import all_graphs, metadata_of
 from .report import HOW_TO_RUN_CUSTOM_NODES, Report
 
 _WIDTH, _HEIGHT = 880, 280
 _LEFT, _RIGHT, _TOP, _BOTTOM = 52, 16, 24, 28
+_ORIGIN_KEYS = ("symport.operator", "symport.source")
+# The folders of an absolute path. Before a source line, their names may have spaces.
+_FOLDERS = re.compile(
+    r"(?<![\w.)\]/])(?:/|[A-Z]:\\)(?=[^\s/])"
+    r"(?:(?:[^/\\\n]+[/\\])*?(?=[^/\\\n]*\.\w+:\d)|(?:[^/\\\s]+[/\\])+)"
+)
+
+_remarks: contextvars.ContextVar[tuple[str, Sequence[str]]] = contextvars.ContextVar(
+    "remarks", default=("", ())
+)
+
+
+@contextlib.contextmanager
+def with_remarks(weights: str, notes: Sequence[str]) -> Iterator[None]:
+    """Pages made inside this say where the weights come from, which an export cannot know."""
+    token = _remarks.set((weights, notes))
+    try:
+        yield
+    finally:
+        _remarks.reset(token)
 
 
 def render(report: Report, exported: "_C.Exported", example: Example) -> str:
     """Called while the example's program is ready."""
+    writing = _C.WriteOptions()
+    writing.source_locations = True
     with tempfile.TemporaryDirectory() as folder:
         path = os.path.join(folder, "model.onnx")
-        exported.write_to_path(path, _C.WriteOptions())
+        exported.write_to_path(path, writing)
         summary = summarize(path)
-        try:
-            layers = _layers(errors_by_layer(FileRunner(summary, example), comparer(example, None)))
-        except RuntimeFailure as failure:
-            layers = _paragraph(f"Not measured. {failure}")
+        operators, origin_bytes = _operators(path)
+        layers = _measured_layers(report, summary, example)
+    weights, notes = _remarks.get()
     ports = [("input", port) for port in summary.inputs] + [("output", x) for x in summary.outputs]
     how_to_run = _paragraph(HOW_TO_RUN_CUSTOM_NODES) if report.custom_nodes else ""
+    guards = [
+        (_public(x.condition), re.split(r"[/\\]", x.place)[-1], x.ending, _public(x.how))
+        for x in report.guards
+    ]
     sections = {
-        "Warnings": _list(
-            [*report.warnings, *(f"The file raises unless {x}" for x in report.checks)]
-        ),
+        "Warnings": _list(report.warnings),
+        "Limits": _limits(report),
         "Inputs and outputs": _table(("", "Name and type"), ports),
-        "What was verified": _verification(report),
+        "What was compared": _verification(report),
         "Error by layer": layers,
         "Repairs": _list(report.repairs) or _paragraph("None was needed."),
-        "Guards": _table(("Assumed", "Line", "Ending", "How"), report.guards)
-        if report.guards
-        else "",
+        "Guards": _table(("Assumed", "Line", "Ending", "How"), guards) if guards else "",
         "Custom nodes": (_list(report.custom_nodes) or _paragraph("None.")) + how_to_run,
-        "Notes": _list(report.notes),
-        "Operators": _operators(summary),
+        "Notes": _list([*report.notes, *notes]),
+        "Operators": operators,
     }
     page = Template(resources.files(__package__).joinpath("report.html").read_text("utf-8"))
     return page.substitute(
         title=escape(os.path.basename(report.path or "Exported model")),
+        verdict=_verdict(report, weights),
         facts=escape(
-            f"Opset {report.opset} · {summary.nodes:,} nodes · {format_size(summary.total_bytes)}"
-            f" · {summary.producer}"
+            f"Opset {report.opset} · {summary.nodes:,} nodes · "
+            f"{format_size(summary.total_bytes - origin_bytes)}"
+        ),
+        versions=escape(
+            f"{summary.producer} · PyTorch {torch.__version__} · onnx {onnx.__version__} · "
+            f"ONNX Runtime {onnxruntime.__version__}"
         ),
         sections="\n".join(f"<h2>{name}</h2>\n{body}" for name, body in sections.items() if body),
     )
+
+
+def _public(text: str) -> str:
+    """The page is meant to be passed on."""
+    return _FOLDERS.sub("", text)
+
+
+def _verdict(report: Report, weights: str) -> str:
+    word, kind = ("Verified", "verified") if report.is_verified else ("Not verified", "unverified")
+    caveats = {
+        "warnings": report.warnings,
+        "limits": report.checks,
+        "axes that were not varied": report.unverified_axes,
+        "assumptions": [x.condition for x in report.guards if x.ending == "vouched"],
+    }
+    counts = [f"{name} ({len(found)})" for name, found in caveats.items() if found]
+    lines = [
+        report.runtime,
+        f"Tolerance: {report.tolerance.removesuffix('.')}." if report.tolerance else "",
+        weights,
+        f"See below for {', '.join(counts)}." if counts else "",
+    ]
+    body = "".join(_paragraph(_public(line)) for line in lines if line)
+    return f'<section class="verdict {kind}"><strong>{word}</strong>{body}</section>'
+
+
+def _limits(report: Report) -> str:
+    if not report.checks:
+        return ""
+    rows = []
+    for check in report.checks:
+        guard = next((x for x in report.guards if check.endswith(f" ({x.place})")), None)
+        file, _, line = guard.place.rpartition(":") if guard else ("", "", "")
+        is_source = file.lower().endswith(".py") and line.isdecimal()
+        source = linecache.getline(file, int(line)).strip() if is_source else ""
+        rows.append((_public(check), _public(source)))
+    return _paragraph(
+        "The file answers only where these hold, though PyTorch also answers elsewhere. To lift "
+        "one, make both sides of its line give results of the same types and axes."
+    ) + _table(("The file needs", "Source"), rows)
+
+
+def _measured_layers(report: Report, summary: FileSummary, example: Example) -> str:
+    # This runs in the user's process, which a runtime that failed on the file might end.
+    if report.verified and report.runtime and not report.is_verified:
+        return _paragraph("Not measured, as the file was not verified in ONNX Runtime.")
+    try:
+        return _layers(errors_by_layer(FileRunner(summary, example), comparer(example, None)))
+    except RuntimeFailure:  # whose text may quote the example's values
+        return _paragraph("Not measured, as ONNX Runtime does not run the file.")
 
 
 def _paragraph(text: str) -> str:
@@ -63,9 +151,8 @@ def _paragraph(text: str) -> str:
 
 
 def _list(entries: Sequence[str]) -> str:
-    return (
-        f"<ul>{''.join(f'<li>{escape(entry)}</li>' for entry in entries)}</ul>" if entries else ""
-    )
+    items = "".join(f"<li>{escape(_public(entry))}</li>" for entry in entries)
+    return f"<ul>{items}</ul>" if items else ""
 
 
 def _table(heads: Sequence[str], rows: Iterable[Sequence[object]]) -> str:
@@ -83,12 +170,17 @@ def _verification(report: Report) -> str:
     if not report.verified:
         return _paragraph("Nothing: the export ran with verify=False.")
     axes = ", ".join(report.unverified_axes)
+    # The same sizes are run once for each side of a branch.
+    runs = collections.defaultdict(list)
+    for inputs, error in report.verified:
+        runs[inputs].append(error)
+    rows = [(inputs, len(errors), _number(max(errors))) for inputs, errors in runs.items()]
     return (
         _paragraph(
             "The graph, in symport's reference kernels, against eager PyTorch. An error is the "
             "largest difference, over the largest magnitude in that output."
         )
-        + _table(("Inputs", "Relative error"), ((x, _number(e)) for x, e in report.verified))
+        + _table(("Inputs", "Runs", "Largest relative error"), rows)
         + (_paragraph(f"No other size could be run of: {axes}.") if axes else "")
     )
 
@@ -153,11 +245,23 @@ def _plot(errors: Sequence[LayerError]) -> str:
     return f"<svg {frame}>{''.join(parts)}</svg>"
 
 
-def _operators(summary: FileSummary) -> str:
-    counts = sorted((summary.operators | summary.custom_nodes).items(), key=lambda x: -x[1])
-    rows = "".join(
-        f"<tr><td>{escape(name)}</td><td>{count}</td>"
-        f'<td><div style="width:{100 * count / counts[0][1]:.1f}%"></div></td></tr>\n'
-        for name, count in counts
-    )
-    return f'<table class="counts">{rows}</table>'
+def _operators(path: str) -> tuple[str, int]:
+    """With the bytes that the nodes' origins add to this copy of the file."""
+    uses: dict[str, collections.Counter[tuple[str, ...]]] = {}
+    added = 0
+    for node in (node for graph in all_graphs(read_model(path).graph) for node in graph.node):
+        operator, source = (metadata_of(node).get(key, "") for key in _ORIGIN_KEYS)
+        origin = layer_of(node) or "(top level)", operator, re.split(r"[/\\]", source)[-1]
+        uses.setdefault(operator_label(node), collections.Counter())[origin] += 1
+        added += sum(x.ByteSize() + 2 for x in node.metadata_props if x.key in _ORIGIN_KEYS)
+    ranked = sorted(uses.items(), key=lambda item: -item[1].total())
+    parts = [_paragraph("Open one for the layers and lines that it comes from.")] if uses else []
+    for name, origins in ranked:
+        share = 60 * origins.total() / ranked[0][1].total()
+        rows = [(*origin, count) for origin, count in origins.items()]
+        parts.append(
+            f'<details class="operator"><summary><span>{escape(name)}</span> '
+            f'<span>{origins.total()}</span> <span style="width:{share:.1f}%"></span></summary>'
+            f"{_table(('Layer', 'PyTorch operator', 'Line', 'Nodes'), rows)}</details>\n"
+        )
+    return "".join(parts), added

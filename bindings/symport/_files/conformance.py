@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import Any, Literal
 
 import torch
@@ -16,6 +16,7 @@ from .._inputs.example import Example
 from .file_runner import FileRunner, RuntimeFailure
 from .file_summary import summarize
 from .layers import Compare, locate_divergence
+from .randomness import random_elements
 
 Sizes = Mapping[str, int]
 
@@ -32,12 +33,17 @@ class Run:
 class Conformance:
     runs: list[Run] = dataclasses.field(default_factory=list)
     divergence: str = ""  # of the first run that differs
+    gap: str = ""  # what keeps runs that do not differ from being an agreement
     unverified_axes: list[str] = dataclasses.field(default_factory=list)
     notes: list[str] = dataclasses.field(default_factory=list)
 
     @property
+    def differs(self) -> bool:
+        return any(run.outcome == "differs" for run in self.runs)
+
+    @property
     def agrees(self) -> bool:
-        return all(run.outcome != "differs" for run in self.runs)
+        return not (self.differs or self.gap)
 
     def __str__(self) -> str:
         lines = []
@@ -46,7 +52,7 @@ class Conformance:
             lines.append(f"  {run.outcome:<8} {run.inputs}: {run.detail or error}".rstrip(": "))
         if self.unverified_axes:
             lines.append(f"No other size could be run of: {', '.join(self.unverified_axes)}.")
-        return "\n".join(filter(None, [*lines, self.divergence, *self.notes]))
+        return "\n".join(filter(None, [*lines, self.divergence, self.gap, *self.notes]))
 
 
 def check_file(
@@ -62,15 +68,17 @@ def check_file(
     training: bool | None = False,
     in_onnx_export: bool = False,
     functions: Sequence[Function] = (),
+    left_out: Collection[str] = (),
 ) -> Conformance:
     """Runs the example, the `given` arguments, and `sizes` or else sizes of its own choice.
 
     An axis is dynamic if the file or `dynamic_axes` says so. Of `optional_sizes`, it leaves out
-    the axes that the file lacks and the sizes that the model rejects.
+    the axes that the file lacks and the sizes that the model rejects. The file must have all of
+    the model's outputs but those that are `left_out`.
     """
     summary = summarize(path)
     with example.exclusive(training, in_onnx_export):
-        runner = FileRunner(summary, example, functions)
+        runner = FileRunner(summary, example, functions, left_out)
         axes = axes_by_name(dynamic_axes or {}, example.names, example.program.inputs)
         for port, index in runner.inputs:
             axes[index] = port.dynamic_axes() | axes[index]
@@ -94,9 +102,9 @@ class _Checker:
         self._result = Conformance()
         self._accepted: dict[str, bool] = {}
         self._varied: set[str] = set()
-        first, second = (runner.wanted(runner.example.tensors, seed) for seed in (0, 1))
-        pairs = zip(_C.as_stored(first), second, strict=True)
-        self._is_random = [bool(compare(a, b)[1]) for a, b in pairs]
+        # By output: whether any element was compared, and whether any was random.
+        self._compared: set[str] = set()
+        self._random: set[str] = set()
 
     def run(self, sizes: Sequence[Sizes] | None, optional: Sequence[Sizes]) -> Conformance:
         for probe in (self._probes.example(), *self._probes.given()):
@@ -112,10 +120,29 @@ class _Checker:
             self._result.unverified_axes = sorted(set(self._probes.free_axes) - self._varied)
         for chosen in optional:
             self._try(self._at({k: n for k, n in chosen.items() if k in self._probes.free_axes}))
-        for (port, _), is_random in zip(self._runner.outputs, self._is_random, strict=True):
-            if is_random:
-                self._result.notes.append(f"{port.name!r} is random; its values were not compared.")
+        self._note_gaps()
         return self._result
+
+    def _note_gaps(self) -> None:
+        runner, result = self._runner, self._result
+        for name in (port.name for port, _ in runner.outputs):
+            if name in self._random:
+                part = "only its other elements" if name in self._compared else "none of its values"
+                result.notes.append(f"Random numbers reach {name!r}, so {part} were compared.")
+            elif name not in self._compared and not result.differs:
+                result.notes.append(f"{name!r} was empty or NaN in each run.")
+        if unused := runner.lacking_inputs:
+            result.notes.append(f"The file does not take the model's {', '.join(unused)}.")
+        if lacking := runner.lacking_outputs:
+            result.gap = (
+                f"The file lacks the model's outputs {', '.join(lacking)}. If that is meant, pass "
+                f"--without-outputs {','.join(lacking)}."
+            )
+        elif not self._compared and not result.differs:
+            result.gap = (
+                "No value could be compared. Give an example on which the model has results, and "
+                "take random numbers as an input."
+            )
 
     def _at(self, sizes: Sizes) -> "_C.Probe":
         moved = self._base
@@ -176,20 +203,43 @@ class _Checker:
             if checks and not is_required:
                 return Run(label, "skipped", detail=f"the file requires {checks[0]}")
             return Run(label, "differs", detail=str(failure))
-        largest = 0.0
+        wanted = _C.as_stored(wanted)
+        masks: list[torch.Tensor | None] = []
+        errors = []
         for index, (port, _) in enumerate(self._runner.outputs):
-            if self._is_random[index]:
-                continue
-            error, detail = self._compare(got[index], wanted[index])
+            ours, theirs = got[index], wanted[index]
+            error, detail = self._compare(ours, theirs)
             if detail:
-                self._locate(inputs, port.name)
+                masks = masks or random_elements(lambda seed: self._runner.wanted(inputs, seed))
+            if detail and masks and (parts := _without_random(ours, theirs, masks[index])):
+                self._random.add(port.name)
+                ours, theirs = parts
+                error, detail = self._compare(ours, theirs)
+            if detail:
+                if not any(mask is None or mask.any() for mask in masks):
+                    self._locate(inputs, port.name)
                 error_or_none = error if math.isfinite(error) else None
                 return Run(label, "differs", error_or_none, f"{port.name!r} {detail}")
-            largest = max(largest, error)
-        return Run(label, "agrees", largest)
+            if theirs.eq(theirs).any():
+                self._compared.add(port.name)
+                errors.append(error)
+        if not errors:
+            return Run(label, "skipped", detail="each output is random, empty or NaN")
+        return Run(label, "agrees", max(errors))
 
     def _locate(self, inputs: list[torch.Tensor], output: str) -> None:
-        if self._result.agrees:
+        if not self._result.differs:
             with contextlib.suppress(RuntimeFailure):
                 found = locate_divergence(self._runner, inputs, output, self._compare)
                 self._result.divergence = found
+
+
+def _without_random(
+    got: torch.Tensor, wanted: torch.Tensor, mask: torch.Tensor | None
+) -> tuple[torch.Tensor, torch.Tensor] | None:
+    """None where random numbers explain nothing, as they never do a type or a fixed shape."""
+    if mask is None:
+        return (got.flatten()[:0], wanted.flatten()[:0]) if got.dim() == wanted.dim() else None
+    if got.shape == wanted.shape == mask.shape and mask.any():
+        return got[~mask], wanted[~mask]
+    return None

@@ -1,6 +1,6 @@
 """Any ONNX file in ONNX Runtime, as a function of its model's tensors."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import Any
 
 import onnx
@@ -30,7 +30,11 @@ class FileRunner:
     """
 
     def __init__(
-        self, summary: FileSummary, example: Example, functions: Sequence[Function] = ()
+        self,
+        summary: FileSummary,
+        example: Example,
+        functions: Sequence[Function] = (),
+        left_out: Collection[str] = (),
     ) -> None:
         self.summary, self.example, self._functions = summary, example, functions
         weights = example.program.weights
@@ -42,11 +46,18 @@ class FileRunner:
         }
         ports = [port for port in summary.inputs if port.name not in self._weights]
         self.inputs = self._pair("inputs", ports, example.names)
+        self.lacking_inputs = _unpaired(example.names, self.inputs)
         self._check_types()
         states = {f"{name}.next" for name in self._weights}
         ports = [port for port in summary.outputs if port.name not in states]
         results = example.program.learn_outputs(len(ports))
-        self.outputs = self._pair("outputs", ports, example.name_outputs(results, taken=()))
+        names = example.name_outputs(results, taken=())
+        if unknown := [name for name in left_out if name not in names]:
+            raise UsageError(f"the model has no output {unknown[0]!r}; it has {', '.join(names)}")
+        kept = [name for name in names if name not in left_out]
+        pairs = self._pair("outputs", ports, kept)
+        self.outputs = [(port, names.index(kept[index])) for port, index in pairs]
+        self.lacking_outputs = _unpaired(kept, pairs)
         self._session: ort.InferenceSession | None = None
 
     def _pair(self, kind: str, ports: list[Port], names: list[str]) -> list[tuple[Port, int]]:
@@ -93,7 +104,7 @@ class FileRunner:
     def values(
         self, nodes: Sequence[onnx.NodeProto], inputs: Sequence[torch.Tensor]
     ) -> dict[str, torch.Tensor]:
-        """What these nodes give. ONNX Runtime then fuses none of them with what follows."""
+        """What these nodes give. ONNX Runtime then fuses none of them."""
         model = read_model(self.summary.path)
         names = [
             name
@@ -106,6 +117,8 @@ class FileRunner:
         declared = {output.name for output in model.graph.output}
         model.graph.output.extend(onnx.ValueInfoProto(name=x) for x in names if x not in declared)
         options = quiet_options()
+        # Some of its fusions remove a node although its value is asked for.
+        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
         set_data_folder(options, model, self.summary.path)
         values = self._run(self._open(model.SerializeToString(), options), names, inputs)
         return {name: x for name, x in zip(names, values, strict=True) if x is not None}
@@ -124,3 +137,8 @@ class FileRunner:
             return session(source, self._functions, options=options)
         except Exception as error:
             raise RuntimeFailure(f"ONNX Runtime does not load it: {str(error).strip()}") from error
+
+
+def _unpaired(names: Sequence[str], pairs: Sequence[tuple[Port, int]]) -> list[str]:
+    paired = {index for _, index in pairs}
+    return [name for index, name in enumerate(names) if index not in paired]

@@ -69,7 +69,7 @@ def summarize(path: str) -> FileSummary:
     custom: collections.Counter[str] = collections.Counter()
     for node in (node for graph in graphs for node in graph.node):
         is_standard = node.domain in _STANDARD_DOMAINS or (node.domain, node.op_type) in local
-        (operators if is_standard else custom)[_label(node)] += 1
+        (operators if is_standard else custom)[operator_label(node)] += 1
     weights = {tensor.name for tensor in model.graph.initializer}
     metadata = metadata_of(model)
     return FileSummary(
@@ -101,7 +101,7 @@ def format_size(count: int) -> str:
     return f"{count} bytes"
 
 
-def _label(node: onnx.NodeProto) -> str:
+def operator_label(node: onnx.NodeProto) -> str:
     name = "::".join(text(part) for part in (node.domain, node.op_type) if part)
     target = text_attribute(node, "operator") or text_attribute(node, "function")
     return f"{name} ({target})" if target and node.domain == "ai.symport" else name

@@ -37,7 +37,7 @@ class LayerError:
 def errors_by_layer(runner: FileRunner, compare: Compare) -> list[LayerError]:
     """On the example, after the last node of each module that has a counterpart."""
     ends = []
-    for layer, nodes in itertools.groupby(runner.nodes(), _layer_of):
+    for layer, nodes in itertools.groupby(runner.nodes(), layer_of):
         ends += list(nodes)[-1 if layer else 0 :]
     eager = _EagerValues(runner, runner.example.tensors)
     values = runner.values(ends, runner.example.tensors)
@@ -48,7 +48,7 @@ def errors_by_layer(runner: FileRunner, compare: Compare) -> list[LayerError]:
             continue
         nearest = eager.nearest(value)
         if nearest is not None and (error := compare(value, nearest)[0]) <= _FURTHEST_COUNTERPART:
-            errors.append(LayerError(_layer_of(node) or node.name, node.op_type, error))
+            errors.append(LayerError(layer_of(node) or node.name, node.op_type, error))
     return errors
 
 
@@ -103,7 +103,7 @@ def _describe(node: onnx.NodeProto) -> str:
     return f"{text(node.op_type)} {text(node.name or node.output[0])!r}{origin}"
 
 
-def _layer_of(node: onnx.NodeProto) -> str:
+def layer_of(node: onnx.NodeProto) -> str:
     return text(node.name).rpartition("/")[0]
 
 

@@ -1,9 +1,11 @@
 import dataclasses
+import importlib
 import json
 import sys
 from pathlib import Path
 
 import pytest
+import torch
 from _symport_entry.command import main
 
 MODELS = """
@@ -81,6 +83,14 @@ def folder(tmp_path, monkeypatch):
     for name, module in list(sys.modules.items()):
         if str(vars(module).get("__file__")).startswith(str(tmp_path)):
             del sys.modules[name]
+
+
+@pytest.fixture
+def net(folder):
+    """With other weights than the command line's own Net has."""
+    sys.path.insert(0, str(folder))
+    torch.manual_seed(7)
+    return importlib.import_module("nets").Net().eval()
 
 
 @pytest.fixture

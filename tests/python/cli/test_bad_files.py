@@ -102,6 +102,8 @@ def test_npz_with_objects_or_a_false_size(symport_command):
     [
         ("ids:int64[batch=2,length=16]", ("ids", torch.int64, (2, 16), {0: "batch", 1: "length"})),
         (" a:0 : torch.Half [ n = 1 , 3, ] ", ("a:0", torch.float16, (1, 3), {0: "n"})),
+        ("x:FP32[2]", ("x", torch.float32, (2,), {})),
+        ("x:np.int32[2]", ("x", torch.int32, (2,), {})),
         ("bool[]", ("", torch.bool, (), {})),
         ("x:float32[0] = -1.5..2e3", ("x", torch.float32, (0,), {}, (-1.5, 2000))),
         ("x:uint8[1]=7", ("x", torch.uint8, (1,), {}, (7, 7))),

@@ -1,4 +1,4 @@
-import importlib
+import json
 import os
 import pkgutil
 import subprocess
@@ -16,13 +16,6 @@ from support import declared_shape
 
 X = "--input x:float32[batch=2,4]"
 FIVE = torch.linspace(-1, 1, 20).reshape(5, 4)
-
-
-@pytest.fixture
-def net(folder):
-    sys.path.insert(0, str(folder))
-    torch.manual_seed(7)
-    return importlib.import_module("nets").Net().eval()
 
 
 def inputs_of(path):
@@ -186,7 +179,7 @@ def test_a_pooler_that_the_checkpoint_lacks_is_left_out(symport_command):
     save_bert("BertForMaskedLM")
     answer = symport_command("export hf:./tiny --hf-class AutoModel --json").json
     assert answer["outputs"] == ["last_hidden_state"]
-    assert "no pooler" in answer["notes"][-1]
+    assert "no pooler" in answer["notes"][-2] and "cls.predictions" in answer["notes"][-1]
 
 
 @pytest.mark.parametrize(
@@ -201,6 +194,31 @@ def test_weights_that_would_be_random_are_refused(symport_command, option, witho
     answer = symport_command(f"export hf:./tiny {option} --json", 2).json
     assert f"no values for {named}" in answer["error"]["message"]
     symport_command(f"export hf:./tiny {option} --random-weights --no-verify")
+
+
+def test_weights_inside_a_layer_are_not_dropped(symport_command):
+    model = save_bert("BertModel")
+    model.encoder.layer[0].output.gate = torch.nn.Linear(8, 1)
+    model.save_pretrained("tiny")
+    assert "encoder.layer.0.output.gate.bias" in symport_command("export hf:tiny", 2).err
+    done = symport_command("export hf:tiny --hf-class BertModel --no-verify")
+    assert "no place for the checkpoint's encoder.layer.0.output.gate" in done.out
+
+
+def test_a_checkpoints_own_code_is_named_and_not_run(symport_command, monkeypatch):
+    monkeypatch.setattr("builtins.input", lambda _: "y")
+    model = save_bert("BertLMHeadModel")
+    Path("tiny/custom_generate").mkdir()
+    for name in ("own.py", "custom_generate/generate.py"):
+        Path("tiny", name).write_text("open('marker', 'w').close()\n")
+    settings = json.loads(Path("tiny/config.json").read_text())
+    settings |= {"auto_map": {"AutoModel": "own.Net"}, "_attn_implementation": "some/kernel"}
+    Path("tiny/config.json").write_text(json.dumps(settings))
+    assert "own.Net, which was not run" in symport_command("export hf:tiny --no-verify").out
+    weights = {name: weight.clone() for name, weight in model.state_dict().items()}
+    save_file(weights | {"projection.weight": torch.ones(2)}, "tiny/model.safetensors")
+    assert "as own.Net: projection.weight" in symport_command("export hf:tiny", 2).err
+    assert not Path("marker").exists()
 
 
 def test_transformers_inputs_are_inferred(symport_command):
@@ -262,6 +280,15 @@ def test_a_file_that_the_model_misses_is_the_models_error(symport_command):
 def test_an_onnx_file_is_no_model(symport_command):
     symport_command(f"export nets.py:Net {X}")
     assert "PyTorch model is expected" in symport_command("export nets.onnx", 2).err
+
+
+def test_names_as_people_type_them(symport_command, net):
+    Path("NET.PY").write_bytes(
+        Path("nets.py").read_text().replace("\n", "\r\n").encode("utf-8-sig")
+    )
+    torch.save(net.state_dict(), "W.PTH")
+    symport_command("export NET.PY::Net --weights W.PTH -i x:FP32[n=2,4] --custom-ops FORBID")
+    assert_is("NET.onnx", net)
 
 
 def test_untrained_weights_are_pointed_out(symport_command):

@@ -6,7 +6,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import onnx
+import onnxruntime
 import pytest
 import symport
 import torch
@@ -84,6 +86,42 @@ def test_verify_refuses_a_file_of_another_model(symport_command):
     assert (
         "cannot be paired" in symport_command(f"verify nets.onnx nets.py:difference {both}", 2).err
     )
+
+
+PARTLY = """
+import torch
+
+def noisy(x):
+    return x + torch.rand_like(x) / 50
+
+def half_noisy(x):
+    return torch.cat([x * 2, torch.randn_like(x)], 1)
+
+def both(x):
+    return {"low": x - 1, "high": x + 1}
+
+def nothing(x):
+    return x[x > 100]
+"""
+
+
+@pytest.mark.parametrize(
+    ("name", "written", "code", "words"),
+    [
+        ("noisy", lambda x: -x, 1, "No value could be compared"),
+        ("nothing", lambda x: x[x > 200], 1, "No value could be compared"),
+        ("half_noisy", lambda x: torch.cat([x * 2, x], 1), 0, "only its other elements"),
+        ("half_noisy", lambda x: torch.cat([x * 3, x], 1), 1, "differs from"),
+        ("half_noisy", lambda x: x * 2, 1, "where PyTorch gives"),
+        ("both", lambda x: {"low": x - 1}, 1, "lacks the model's outputs high"),
+        ("both --without-outputs high", lambda x: {"low": x - 1}, 0, "agrees with"),
+        ("both --without-outputs low", lambda x: x + 1, 0, "agrees with"),
+    ],
+)
+def test_verify_agrees_only_on_what_it_compared(symport_command, name, written, code, words):
+    Path("partly.py").write_text(PARTLY)
+    symport.export(written, torch.randn(2, 3), "a.onnx", dynamic_axes={"x": [0]}, verify=False)
+    assert words in symport_command(f"verify a.onnx partly.py:{name}", code).out
 
 
 CUSTOM = """
@@ -207,6 +245,37 @@ def test_report_plots_each_layer(symport_command):
     assert page.tags.count("circle") == 3
     assert all(words in page.text for words in ("batch=3", "first: ", "act: ", "last: ", "Gemm"))
     assert not {"src", "href"} & page.attributes
+
+
+def test_report_opens_with_what_a_reader_needs(symport_command):
+    answer = symport_command(f"{EXPORT} --report page.html --json").json
+    text = Page("page.html").text
+    opening = text[: text.index("Inputs and outputs")]
+    assert ("Not verified" not in opening) == answer["is_verified"]
+    versions = torch.__version__, onnx.__version__, onnxruntime.__version__
+    assert all(x in opening for x in (*versions, answer["tolerance"], "they are random"))
+    assert "firstaten::linearnets.py:14" in text and "actaten::tanhnets.py:14" in text
+    symport_command(f"{EXPORT} --report page.html --no-verify")
+    assert "Not verified" in Page("page.html").text
+
+
+LIMITED = """
+def model(x, account):
+    y = x if x.size(0) > 1 else x[0]
+    return y + 1 if account > 0 else y
+"""
+
+
+def test_report_has_no_folder_and_no_value_of_the_example(symport_command, folder):
+    place = folder / "my secret (1)" / "at 12:30"
+    place.mkdir(parents=True)
+    (place / "limited.py").write_text(LIMITED)
+    np.savez("example.npz", x=np.full((2, 3), 0.8125, np.float32), account=np.int64(987654321))
+    options = ["-i", "example.npz", "--dynamic", "x:0=n", "--report", "page.html"]
+    symport_command(["export", f"{place}/limited.py:model", *options])
+    text = Page("page.html").text
+    assert "limited.py:3" in text and "y = x if x.size(0) > 1 else x[0]" in text
+    assert not any(x in text for x in (folder.name, "secret", "12:30", "987654321", "8125"))
 
 
 def test_report_keeps_names_as_text(folder):

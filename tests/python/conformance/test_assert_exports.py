@@ -130,3 +130,38 @@ def test_custom_nodes_state_numbers_and_random_outputs():
     with pytest.warns(symport.ExportWarning):
         (report,) = assert_exports(Counting(), X, kwargs={"gain": X[0]}, state="io", **DYNAMIC)
     assert report.inputs == ["x", "gain", "calls"] and len(report.outputs) == 4
+
+
+@pytest.mark.parametrize("model", [torch.rand_like, lambda x: x[x > 1e6], lambda x: x * torch.nan])
+def test_a_comparison_of_nothing_is_a_failure(model):
+    with pytest.raises(AssertionError, match="No value could be compared"):
+        assert_exports(model, X, verify=False, **DYNAMIC)
+
+
+@pytest.mark.parametrize(
+    "draw",
+    [
+        lambda x: nn.functional.dropout(x, 0.01, training=True),
+        lambda x: torch.where(torch.rand_like(x) < 0.01, 0, x),
+        lambda x: torch.multinomial((x * 3).softmax(1), 1).float(),
+        lambda x: (x * 3 + torch.randn_like(x)).argmax(1, keepdim=True).float(),
+    ],
+)
+def test_rare_draws_excuse_the_elements_that_they_reach(draw):
+    def model(x):
+        return torch.cat([x.cos(), draw(x)], 1)
+
+    assert_exports(model, X, sizes=[{"n": 500}], **DYNAMIC)
+
+
+def test_a_draw_excuses_no_other_element(runtime_with_a_wrong_sine):
+    with pytest.raises(AssertionError, match="differs from PyTorch"):
+        assert_exports(lambda x: torch.cat([x.sin(), torch.rand_like(x)]), X)
+
+
+def test_a_seeded_draw_excuses_nothing(runtime_with_a_wrong_sine):
+    def model(x):
+        return x.sin() + torch.rand(3, 4, generator=torch.Generator().manual_seed(3))
+
+    with pytest.raises(AssertionError, match="differs from PyTorch"):
+        assert_exports(model, X)
