@@ -13,11 +13,13 @@ from typing import Any
 
 import torch
 
-from .._errors import ExportError, UsageError
+from .._errors import ExportError, UsageError, first_line
 from .input_files import file_of, read_inputs
 from .input_specs import HOW_TO_NEST, InputSpec, parse_dynamic, parse_input
 from .layouts import PASSED_AS, Layout, Layouts, parameters_of
 from .subject import Subject
+
+_MOST_SHOWN = 3
 
 
 @dataclasses.dataclass(frozen=True)
@@ -121,23 +123,32 @@ def _with_accepted_example(
     subject: Subject, inputs: Sequence[_Input], preferred: set[torch.dtype]
 ) -> Subject:
     layouts = Layouts(subject, [x.name for x in inputs])
-    stated = layouts.stated()
-    stages = [*([x] for x in stated), layouts.guessed(), layouts.without_extras()]
+    stated, guessed = layouts.stated(), layouts.guessed()
+    stages = [*([x] for x in stated), guessed, layouts.without_extras()]
     choices = {tuple(map(id, tensors)): tensors for tensors in _choices(inputs)}
     ranked = sorted(choices.values(), key=lambda xs: not {x.dtype for x in xs} <= preferred)
     for tensors, stage in itertools.product(ranked, stages):
         readings = {x.note: _subject_with(subject, x, inputs, tensors) for x in stage}
-        accepted = [note for note, reading in readings.items() if _accepts(reading)]
+        accepted = [note for note, reading in readings.items() if not _rejection(reading)]
         if len(accepted) > 1:
             ways = " or ".join(note.removeprefix(PASSED_AS) for note in accepted)
             raise UsageError(f"the inputs may be meant as {ways}. {HOW_TO_NEST}")
         if accepted:
             return readings[accepted[0]]
-    first = stated[0] if stated else layouts.plain()
-    return _subject_with(subject, first, inputs, [x.tensor for x in inputs])
+    # In the usual types, the model's error is about the real cause.
+    tensors = [x.forms.get("usual", x.tensor) for x in inputs]
+    try:
+        return _subject_with(subject, stated[0] if stated else layouts.plain(), inputs, tensors)
+    except UsageError as error:
+        tried = [
+            f"{x.note.removeprefix(PASSED_AS)} raises: "
+            + _rejection(_subject_with(subject, x, inputs, tensors))
+            for x in guessed[:_MOST_SHOWN]
+        ]
+        raise UsageError("\n  ".join([str(error), *tried])) from None
 
 
-def _accepts(subject: Subject) -> bool:
+def _rejection(subject: Subject) -> str:
     try:
         example = subject.example()
         with example.exclusive(training=False, in_onnx_export=False):
@@ -146,9 +157,9 @@ def _accepts(subject: Subject) -> bool:
             except RuntimeError as error:
                 if not example.program.enable_gradients(error):
                     raise
-    except Exception:
-        return False
-    return True
+    except Exception as error:
+        return first_line(error)
+    return ""
 
 
 def _subject_with(

@@ -67,7 +67,7 @@ def test_whole_floats_become_indices(symport_command):
     assert inputs_of("models.onnx") == ["x: float32[2, 4]", "ids: int64[2]"]
     np.save("ids.npy", np.full(2, 1.5))
     error = symport_command("export models.py:Mixed -i ids.npy -i x.npy", 3).err
-    assert "The example is x: float64[2, 4], ids: float64[2]" in error
+    assert "The example is x: float32[2, 4], ids: float32[2]" in error
 
 
 def test_a_type_that_the_model_takes_stays_unless_another_is_asked_for(symport_command):
@@ -114,6 +114,12 @@ def test_a_program_keeps_its_own_structure(symport_command):
     np.savez("a.npz", state_1=C, x=X, state_0=H)
     symport_command("export step.pt2 -i a.npz")
     assert_is_step("step.onnx", ("x", "state_0", "state_1"))
+
+
+def test_a_grouping_that_fails_gives_its_cause(symport_command):
+    np.savez("a.npz", x=X, h=H.T, c=C)
+    error = symport_command("export models.py:step -i a.npz", 2).err
+    assert "state=(h, c)) raises: mat1 and mat2 shapes" in error
 
 
 def test_an_ambiguous_grouping_is_refused(symport_command):
