@@ -138,7 +138,7 @@ def _limits(report: Report) -> str:
 
 def _measured_layers(report: Report, summary: FileSummary, example: Example) -> str:
     # This runs in the user's process, which a runtime that failed on the file might end.
-    if report.verified and report.runtime and not report.is_verified:
+    if report.runtime and not report.is_verified:
         return _paragraph("Not measured, as the file was not verified in ONNX Runtime.")
     try:
         return _layers(errors_by_layer(FileRunner(summary, example), comparer(example, None)))
@@ -168,7 +168,7 @@ def _number(error: float) -> str:
 
 def _verification(report: Report) -> str:
     if not report.verified:
-        return _paragraph("Nothing: the export ran with verify=False.")
+        return _paragraph("Nothing.")
     axes = ", ".join(report.unverified_axes)
     # The same sizes are run once for each side of a branch.
     runs = collections.defaultdict(list)
@@ -177,7 +177,7 @@ def _verification(report: Report) -> str:
     rows = [(inputs, len(errors), _number(max(errors))) for inputs, errors in runs.items()]
     return (
         _paragraph(
-            "The graph, in symport's reference kernels, against eager PyTorch. An error is the "
+            "The file against eager PyTorch. An error is the "
             "largest difference, over the largest magnitude in that output."
         )
         + _table(("Inputs", "Runs", "Largest relative error"), rows)
