@@ -128,7 +128,8 @@ def load_file(path: str, allow_pickle: bool, expected: str) -> Any:
         if start.startswith(b"\x93NUMPY"):
             with open(path, "rb") as file:
                 return _read_array(file, path)
-        if start.startswith(b"PK\x03\x04"):
+        # With that mark, PyTorch would read a flatbuffer, and not the archive that was checked.
+        if start.startswith(b"PK\x03\x04") and start[4:8] != b"PTMF":
             return _load_archive(path, allow_pickle, expected)
         # safetensors has the length of its JSON header first, and a pickle its protocol.
         if start[8:9] == b"{":
