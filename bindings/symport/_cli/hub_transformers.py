@@ -2,6 +2,7 @@
 
 import argparse
 import inspect
+import re
 from collections.abc import Iterable
 from typing import Any
 
@@ -14,6 +15,11 @@ from .input_specs import BATCH, InputSpec, batch_of
 from .inputs import with_example
 from .subject import Subject
 from .weights import some_of
+
+# Counters, masks and tables that older checkpoints store, and that are not trained.
+_DERIVED = re.compile(
+    r"(num_batches_tracked|position_ids|inv_freq|masked_bias|causal_mask|(attn|attention)\.bias)$"
+)
 
 
 def load_transformers(
@@ -59,7 +65,11 @@ def load_transformers(
             )
         subject = _subject_of(model)
         unset = _unset_weights(subject, loading["missing_keys"])
-        return subject, unset, sorted(loading["unexpected_keys"])
+        return (
+            subject,
+            unset,
+            sorted(x for x in loading["unexpected_keys"] if not _DERIVED.search(x)),
+        )
 
     subject, unset, unused = load(kind)
     if unset and not arguments.hf_class and subject.model.base_model is not subject.model:

@@ -198,6 +198,9 @@ def test_weights_that_would_be_random_are_refused(symport_command, option, witho
 
 def test_weights_inside_a_layer_are_not_dropped(symport_command):
     model = save_bert("BertModel")
+    model.encoder.layer[0].attention.register_buffer("masked_bias", torch.tensor(-1e9))
+    model.save_pretrained("tiny")
+    symport_command("export hf:tiny --no-verify")
     model.encoder.layer[0].output.gate = torch.nn.Linear(8, 1)
     model.save_pretrained("tiny")
     assert "encoder.layer.0.output.gate.bias" in symport_command("export hf:tiny", 2).err
