@@ -8,7 +8,10 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from .. import _C
 
-_MOST_RUNS = 40
+_MOST_RUNS = 256
+_QUIET_RUNS = 48  # in a row that find no further element
+# The share of a draw that is taken to the high end, and not the low. None leaves it as it is.
+_HIGH_SHARES = (None, 0, 1, 0.5, 0.5, 0.5, 0.5, 0.5)
 _TINY = 1e-6
 
 
@@ -16,7 +19,10 @@ def random_elements(run: Callable[[int], list[torch.Tensor]]) -> list[torch.Tens
     """For each output, a mask of what changes with the seed; None if even its shape does."""
     first: list[torch.Tensor] = []
     masks: list[torch.Tensor | None] = []
+    found, found_at = 0, 0
     for seed in range(1, _MOST_RUNS + 1):
+        if seed > found_at + _QUIET_RUNS:
+            break
         extremes = _Extremes()
         try:
             with extremes:
@@ -34,7 +40,9 @@ def random_elements(run: Callable[[int], list[torch.Tensor]]) -> list[torch.Tens
         ]
         if all(mask is None or mask.all() for mask in masks):
             break
-        if not extremes.has_drawn and not any(mask is None or mask.any() for mask in masks):
+        if (count := sum(1 if mask is None else int(mask.sum()) for mask in masks)) != found:
+            found, found_at = count, seed
+        if not (extremes.has_drawn or found):
             break
     return masks
 
@@ -66,10 +74,11 @@ class _Extremes(TorchDispatchMode):
         if not (ends := _ends(name, given)) or result.is_complex():
             return result
         source = {"generator": kwargs.get("generator"), "device": result.device}
-        # All are low, all are high, or each is one or the other, or all stay as they were drawn.
-        way = int(torch.randint(4, (), **source))
-        is_high = torch.rand(result.shape, **source) < (0, 1, 0.5, 0)[way]
-        return result if way == 3 else result.copy_(torch.where(is_high, ends[1], ends[0]))
+        share = _HIGH_SHARES[int(torch.randint(len(_HIGH_SHARES), (), **source))]
+        if share is None:
+            return result
+        is_high = torch.rand(result.shape, **source) < share
+        return result.copy_(torch.where(is_high, ends[1], ends[0]))
 
 
 def _ends(name: str, given: dict[str, Any]) -> tuple[Any, Any] | None:
