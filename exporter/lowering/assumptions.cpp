@@ -30,14 +30,14 @@ bool may_overflow(const Dim& dim) {
 }  // namespace
 
 void Lowerer::add_check(Value condition, const std::string& text) {
-  checks_.push_back(zero_unless(g_, cast(g_, g_.op("Not", {condition}), DType::Int64), text));
+  checks_.push_back(faults_of(g_, condition, text));
 }
 
 // Zero, if every check holds.
 Value Lowerer::sum_of(const Values& checks) {
   Value sum;
   for (const Value check : checks) sum = sum ? g_.op("Add", {sum, check}) : check;
-  return sum ? sum : g_.integer(0);
+  return sum ? sum : no_faults(g_);
 }
 
 void Lowerer::keep_assumptions(Node& node) {

@@ -1,5 +1,6 @@
-// What makes a file raise. ONNX has no assertion, but a runtime rejects an index out of range, and
-// names the node.
+// What makes a file raise. ONNX has no assertion, and leaves it to the runtime what an index out of
+// range does. So a check is such an index, for the runtimes that reject it and name the node, and
+// it is also a count of faults that poisons every output, for those that go on.
 #pragma once
 
 #include "exporter/options.h"
@@ -7,14 +8,15 @@
 
 namespace symport {
 
-// In the metadata of a check's node: what it requires.
+// In the metadata of a check's node, in memory only: what it requires.
 inline constexpr const char* kCheckKey = "symport.check";
 
 // Beside kEnforce on an ATen-level node: the words for each of those checks.
 inline constexpr const char* kEnforcedTexts = "enforced_texts";
 
-// Zero, which can be computed only if the int64 `fault` is zero. That is never negative.
-Value zero_unless(Builder& g, Value fault, const std::string& requirement);
+// Counts of faults, which can be added: the check's, and that of no check.
+Value faults_of(Builder& g, Value holds, const std::string& requirement);
+Value no_faults(Builder& g);
 
 // Each axis has the size of the first one with its label.
 struct SharedLabel {
@@ -23,10 +25,11 @@ struct SharedLabel {
   size_t input;
   int64_t axis;
   std::string text;
+  std::string label = {};
 };
 std::vector<SharedLabel> shared_labels(const std::vector<InputSpec>& inputs);
 
-// Checks the labels, and makes the first output depend on all checks. With `has_checks`, the last
+// Checks the labels, and makes every output depend on all checks. With `has_checks`, the last
 // output is their sum, and goes. This comes after optimization, which would undo it.
 void tie_checks(Model& model, bool has_checks, const std::vector<SharedLabel>& labels);
 

@@ -189,7 +189,7 @@ Operands Lowerer::build_loop(const Graph& body, const Operands& arguments, int64
   while (true) {
     try {
       Values flat = layout.flatten(g_, initial, options_.default_float);
-      if (has_checks) flat.push_back(g_.integer(0));
+      if (has_checks) flat.push_back(sum_of({}));
       const Values results = g_.loop(count, truth_of(arguments[1]), flat, iterate);
       if (has_checks) checks_.push_back(results.back());
       return layout.rebuild(g_, results).items();

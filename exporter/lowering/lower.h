@@ -74,7 +74,7 @@ struct Lowered {
   std::unordered_map<const Node*, Value> escapes = {};
   // The ATen-level nodes that became custom nodes.
   std::vector<Node*> custom_calls = {};
-  // The graph has a further, last output, which can be computed only if every check holds.
+  // The graph has a further, last output, which counts the checks that fail.
   bool has_checks = false;
   // The least precise type that autocast used inside an operator. The graph need not have it.
   DType coarsest_inside = DType::Float64;

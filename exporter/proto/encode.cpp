@@ -4,6 +4,7 @@
 #include <onnx/checker.h>
 
 #include <array>
+#include <cstring>
 #include <set>
 
 #include "exporter/proto/names.h"
@@ -117,7 +118,7 @@ class Encoder {
 
   std::vector<Initializer> initializers;
   std::set<std::string> domains;
-  bool has_node_metadata = false;
+  bool has_wanted_metadata = false;  // on a node, and at the user's request
 
  private:
   Values weights_in_order(Values constants) const {
@@ -297,9 +298,13 @@ class Encoder {
 
   void add_metadata(const Node& node, onnx::NodeProto& proto) {
     for (const auto& [key, value] : node.metadata) {
-      if (key != kNameKey) annotate(proto, key, value);
+      // Our own marks are for the passes.
+      if (key == kNameKey || key.starts_with("symport.")) continue;
+      annotate(proto, key.starts_with(kGivenKey) ? key.substr(std::strlen(kGivenKey)) : key, value);
+      has_wanted_metadata = true;
     }
     if (!options_.source_locations || !node.origin) return;
+    has_wanted_metadata = true;
     const Origin& origin = *node.origin;
     if (!origin.op.empty()) annotate(proto, "symport.operator", origin.op);
     if (!origin.location.file.empty()) {
@@ -307,13 +312,13 @@ class Encoder {
     }
   }
 
-  void annotate(onnx::NodeProto& node, const std::string& key, const std::string& value) {
+  static void annotate(onnx::NodeProto& node, const std::string& key, const std::string& value) {
     set_entry(*node.add_metadata_props(), key, value);
-    has_node_metadata = true;
   }
 
-  // In the nodes from `first` on, which were written in its place.
-  void store_stand_in(const onnx::NodeProto& stand_in, int first, onnx::GraphProto& graph) {
+  // In the nodes from `first` on, which were written in its place. Only symport reads this, and
+  // older runtimes skip a field that they do not know, so it is no reason for a later IR version.
+  static void store_stand_in(const onnx::NodeProto& stand_in, int first, onnx::GraphProto& graph) {
     if (graph.node_size() == first) return;
     for (int i = first; i < graph.node_size(); ++i) {
       annotate(*graph.mutable_node(i), custom_format::kGroupKey, stand_in.name());
@@ -375,7 +380,7 @@ EncodedModel encode(const Model& model, const WriteOptions& options) {
   proto.set_producer_name("symport");
   proto.set_producer_version(SYMPORT_VERSION);
   proto.set_ir_version(std::max(lowest_ir_version(model.opset),
-                                encoder.has_node_metadata ? kIrWithNodeMetadata : 0));
+                                encoder.has_wanted_metadata ? kIrWithNodeMetadata : 0));
   add_opset(proto, "", model.opset);
   for (const std::string& domain : encoder.domains) {
     const auto given = model.custom_opsets.find(domain);

@@ -8,6 +8,10 @@
 
 namespace symport {
 
+// Before a key of a node's metadata that the user chose, so that it cannot be taken for one of
+// ours.
+inline constexpr const char* kGivenKey = "given:";
+
 struct Initializer {
   std::string name;
   Tensor tensor;

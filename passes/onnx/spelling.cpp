@@ -1,5 +1,6 @@
 // How older opsets write what the canonical one says. `legalize` has removed all that they cannot.
 #include <map>
+#include <unordered_set>
 
 #include "passes/onnx/legalize/operator_table.h"
 #include "passes/onnx/passes.h"
@@ -55,6 +56,7 @@ class Speller {
       move_to_attribute(node, "axes");
       node.attributes.erase("noop_with_empty_axes");
     }
+    if (opset_ >= 18 && (node.is("ReduceMax") || node.is("ReduceMin"))) imply_all_axes(node);
     if (opset_ < 13) spell_before_13(node);
     if (opset_ < 15 && node.is("Shape") && !node.attributes.empty()) slice_whole_shape(node);
     if (opset_ < 20) spell_before_20(node);
@@ -64,15 +66,53 @@ class Speller {
       node.attributes.set({"num_outputs", node.outputs().size()});
     }
     if (node.is_standard()) drop_trailing_absent_inputs(node);
+    for (Graph* body : node.subgraphs()) copy_outputs(*body);
+    if (node.is("Identity")) require_identity(node.input(0));
+  }
+
+  // Each output needs a node of its own in its graph. Where it has none, the writer adds an
+  // Identity, which has not always taken every type.
+  void copy_outputs(Graph& graph) {
+    Values outputs = graph.outputs();
+    std::unordered_set<Value> seen;
+    for (Value& output : outputs) {
+      if (!output) continue;
+      const bool is_own = output.producer() && &output.producer()->graph() == &graph;
+      if (is_own && seen.insert(output).second) continue;
+      if (output.type().is_sequence && opset_ < 14) {
+        const Value item = model_.constant(Tensor::from_integers(output.dtype(), {1}, {0}));
+        const Value longer = graph.append("SequenceInsert", {output, item}).add_output();
+        output = graph.append("SequenceErase", {longer}).add_output(output.type());
+      } else {
+        require_identity(output);
+      }
+    }
+    graph.set_outputs(outputs);
   }
 
  private:
+  void require_identity(Value x) const {
+    if (opset_ >= 13 || x.dtype() != DType::BFloat16) return;
+    unsupported(
+        "the model cannot be written at opset {}: it passes on {}, and bfloat16 needs opset 13 or "
+        "later",
+        opset_, x.name().empty() ? "a tensor" : "'" + x.name() + "'");
+  }
+
   // ONNX Runtime crashes on a reduction whose last input has no name.
   static void drop_trailing_absent_inputs(Node& node) {
     Values inputs = node.inputs();
     if (inputs.empty() || inputs.back()) return;
     while (!inputs.empty() && !inputs.back()) inputs.pop_back();
     node.set_inputs(inputs);
+  }
+
+  // ONNX Runtime's symbolic shape inference cannot read the axes of these, which many a check has.
+  static void imply_all_axes(Node& node) {
+    const std::optional<Ints> axes = legal::constant_integers(node.input(1));
+    if (!axes || axes->empty() || !legal::has_rank(node.input(0), std::ssize(*axes))) return;
+    node.set_inputs({node.input(0)});
+    node.attributes.erase("noop_with_empty_axes");
   }
 
   static void move_to_attribute(Node& node, const std::string& name) {
@@ -138,6 +178,7 @@ class Speller {
 void spell_for_opset(Model& model, int target_opset) {
   Speller speller(model, target_opset);
   walk(model.graph(), [&](Node& node) { speller.spell(node); });
+  speller.copy_outputs(model.graph());
   model.opset = target_opset;
 }
 

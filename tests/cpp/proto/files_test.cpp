@@ -1,5 +1,9 @@
+#include <fcntl.h>
 #include <gtest/gtest.h>
+#include <sys/ptrace.h>
+#include <sys/wait.h>
 
+#include <csignal>
 #include <fstream>
 #include <set>
 
@@ -153,6 +157,8 @@ TEST_F(Files, HaveTheLowestIrVersion) {
   EXPECT_EQ(version_at(20), 9);
   EXPECT_EQ(version_at(23), 11);
   EXPECT_EQ(version_at(25), 13);
+  graph.first()->metadata["symport.check"] = "n > 1";
+  EXPECT_EQ(version_at(18), 8);
   graph.first()->metadata["note"] = "text";
   EXPECT_EQ(version_at(18), 10);
 }
@@ -262,6 +268,68 @@ TEST_F(Files, AreWrittenThroughLinksAndKeepTheirPermissions) {
   EXPECT_TRUE(fs::is_symlink(path));
   EXPECT_EQ(fs::status(real).permissions(), owner_only);
   EXPECT_EQ(ops_of(read_model(real)->graph()), (Strings{"Add", "Mul"}));
+}
+
+TEST_F(Files, CanBeLoadedWhileTheyAreStaged) {
+  add_two_weights();
+  std::ofstream(path) << "old";
+  for (const WriteOptions& options : {WriteOptions(), external()}) {
+    const StagedModel staged(model, path, options);
+    EXPECT_EQ(*read_model(*staged.path())->graph().last()->input(1).constant(), ramp(300));
+    EXPECT_EQ(contents(path), "old");
+  }
+  EXPECT_EQ(listing(), std::set<std::string>{"model.onnx"});
+}
+
+TEST_F(Files, ReachAPipeOnlyOnCommit) {
+  add_two_weights();
+  std::array<int, 2> ends{};
+  ASSERT_EQ(pipe2(ends.data(), O_NONBLOCK), 0);
+  StagedModel staged(model, fmt::format("/dev/fd/{}", ends[1]), external());
+  EXPECT_FALSE(staged.path());
+  std::string received(1 << 16, '\0');
+  EXPECT_EQ(read(ends[0], received.data(), received.size()), -1);
+  staged.commit();
+  received.resize(read(ends[0], received.data(), received.size()));
+  write_model(model, path, {});
+  EXPECT_EQ(received, contents(path));
+  std::ranges::for_each(ends, close);
+}
+
+// Stops a process that replaces the model at each of its system calls, as a kill would.
+TEST_F(Files, AreTheOldOnesOrTheNewOnesAtEveryMoment) {
+  add_two_weights();
+  write_model(model, path, external());
+  const Tensor other = Tensor::from_reals(DType::Float32, {300}, Reals(300, 7.0));
+  Value sum = x;
+  for (const char* name : {"a", "b", "c"})
+    sum = add(graph, "Add", {sum, model.constant(other, name)});
+  graph.set_outputs({sum});
+  erase_dead_nodes(graph);
+
+  const pid_t child = fork();
+  if (child == 0) {
+    if (ptrace(PTRACE_TRACEME, 0, nullptr, nullptr) != 0) _exit(1);
+    raise(SIGSTOP);
+    write_model(model, path, external());
+    _exit(0);
+  }
+  std::set<size_t> seen;
+  int status = 0;
+  while (waitpid(child, &status, 0) == child && WIFSTOPPED(status)) {
+    const auto read = read_model(path);
+    const std::vector<Node*> nodes = read->graph().nodes();
+    for (const Node* node : nodes) {
+      EXPECT_EQ(*node->input(1).constant(), nodes.size() == 2 ? ramp(300) : other);
+    }
+    seen.insert(nodes.size());
+    ptrace(PTRACE_SYSCALL, child, nullptr, nullptr);
+  }
+  if (seen.empty()) GTEST_SKIP() << "this system does not let a process trace its child";
+  EXPECT_EQ(status, 0);
+  EXPECT_EQ(seen, (std::set<size_t>{2, 3}));
+  EXPECT_EQ(listing(), (std::set<std::string>{"model.onnx", "model.onnx.data"}));
+  EXPECT_EQ(fs::hard_link_count(folder / "model.onnx.data"), 1);
 }
 
 }  // namespace
