@@ -108,24 +108,15 @@ void StagedFile::commit() {
   close();
   const bool replaces = !temporary_.empty() && is_taken(target_);
   if (replaces) sync();
+  rename();
+  if (replaces) sync_folder(target_.parent_path());
+}
+
+void StagedFile::rename() {
   ::close(std::exchange(descriptor_, -1));
   if (temporary_.empty()) return;
   if (::rename(temporary_.c_str(), target_.c_str()) != 0) cannot_write(target_, errno);
   temporary_.clear();
-  if (replaces) sync_folder(target_.parent_path());
-}
-
-void StagedFile::commit_as_link() {
-  sync();
-  const Path second = temporary_.parent_path() / "link";
-  if (::link(temporary_.c_str(), second.c_str()) != 0) {
-    commit();
-  } else if (::rename(second.c_str(), target_.c_str()) != 0) {
-    const int code = errno;
-    ::unlink(second.c_str());
-    cannot_write(target_, code);
-  }
-  sync_folder(target_.parent_path());
 }
 
 void StagedFile::write_through(std::span<const std::byte> bytes) {

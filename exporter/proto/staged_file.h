@@ -32,8 +32,8 @@ class StagedFile {
   void sync();
   // Waits for the disk only if there is an old file to lose.
   void commit();
-  // The same, but the temporary name stays until this is dropped, if a file can have two names.
-  void commit_as_link();
+  // The bare change of name, for a caller that does the waiting.
+  void rename();
   // Leaves the file where it is.
   void keep() { temporary_.clear(); }
 

@@ -3,6 +3,8 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <cerrno>
+
 #include "exporter/proto/folder.h"
 #include "exporter/proto/layout.h"
 #include "exporter/proto/staged_file.h"
@@ -140,14 +142,18 @@ class StagedModel::Files {
     sync_folder(target_.parent_path());
     try {
       bridge.commit();
-      data_->commit_as_link();
-      graph_->commit();
+      if (::unlink(data_target_.c_str()) != 0 && errno != ENOENT) cannot_write(data_target_, errno);
+      sync_folder(target_.parent_path());
+      // Nothing waits while the data has two names, as onnx.load refuses such a file. Where no file
+      // can have two, the bridge is without data for that instant.
+      if (::link(data_->temporary().c_str(), data_target_.c_str()) != 0) data_->rename();
+      graph_->rename();
     } catch (...) {
       if (bridge.temporary().empty()) data_->keep();
       throw;
     }
-    // onnx.load refuses a file that has two names.
     data_.reset();
+    sync_folder(target_.parent_path());
     sync_folder(folder);
   }
 

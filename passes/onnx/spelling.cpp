@@ -56,7 +56,7 @@ class Speller {
       move_to_attribute(node, "axes");
       node.attributes.erase("noop_with_empty_axes");
     }
-    if (opset_ >= 18 && (node.is("ReduceMax") || node.is("ReduceMin"))) imply_all_axes(node);
+    if (opset_ >= 18 && node.op().starts_with("Reduce")) imply_all_axes(node);
     if (opset_ < 13) spell_before_13(node);
     if (opset_ < 15 && node.is("Shape") && !node.attributes.empty()) slice_whole_shape(node);
     if (opset_ < 20) spell_before_20(node);
@@ -107,8 +107,10 @@ class Speller {
     node.set_inputs(inputs);
   }
 
-  // ONNX Runtime's symbolic shape inference cannot read the axes of these, which many a check has.
+  // ONNX Runtime's symbolic shape inference reads the axes of only a few reductions, and many a
+  // check reduces a whole tensor.
   static void imply_all_axes(Node& node) {
+    if (node.is("ReduceSum") || node.is("ReduceMean")) return;
     const std::optional<Ints> axes = legal::constant_integers(node.input(1));
     if (!axes || axes->empty() || !legal::has_rank(node.input(0), std::ssize(*axes))) return;
     node.set_inputs({node.input(0)});
