@@ -2,8 +2,10 @@
 #include <filesystem>
 
 #include "bindings/bindings.h"
+#include "bindings/callers_state.h"
 #include "bindings/function_hook.h"
 #include "bindings/plugins.h"
+#include "bindings/scope.h"
 #include "bindings/symbolics.h"
 #include "exporter/verify/probes.h"
 #include "kernels/vision/operators.h"
@@ -75,6 +77,8 @@ PYBIND11_MODULE(_C, module) {
   pybind11::register_local_exception_translator(symport::translate);
   symport::register_vision_operators();
   symport::bind_builtin_hooks(module);
+  symport::bind_scope(module);
+  symport::bind_callers_state(module);
   symport::bind_comparison(module);
   symport::bind_recorder(module);
   symport::bind_function_hook(module);

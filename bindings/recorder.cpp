@@ -5,7 +5,6 @@
 
 #include "bindings/bindings.h"
 #include "bindings/python_kernel.h"
-#include "exporter/torch/host_parity.h"
 #include "ir/custom_format.h"
 
 namespace symport {
@@ -27,8 +26,8 @@ void record_whole(Recorder& recorder, const py::object& call, AtenTensors argume
                         std::make_shared<PythonKernel>(call), run);
 }
 
-Strings finish(Recorder& recorder, const AtenTensors& results,
-               const std::map<std::string, at::Tensor>& replaced) {
+AtenTensors finish(Recorder& recorder, const AtenTensors& results,
+                   const std::map<std::string, at::Tensor>& replaced) {
   std::vector<NamedTensor> named;
   for (const auto& [name, tensor] : replaced) named.push_back({name, tensor});
   return recorder.finish(results, named);
@@ -99,7 +98,6 @@ Number traced_number(py::handle object) {
 }
 
 void bind_recorder(py::module_& module) {
-  py::class_<HostParity>(module, "HostParity").def(py::init()).def("end", &HostParity::end);
   module.def("is_recording", &Recorder::is_recording);
   module.def("set_recording", &Recorder::set_recording);
   py::class_<Recorder> recorder(module, "Recorder");

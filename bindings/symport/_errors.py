@@ -9,6 +9,7 @@ import warnings
 from collections.abc import Iterator, Sequence
 
 from ._folders import OWN_FOLDER, TORCH_FOLDER
+from ._scopes import scoped, set_for_now
 
 
 class ExportError(RuntimeError):
@@ -50,15 +51,10 @@ def first_line(error: BaseException) -> str:
     return str(error).strip().partition("\n")[0] or type(error).__name__
 
 
-@contextlib.contextmanager
-def without_logs() -> Iterator[None]:
+@scoped
+def without_logs() -> None:
     """PyTorch logs a traceback before some of its errors, also those that the caller handles."""
-    before = logging.root.manager.disable
-    logging.disable(logging.ERROR)
-    try:
-        yield
-    finally:
-        logging.disable(before)
+    set_for_now(lambda: logging.root.manager.disable, logging.disable, logging.ERROR)
 
 
 @contextlib.contextmanager

@@ -1,60 +1,64 @@
 """Temporary changes to PyTorch's attributes."""
 
-import contextlib
 import functools
 import inspect
 import threading
 import types
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from typing import Any
 
 from torch.jit import _script
 
 from . import _C
+from ._scopes import defer, in_own_scope, scoped
 
 # The owner, the attribute's name, and what takes its place.
 Patch = tuple[Any, str, Any]
 
 _INHERITED = object()
 
-# Exports and traces patch PyTorch and seed the global generators, so they take turns.
+# Exports and traces patch PyTorch, so they take turns.
 turn = threading.RLock()
 
 
-def _apply(owner: Any, name: str, replacement: Any) -> Patch:
-    """Returns the patch that undoes this one."""
-    is_slot = inspect.isfunction(owner) and hasattr(type(owner), name)
-    own = getattr(owner, name) if is_slot else vars(owner).get(name, _INHERITED)
-    if replacement is _INHERITED:
-        delattr(owner, name)
-    else:
+def apply(owner: Any, name: str, replacement: Any) -> None:
+    """To apply a patch twice is to apply it once."""
+    if replacement is not _INHERITED:
         setattr(owner, name, replacement)
-    return owner, name, own
+    elif name in vars(owner):
+        delattr(owner, name)
 
 
-@contextlib.contextmanager
-def _applied(patches: Iterable[Patch]) -> Iterator[list[Patch]]:
-    undoing: list[Patch] = []
-    try:
-        for patch in patches:
-            undoing.insert(0, _apply(*patch))
-        yield undoing
-    finally:
-        for patch in undoing:
-            _apply(*patch)
+def undoing(owner: Any, name: str, _: Any) -> Patch:
+    """The patch that undoes this one."""
+    is_slot = inspect.isfunction(owner) and hasattr(type(owner), name)
+    return owner, name, getattr(owner, name) if is_slot else vars(owner).get(name, _INHERITED)
 
 
-@contextlib.contextmanager
-def patched(patches: Iterable[Patch]) -> Iterator[None]:
+def patch(patches: Iterable[Patch]) -> None:
+    """Until the scope ends."""
+    for each in patches:
+        defer(apply, *undoing(*each))
+        apply(*each)
+
+
+def hidden_from_script(patches: Iterable[Patch]) -> list[Patch]:
     """TorchScript knows PyTorch's functions by identity, so it compiles with the originals."""
     original = _script._script_impl  # type: ignore[attr-defined]
 
+    @in_own_scope
     def compile_unpatched(*args: Any, **kwargs: Any) -> Any:
-        with _applied(undoing):
-            return original(*args, **kwargs)  # type: ignore[no-untyped-call,unused-ignore]
+        patch(reversed(originals))
+        return original(*args, **kwargs)  # type: ignore[no-untyped-call,unused-ignore]
 
-    with _applied([*patches, (_script, "_script_impl", compile_unpatched)]) as undoing:
-        yield
+    patches = [*patches, (_script, "_script_impl", compile_unpatched)]
+    originals = [undoing(*each) for each in patches]
+    return patches
+
+
+@scoped
+def patched(patches: Iterable[Patch]) -> None:
+    patch(hidden_from_script(patches))
 
 
 class _Hook:
@@ -68,10 +72,10 @@ class _Hook:
         vars(self)[name] = handler
 
 
-def hook_patch(install: Callable[[Any], None], handler: Any, undoing: Any = None) -> Patch:
-    """For what no attribute holds. `install` gets the handler, and afterwards `undoing`."""
+def hook_patch(install: Callable[[Any], None], handler: Any, last: Any = None) -> Patch:
+    """For what no attribute holds. `install` gets the handler, and afterwards `last`."""
     hook = _Hook(install)
-    vars(hook)["handler"] = undoing
+    vars(hook)["handler"] = last
     return hook, "handler", handler
 
 
@@ -84,7 +88,7 @@ def subscript_patch(owner: type, name: str, method: Any) -> Patch:
     """For a `__getitem__` that the class inherits from C, and that makes no sequence of it."""
 
     def install(method: Any) -> None:
-        _apply(owner, name, method or _INHERITED)
+        apply(owner, name, method or _INHERITED)
         _C.drop_sequence_item(owner)
 
     return hook_patch(install, method)

@@ -96,7 +96,7 @@ def _difference(path: str, source: Source, options: dict[str, Any], **sizes: Any
         given=options.get("verify_inputs") or (),
         rules=source.options.axis_rules,
         tolerance=source.options.tolerance,
-        training=option_checks.wants_training(options.get("training")),
+        training=option_checks.wants_training(options.get("training"), options.get("dynamo")),
         in_onnx_export=options.get("in_onnx_export", False),
         **sizes,
     )

@@ -2,19 +2,17 @@
 
 #include <ATen/ATen.h>
 #include <ATen/DeviceAccelerator.h>
-#include <torch/library.h>
 
+#include <mutex>
 #include <set>
 
+#include "exporter/torch/last_stop.h"
 #include "exporter/torch/recorder.h"
 
 namespace symport {
 namespace {
 
 using Names = std::set<std::string>;
-
-// Every call passes this key last, so its tensors are plain ones by then.
-constexpr c10::DispatchKey kKey = c10::DispatchKey::BackendSelect;
 
 thread_local bool is_checking = false;
 
@@ -91,38 +89,28 @@ void try_on_host(const c10::OperatorHandle& op, c10::ArrayRef<c10::IValue> argum
   }
 }
 
-void intercept(const c10::OperatorHandle& op, c10::DispatchKeySet keys, torch::jit::Stack* stack) {
-  if (is_checking) {
-    const auto arguments = torch::jit::last(*stack, op.schema().arguments().size());
-    const AtenTensors tensors = tensors_in(arguments);
-    const auto is_dense = [](const at::Tensor& x) {
-      return x.layout() == at::kStrided && !x.is_nested() && !x.is_quantized() && !x.is_meta();
-    };
-    if (!std::ranges::all_of(tensors, &at::Tensor::is_cpu) &&
-        std::ranges::all_of(tensors, is_dense))
-      try_on_host(op, arguments);
-  }
-  op.redispatchBoxed(keys & c10::DispatchKeySet(c10::DispatchKeySet::FULL_AFTER, kKey), stack);
-}
-
-// For good, since other threads may be calling these operators.
-const torch::Library* register_kernels() {
-  auto* library = new torch::Library(torch::Library::IMPL, "aten", kKey, __FILE__, __LINE__);
-  for (const c10::OperatorName& name : c10::Dispatcher::singleton().getAllOpNames()) {
-    if (!asserting_on_integers().contains(name.name) && !asserting_on_reals().contains(name.name))
-      continue;
-    library->impl(c10::toString(name).c_str(),
-                  torch::CppFunction::makeFromBoxedFunction<&intercept>());
-  }
-  return library;
+bool may_assert(const c10::FunctionSchema& schema) {
+  return asserting_on_integers().contains(schema.name()) ||
+         asserting_on_reals().contains(schema.name());
 }
 
 }  // namespace
 
+void check_bounds(const c10::OperatorHandle& op, std::span<const c10::IValue> arguments) {
+  if (!is_checking || !may_assert(op.schema())) return;
+  const c10::ArrayRef<c10::IValue> values(arguments.data(), arguments.size());
+  const AtenTensors tensors = tensors_in(values);
+  const auto is_dense = [](const at::Tensor& x) {
+    return x.layout() == at::kStrided && !x.is_nested() && !x.is_quantized() && !x.is_meta();
+  };
+  if (!std::ranges::all_of(tensors, &at::Tensor::is_cpu) && std::ranges::all_of(tensors, is_dense))
+    try_on_host(op, values);
+}
+
 bool set_bounds_checking(bool on) {
-  if (on && at::getAccelerator()) {
-    [[maybe_unused]] static const torch::Library* const kernels = register_kernels();
-  }
+  static std::once_flag registered;
+  if (on && at::getAccelerator())
+    std::call_once(registered, [] { stop_before_kernels(may_assert); });
   return std::exchange(is_checking, on);
 }
 

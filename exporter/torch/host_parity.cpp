@@ -3,28 +3,33 @@
 #include <ATen/Context.h>
 #include <c10/core/AutogradState.h>
 
-#include <array>
+#include <utility>
 
 #include "exporter/torch/bounds_check.h"
 
 namespace symport {
 namespace {
 
-using Backend = at::Float32Backend;
-using Op = at::Float32Op;
+// PyTorch's switches inherit from one another until they are set. Its getters give what is
+// inherited, and no setter makes a switch inherit again, so the members themselves are saved. An
+// explicit instantiation may name a private one.
+template <typename T>
+T at::Context::* member = nullptr;
 
-constexpr std::array kRounding{
-    std::pair(Backend::CUDA, Op::MATMUL), std::pair(Backend::CUDA, Op::CONV),
-    std::pair(Backend::CUDA, Op::RNN), std::pair(Backend::MKLDNN, Op::MATMUL)};
+using Precisions =
+    std::unordered_map<std::pair<at::Float32Backend, at::Float32Op>, at::Float32Precision,
+                       c10::hash<std::pair<at::Float32Backend, at::Float32Op>>>;
 
-// PyTorch refuses to read an older switch while the newer ones disagree with it.
-void if_readable(const std::function<void()>& change) {
-  try {
-    change();
-  } catch (const c10::Error&) {
-    return;
-  }
-}
+template <typename T, T at::Context::* kMember>
+struct Reveal {
+  static const bool is_done;
+};
+template <typename T, T at::Context::* kMember>
+const bool Reveal<T, kMember>::is_done = (member<T> = kMember) != nullptr;
+
+template struct Reveal<Precisions, &at::Context::fp32_precision>;
+template struct Reveal<bool, &at::Context::allow_tf32_cudnn>;
+template struct Reveal<at::Float32MatmulPrecision, &at::Context::float32_matmul_precision>;
 
 }  // namespace
 
@@ -45,25 +50,14 @@ void HostParity::end() {
 // By default cuDNN rounds float32 to ten bits, which is beyond verification's tolerance.
 void HostParity::use_full_precision() {
   at::Context& context = at::globalContext();
-  for (const auto& each : kRounding) {
-    undo_.emplace_back([each, &context, old = context.float32Precision(each.first, each.second)] {
-      context.setFloat32Precision(each.first, each.second, old);
-    });
-  }
+  const auto set = [this]<typename T>(T& place, T value) {
+    undo_.emplace_back([&place, old = std::exchange(place, value)] { place = old; });
+  };
+  for (auto& [key, precision] : context.*member<Precisions>)
+    set(precision, at::Float32Precision::IEEE);
   // The older switches follow, since a model may read them, as `cudnn.flags` does.
-  if_readable([&] {
-    undo_.emplace_back(
-        [&context, old = context.allowTF32CuDNN()] { context.setAllowTF32CuDNN(old); });
-    context.setAllowTF32CuDNN(false);
-  });
-  if_readable([&] {
-    constexpr std::array kNames{"highest", "high", "medium"};
-    const char* old = kNames.at(static_cast<size_t>(context.float32MatmulPrecision()));
-    undo_.emplace_back([&context, old] { context.setFloat32MatmulPrecision(old); });
-    context.setFloat32MatmulPrecision(kNames.front());
-  });
-  for (const auto& [backend, op] : kRounding)
-    context.setFloat32Precision(backend, op, at::Float32Precision::IEEE);
+  set(context.*member<bool>, false);
+  set(context.*member<at::Float32MatmulPrecision>, at::Float32MatmulPrecision::HIGHEST);
 }
 
 }  // namespace symport

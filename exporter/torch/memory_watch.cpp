@@ -8,10 +8,6 @@
 namespace symport {
 namespace {
 
-at::Tensor bytes_of(const c10::Storage& storage) {
-  return at::empty({0}, at::TensorOptions(at::kByte).device(storage.device())).set_(storage);
-}
-
 size_t fingerprint_of(const c10::Storage& storage) {
   if (storage.device().is_meta()) return 0;
   if (!storage.device().is_cpu()) return fingerprint(bytes_of(storage).cpu());
@@ -20,6 +16,10 @@ size_t fingerprint_of(const c10::Storage& storage) {
 }
 
 }  // namespace
+
+at::Tensor bytes_of(const c10::Storage& storage) {
+  return at::empty({0}, at::TensorOptions(at::kByte).device(storage.device())).set_(storage);
+}
 
 const c10::StorageImpl* storage_of(const at::Tensor& tensor) {
   if (!tensor.defined() || !tensor.has_storage() || at::isTensorSubclassLike(tensor))

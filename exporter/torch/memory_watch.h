@@ -6,6 +6,9 @@
 
 namespace symport {
 
+// All of it, as a tensor of bytes.
+at::Tensor bytes_of(const c10::Storage& storage);
+
 // A hash of all the memory that the tensor is a view of.
 size_t fingerprint(const at::Tensor& tensor);
 

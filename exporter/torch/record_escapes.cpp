@@ -4,6 +4,7 @@
 #include <algorithm>
 #include <unordered_set>
 
+#include "exporter/torch/generators.h"
 #include "exporter/torch/recorder.h"
 #include "exporter/torch/schemas.h"
 #include "ir/hash.h"
@@ -174,13 +175,14 @@ std::optional<at::Generator> Recorder::seeded_generator(const Operator& op) cons
   at::Device device = at::kCPU;
   for (const c10::IValue& argument : op.arguments()) {
     if (argument.isGenerator())
-      return is_seeded(argument.toGenerator()) ? std::optional(argument.toGenerator())
-                                               : std::nullopt;
+      return is_seeded(argument.toGenerator())
+                 ? std::optional(own_generator(argument.toGenerator()))
+                 : std::nullopt;
     if (argument.isTensor() && argument.toTensor().defined()) device = argument.toTensor().device();
     if (argument.isDevice()) device = argument.toDevice();
   }
   const at::Generator& generator = at::globalContext().defaultGenerator(device);
-  return is_seeded(generator) ? std::optional(generator) : std::nullopt;
+  return is_seeded(generator) ? std::optional(own_generator(generator)) : std::nullopt;
 }
 
 // No runtime has PyTorch's generator, so the numbers are stored, and all that they follow is fixed.

@@ -8,6 +8,7 @@
 #include "exporter/torch/generators.h"
 #include "exporter/torch/recorder.h"
 #include "exporter/torch/schemas.h"
+#include "exporter/torch/tensor_snapshot.h"
 
 namespace symport {
 
@@ -70,6 +71,7 @@ void Recorder::record_whole(const std::string& name, const AtenTensors& argument
   node.kernel = std::move(kernel);
   trace_.has_functions = true;
   const GeneratorWatch generators(arguments);
+  const TensorSnapshot::Loan loan(arguments, true);
   quiet.reset();
   const AtenTensors results = run_whole(arguments, run);
   quiet.emplace();

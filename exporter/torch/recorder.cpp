@@ -161,7 +161,7 @@ void Recorder::add_input(const at::Tensor& tensor) {
   bind_result(tensor, graph_->add_input({}));
 }
 
-Strings Recorder::finish(const AtenTensors& results, const std::vector<NamedTensor>& replaced) {
+AtenTensors Recorder::finish(const AtenTensors& results, const std::vector<NamedTensor>& replaced) {
   locate();
   const Quiet quiet;
   check_memory(results);
@@ -180,17 +180,15 @@ Strings Recorder::finish(const AtenTensors& results, const std::vector<NamedTens
         {before.name().empty() ? name : before.name(), before, after.detach().clone()});
     graph_->add_output(tensors_.value_of(after));
   };
-  Strings written;
   for (const TensorTable::Written& each : tensors_.written_constants()) {
     if (!replacements.contains(each.name)) add_state(each.name, each.value, each.tensor);
-    written.push_back(each.name);
   }
   for (const NamedTensor& weight : program_.weights()) {
     const auto found = replacements.find(weight.name);
     if (found == replacements.end()) continue;
     add_state(weight.name, tensors_.first_value_of(weight.tensor), found->second);
   }
-  return written;
+  return tensors_.unwritten_constants();
 }
 
 Trace trace(Program& program, const AtenTensors& inputs, const Steering& steering) {

@@ -34,8 +34,8 @@ class Recorder final : TensorObserver, NumberObserver {
   const TracePlan& plan() const { return steering_.plan; }
   void add_input(const at::Tensor& tensor);
   // `replaced` holds the tensors that forward put in the place of the weights of those names.
-  // Returns the names of the weights that it wrote to.
-  Strings finish(const AtenTensors& results, const std::vector<NamedTensor>& replaced);
+  // Returns the tensors whose memory the trace refers to, and has no copy of.
+  AtenTensors finish(const AtenTensors& results, const std::vector<NamedTensor>& replaced);
   // Raises what the recorder itself raised, which the model's code may have changed or swallowed.
   void rethrow_own_error() const;
   bool has_failed_operator() const { return has_failed_operator_; }

@@ -96,7 +96,7 @@ Value TensorTable::add_constant(const at::Tensor& tensor, const std::string& nam
   value.set_name(name);
   bind(tensor, value);
   if (Memory* memory = find_memory(tensor))
-    memory->constants.push_back({value, *contents, contents});
+    memory->constants.push_back({value, tensor, *contents, contents});
   return value;
 }
 
@@ -131,6 +131,15 @@ std::vector<TensorTable::Written> TensorTable::written_constants() const {
     written.push_back({constant.value.name(), constant.value, constant.live});
   }
   return written;
+}
+
+AtenTensors TensorTable::unwritten_constants() const {
+  AtenTensors found;
+  for (const auto& [key, memory] : memories_) {
+    if (memory.is_written) continue;
+    for (const Constant& constant : memory.constants) found.push_back(constant.given);
+  }
+  return found;
 }
 
 }  // namespace symport

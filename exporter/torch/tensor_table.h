@@ -62,6 +62,7 @@ class TensorTable {
     at::Tensor tensor;
   };
   std::vector<Written> written_constants() const;
+  AtenTensors unwritten_constants() const;
 
  private:
   struct View {
@@ -73,6 +74,7 @@ class TensorTable {
   };
   struct Constant {
     Value value;
+    at::Tensor given;  // the model's own handle
     at::Tensor live;
     std::shared_ptr<at::Tensor> first_contents;
   };

@@ -5,13 +5,15 @@ import traceback
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, NoReturn
 
+import numpy as np
 import torch
 
 from .. import _C
 from .._errors import ExportError, users_line, vouching_hint
 from .._structure import leaves
-from .model_state import Change, ModelState
+from .model_state import ModelState
 from .numbers import is_live, value_of
+from .saved import BUFFERS, SEQUENCES, Change
 from .tracing_routes import Line, is_among
 
 _Tensors = Sequence[torch.Tensor]
@@ -29,7 +31,7 @@ class _Tripwire:
     """Takes the place of a number or a tensor. It may be added to, and raises on any other use."""
 
     __add__ = __radd__ = __sub__ = __rsub__ = __mul__ = __rmul__ = lambda self, _: self
-    __truediv__ = __mod__ = __add__
+    __truediv__ = __rtruediv__ = __floordiv__ = __mod__ = __pow__ = __add__
     __getattr__ = __getitem__ = __iter__ = __len__ = __bool__ = __index__ = __float__ = _read
     __eq__ = __ne__ = __lt__ = __le__ = __gt__ = __ge__ = __hash__ = _read
 
@@ -37,10 +39,28 @@ class _Tripwire:
         return "?"
 
 
-class _WrittenList(list[Any]):
-    """It may be appended to."""
+class _WrittenArray(_Tripwire):
+    """Its elements may be added to."""
 
-    __getitem__ = __iter__ = __len__ = __contains__ = __reversed__ = pop = _read
+    def __getitem__(self, *_: Any, **__: Any) -> Any:
+        return self
+
+    def __setitem__(self, *_: Any) -> None:
+        pass
+
+
+class _WrittenList(list[Any]):
+    """It may be appended to, also as a deque or a set."""
+
+    __getitem__ = __iter__ = __len__ = __contains__ = __reversed__ = pop = popleft = _read
+    appendleft = add = list.append
+    extendleft = update = list.extend
+
+
+def _tripwire_for(value: Any) -> Any:
+    if isinstance(value, SEQUENCES):
+        return _WrittenList()
+    return _WrittenArray() if isinstance(value, BUFFERS) else _Tripwire()
 
 
 def _line_that_reads(call: Callable[[], Any], tensor_count: int) -> str | None:
@@ -54,6 +74,10 @@ def _line_that_reads(call: Callable[[], Any], tensor_count: int) -> str | None:
 
 def _snapshot(value: Any) -> list[Any]:
     """Its tensors and numbers as they are now."""
+    if isinstance(value, BUFFERS):
+        return [np.asarray(value).tobytes()]
+    if isinstance(value, set):
+        return [len(value)]
     return [x.clone() if isinstance(x := leaf.value, torch.Tensor) else x for leaf in leaves(value)]
 
 
@@ -95,7 +119,7 @@ class CarriedState:
             values = [leaf.value for leaf in leaves(change.value)]
             if any((is_live(x) or torch.is_tensor(x)) and recorder.follows_data(x) for x in values):
                 self._following_data[name] = change._replace(
-                    value=[] if isinstance(change.value, list) else None
+                    value=[] if isinstance(change.value, SEQUENCES) else None
                 )
 
     def refuse(
@@ -150,7 +174,7 @@ class CarriedState:
                 )
             ]
             for table, key, value in (changes[name] for name in names):
-                table[key] = _WrittenList() if isinstance(value, list) else _Tripwire()
+                table[key] = _tripwire_for(value)
             line = _line_that_reads(lambda later=later: run(later), count) if names else None  # type: ignore[misc]
             if line is not None:
                 return names, line

@@ -1,62 +1,48 @@
 """Random numbers that do not come from PyTorch's operators, and generators that forward seeds."""
 
-import contextlib
-import inspect
 import pickle
 import random
 import sys
 import threading
-from collections.abc import Callable, Iterable, Iterator
-from types import FrameType, FunctionType
+from collections.abc import Callable, Iterable
+from types import FrameType
 from typing import Any
 
 import numpy as np
 import torch
 
 from .._patching import Patch, method_patch
+from .._scopes import defer
 from .frames import Owner, owner_of
-from .model_state import ModelState
+from .generators import SHARED, is_alone, reaches_shared, state_of
 from .recording import active_recorder
-
-_GENERATORS = (random.Random, np.random.Generator, np.random.RandomState)
 
 
 def _state_of(generator: Any) -> bytes:
-    if generator is random or generator is np.random:
-        return pickle.dumps(random.getstate() if generator is random else np.random.get_state())
-    return pickle.dumps(generator) if not isinstance(generator, random.SystemRandom) else b""
-
-
-def generators_near(model: Any, state: ModelState) -> list[Any]:
-    """Those in the model's attributes, and those that the code of a forward names."""
-    found = list(state.attributes())
-    functions = {
-        inspect.getattr_static(x, "forward") for x in set(map(type, state.modules.values()))
-    }
-    functions.update(x for x in (model, *found) if isinstance(x, FunctionType))
-    for function in filter(inspect.isfunction, functions):
-        found += map(function.__globals__.get, function.__code__.co_names)
-        for cell in function.__closure__ or ():
-            with contextlib.suppress(ValueError):  # the cell is empty
-                found.append(cell.cell_contents)
-    return [x for x in found if issubclass(type(x), _GENERATORS)]
+    return pickle.dumps(state_of(generator))
 
 
 def python_generators() -> list[bytes]:
     """The state of Python's and of NumPy's, to compare."""
-    return [_state_of(random), _state_of(np.random)]
+    return [_state_of(x) for x in (random, np.random, *(SHARED if is_alone() else ()))]
 
 
 class Draws:
     """Those of one run. A uniform number is drawn in the graph; any other is noticed."""
 
     def __init__(self, own_generators: Iterable[Any]) -> None:
-        self._states = {id(x): (x, _state_of(x)) for x in (random, np.random, *own_generators)}
+        own = [x for x in own_generators if not isinstance(x, torch.Generator)]
+        self._states = {id(x): (x, _state_of(x)) for x in (random, np.random, *own)}
+        self._shared = list(map(_state_of, SHARED))
+        self._is_alone = is_alone()
         self._thread = threading.get_ident()
         self._has_drawn = False
         self._saved: dict[int, tuple[torch.Tensor, bool]] = {}
 
-    def has_drawn(self) -> bool:
+    def has_drawn(self, counts_shared: bool = False) -> bool:
+        """Another thread may be the one to have drawn from the shared generators."""
+        if (counts_shared or self._is_alone) and list(map(_state_of, SHARED)) != self._shared:
+            return True
         return self._has_drawn or any(_state_of(x) != first for x, first in self._states.values())
 
     def _uniform(self, module: Any, name: str, takes_bounds: bool) -> Patch:
@@ -83,6 +69,8 @@ class Draws:
         original = module.seed
 
         def seed(*args: Any, **kwargs: Any) -> Any:
+            if threading.get_ident() != self._thread:
+                return original(*args, **kwargs)
             self._has_drawn = self.has_drawn() or (*args, *kwargs.values(), None)[0] is None
             self._states.pop(id(module), None)
             return original(*args, **kwargs)
@@ -93,7 +81,7 @@ class Draws:
         original = np.random.default_rng
 
         def default_rng(seed: Any = None) -> Any:
-            self._has_drawn |= seed is None
+            self._has_drawn |= seed is None and threading.get_ident() == self._thread
             return original(seed)
 
         return np.random, "default_rng", default_rng
@@ -149,29 +137,31 @@ class Draws:
             *self._generator_patches(),
         ]
 
-    @contextlib.contextmanager
-    def finding_lines(self) -> Iterator[list[tuple[str, int]]]:
-        """Those that draw. It looks at each line of the model, and is slow."""
+    def find_lines(self) -> list[tuple[str, int]]:
+        """Those that draw until the scope ends. It looks at each line of the model, and is slow."""
         found: list[tuple[str, int]] = []
         lines: list[tuple[str, int]] = [("", 0)]
+        counts_shared = [False]  # for each of those
 
         def look(frame: FrameType, event: str, _: Any) -> Any:
             if owner_of(frame.f_code) < Owner.LIBRARY:
                 return None
-            if self.has_drawn():
+            if self.has_drawn(counts_shared[-1]):
                 found.append(lines[-1])
                 self._has_drawn = False
                 self._states = {key: (x, _state_of(x)) for key, (x, _) in self._states.items()}
             if event == "call":
                 lines.append(("", 0))
+                counts_shared.append(False)
             lines[-1] = frame.f_code.co_filename, frame.f_lineno
+            counts_shared[-1] = self._is_alone or reaches_shared(frame)
             if event == "return":
                 lines.pop()
+                counts_shared.pop()
+            if counts_shared[-1]:
+                self._shared = list(map(_state_of, SHARED))
             return look
 
-        before = sys.gettrace()
+        defer(sys.settrace, sys.gettrace())
         sys.settrace(look)
-        try:
-            yield found
-        finally:
-            sys.settrace(before)
+        return found

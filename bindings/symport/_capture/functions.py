@@ -4,7 +4,7 @@ import contextlib
 import dataclasses
 import functools
 import inspect
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any, ParamSpec, TypeVar
 
 import torch
@@ -15,6 +15,7 @@ from .._calls import FunctionCall, flat_tensors, qualified_name
 from .._custom.symbolics import OPAQUE_MARK, translation_of_function
 from .._errors import ExportError
 from .._patching import Patch, hook_patch
+from .._scopes import defer, scoped
 from .numbers import is_live, value_of
 from .placeholders import watched_for_placeholders
 from .recording import active_recorder, paused
@@ -46,14 +47,11 @@ def opaque(function: Callable[P, R]) -> Callable[P, R]:
     return marked
 
 
-@contextlib.contextmanager
-def opaque_calls_go_to(handler: Callable[..., Any]) -> Iterator[None]:
+@scoped
+def opaque_calls_go_to(handler: Callable[..., Any]) -> None:
     """Outside an export, `handler` gets the function, the arguments and the keyword arguments."""
+    defer(_opaque_handlers.__delitem__, slice(len(_opaque_handlers), None))
     _opaque_handlers.append(handler)
-    try:
-        yield
-    finally:
-        _opaque_handlers.pop()
 
 
 def _refuse_captured_tensors(recorder: Any, call: FunctionCall) -> None:

@@ -4,12 +4,11 @@ Each acts as an int or a float, and records its arithmetic. It is neither, so wh
 plain number must ask for it, and the trace notes that. To PyTorch it is a symbolic number.
 """
 
-import contextlib
 import gc
 import math
 import operator
 import weakref
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from numbers import Number
 from types import CellType
 from typing import Any, cast
@@ -19,6 +18,7 @@ import torch
 
 from .. import _C
 from .._patching import Patch, method_patch
+from .._scopes import defer, scoped
 
 _INT64 = range(-(2**63), 2**63)
 _DIVISIONS = ("aten::div", "aten::floor_divide", "aten::remainder")
@@ -33,6 +33,7 @@ class _Session:
 
 
 _session: _Session | None = None
+_left_behind: list["weakref.ref[Traced]"] = []
 
 
 class Traced:
@@ -415,15 +416,23 @@ def _make_plain(survivors: list[Traced]) -> None:
             )
 
 
-@contextlib.contextmanager
-def traced_numbers(recorder: "_C.Recorder", lookups: Any) -> Iterator[None]:
+def _end(session: _Session) -> None:
     global _session
-    _session = session = _Session(recorder, lookups)
-    try:
-        yield
-    finally:
-        _session = None
-        session.lookups = lookups = None  # it holds numbers, which would count as survivors
-    survivors = [number for made in session.made if (number := made()) is not None]
-    if survivors:
+    _session = None
+    session.lookups = None  # it holds numbers, which would count as survivors
+    _left_behind.extend(made for made in session.made if made() is not None)
+
+
+@scoped
+def traced_numbers(recorder: "_C.Recorder", lookups: Any) -> None:
+    global _session
+    session = _Session(recorder, lookups)
+    defer(_end, session)
+    _session = session
+
+
+def make_numbers_plain() -> None:
+    """Those of traces that have ended."""
+    if survivors := [number for made in _left_behind if (number := made()) is not None]:
         _make_plain(survivors)
+    _left_behind.clear()

@@ -7,7 +7,10 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
+from .._scopes import scoped, set_for_now
 from .draws import python_generators
+from .generators import SHARED, is_alone, set_state, state_of
+from .switches import determinism, set_determinism
 
 
 @contextlib.contextmanager
@@ -21,7 +24,7 @@ def watched_for_placeholders(
     """
     results: list[torch.Tensor] = []
     before = _other_generators()
-    python_state, numpy_state = random.getstate(), np.random.get_state()
+    states = [(x, state_of(x)) for x in (random, np.random, *(SHARED if is_alone() else ()))]
     with _marking_new_memory() if may_be_empty else contextlib.nullcontext():
         yield results
     is_unwritten = may_be_empty and bool(results) and all(map(_is_unwritten, results))
@@ -30,8 +33,8 @@ def watched_for_placeholders(
     if is_unwritten or _other_generators() != before:
         torch.rand((), device="cpu")
     # These draws are the node's own, and none of the trace's.
-    random.setstate(python_state)
-    np.random.set_state(numpy_state)
+    for generator, state in states:
+        set_state(generator, state)
 
 
 def _other_generators() -> object:
@@ -39,16 +42,10 @@ def _other_generators() -> object:
     return python_generators(), [x.tolist() for x in gpus]
 
 
-@contextlib.contextmanager
-def _marking_new_memory() -> Iterator[None]:
+@scoped
+def _marking_new_memory() -> None:
     """In deterministic mode, torch.empty and its kin give NaN or the largest integer."""
-    was_on = torch.are_deterministic_algorithms_enabled()
-    only_warned = torch.is_deterministic_algorithms_warn_only_enabled()
-    torch._C._set_deterministic_algorithms(True, warn_only=True)
-    try:
-        yield
-    finally:
-        torch._C._set_deterministic_algorithms(was_on, warn_only=only_warned)
+    set_for_now(determinism, set_determinism, (True, True))
 
 
 def _is_unwritten(x: torch.Tensor) -> bool:

@@ -1,5 +1,6 @@
 """symport.export."""
 
+import functools
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,14 +12,16 @@ from .. import _C
 from .._errors import ExportError, UsageError, warn
 from .._inputs.dynamic_shapes import DynamicAxes, InputAxes, axes_by_name, input_axes
 from .._inputs.example import Example
+from .._scopes import in_own_scope
 from . import html_report, model_remarks, option_checks
-from .exported_model import ExportedModel, Source, write
+from .exported_model import ExportedModel, Source, has_weights_as_inputs, write
 from .option_checks import Destination, choice
 from .progress import progress
 from .report import HOW_TO_RUN_CUSTOM_NODES, Guard, Report
 from .runtime_check import verify_in_onnxruntime
 
 
+@in_own_scope
 def export(
     model: Any,
     args: Any = (),
@@ -58,6 +61,8 @@ def export(
     Without `f`, the result is an `ExportedModel`, which can be saved.
     Raises `ExportError`, and writes nothing, rather than write a file that it knows to be wrong.
     """
+    given = dict(locals())
+    given |= given.pop("others") | {"report": False, "verbose": False, "_keep_graph": False}
     # The hook wants a result that can be saved again, as PyTorch's is.
     keeps_graph = others.pop("_keep_graph", False) or f is None
     names_weights = others.pop("_name_weights", False)
@@ -74,6 +79,7 @@ def export(
         names_weights=names_weights,
         **others,
     )
+    example.refuse_arrays()
     program = example.program
     axes = input_axes(example, dynamic_axes, dynamic_shapes)
 
@@ -101,14 +107,14 @@ def export(
     writing.keep_initializers_as_inputs = bool(keep_initializers_as_inputs)
     writing.source_locations = bool(source_locations)
 
-    in_training = option_checks.wants_training(training)
+    in_training = option_checks.wants_training(training, others.get("dynamo"))
     with (
         example.exclusive(in_training, in_onnx_export),
         progress() as step,
     ):
         options.progress = step
         try:
-            exported = _export_with_axes(example, axes, extra, options)
+            exported = _export_with_axes(example, axes, extra, options, writing)
             state_readers = program.refuse_python_state()
         except ExportError as error:
             error.args = (model_remarks.explain_refusal(program, str(error)),)
@@ -127,15 +133,22 @@ def export(
             result.notes.append(verify_in_onnxruntime(exported, program, options))
         result.repairs.extend(model_remarks.repairs(program))
         result.notes.extend(model_remarks.notes(program, in_onnx_export))
-        result.warnings.extend(model_remarks.warnings(program, in_training))
+        result.warnings.extend(
+            model_remarks.warnings(program, training is None and in_training is None)
+        )
         if page_path:
             step("measuring the error by layer")
             page = html_report.render(result, exported, example)
-        exported.rename_weights(example.weight_names)
+        # A constant without a name stays in the file.
+        unnamed = program.plain_attributes() if has_weights_as_inputs(writing) else ()
+        exported.rename_weights({**dict.fromkeys(unnamed, ""), **example.weight_names})
         writing.weight_order = [example.weight_names.get(name, name) for name in program.weights]
         if f is not None:
             step("writing")
             write(exported, f, writing)
+        if keeps_graph:
+            again = functools.partial(export, **given)
+            source = Source(exported, example, options, writing, in_training, again)
 
     if page_path:
         Path(page_path).write_text(page, "utf-8", "backslashreplace")
@@ -144,18 +157,28 @@ def export(
         print(result)
     if not keeps_graph:
         return result
-    return ExportedModel(**vars(result), _source=Source(exported, example, options, writing))
+    return ExportedModel(**vars(result), _source=source)
 
 
 def _export_with_axes(
-    example: Example, axes: InputAxes, extra: list[list[torch.Tensor]], options: "_C.ExportOptions"
+    example: Example,
+    axes: InputAxes,
+    extra: list[list[torch.Tensor]],
+    options: "_C.ExportOptions",
+    writing: "_C.WriteOptions",
 ) -> "_C.Exported":
-    """Again, if some Dim.AUTO proves to be static."""
+    """Again, if some Dim.AUTO proves to be static, or if the run shows weights to name."""
+    program = example.program
+    name_weights = program.name_other_weights if has_weights_as_inputs(writing) else lambda: None
+    name_weights()
     while True:
         options.inputs, options.axis_rules = axes.specs(example), axes.rules
         options.optional_axes = sorted(axes.optional)
+        weight_count = len(program.weights)
         exported = _export_program(example, extra, options)
-        if not axes.settle(exported.report["unverified_axes"]):
+        name_weights()
+        is_settled = not axes.settle(exported.report["unverified_axes"])
+        if is_settled and len(program.weights) == weight_count:
             return exported
 
 

@@ -1,16 +1,19 @@
 """Puts symport in the place of torch.onnx.export."""
 
 import contextlib
+import functools
+import os
 import threading
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import torch
 
+from .. import _C
 from .._errors import UsageError
 from .._inputs.example import as_arguments
 from .._inputs.naming import signature_of
-from .._patching import Patch, patched, redirection
+from .._patching import Patch, apply, hidden_from_script, redirection, turn, undoing
 from .._torchscript.trace import trace_patches
 from .export import export
 from .report import Report
@@ -32,9 +35,9 @@ _POSITIONAL = (
     "autograd_inlining",
 )
 
-_lock = threading.Lock()
-_installed: contextlib.ExitStack | None = None
-_overrides: dict[str, Any] = {}
+# The options of each open block, with its thread. `install` has the key None, and no thread.
+_blocks: dict[object, tuple[int | None, dict[str, Any]]] = {}
+_undoing: list[Patch] = []
 _watchers: list[Callable[[Report], None]] = []
 
 
@@ -62,8 +65,11 @@ def _export(model: Any, args: Any = (), f: Any = None, *positional: Any, **optio
     options.setdefault("in_onnx_export", True)
     # Options by position are older than the dynamo exporter.
     gives_program = options.setdefault("dynamo", not positional) or f is None
+    # Callers pass on this default of PyTorch's too, which writes a stream in one piece.
+    if not isinstance(f, str | bytes | os.PathLike | None):
+        options.pop("external_data", None)
     options |= {"_keep_graph": gives_program, "_name_weights": True}
-    result = export(model, args, f, **options | _overrides)
+    result = export(model, args, f, **options | _overrides())
     for watcher in _watchers:
         watcher(result)
     return result if gives_program else None
@@ -81,41 +87,62 @@ def _patches() -> list[Patch]:
     ]
 
 
+def _overrides() -> dict[str, Any]:
+    """A thread that has no block of its own may be working for any other."""
+    blocks, thread = list(_blocks.values()), threading.get_ident()
+    if any(owner == thread for owner, _ in blocks):
+        blocks = [block for block in blocks if block[0] in (thread, None)]
+    return {name: value for _, options in blocks for name, value in options.items()}
+
+
+def _unpatch() -> None:
+    while _undoing:
+        apply(*_undoing[-1])
+        _undoing.pop()
+
+
+def _enter(key: object, thread: int | None, options: dict[str, Any]) -> None:
+    with turn:
+        if not _blocks:
+            _unpatch()
+            for each in hidden_from_script(_patches()):
+                _undoing.append(undoing(*each))
+                apply(*each)
+        _blocks.pop(key, None)
+        _blocks[key] = thread, options
+
+
+def _leave(*keys: object) -> None:
+    with turn:
+        for key in keys:
+            _blocks.pop(key, None)
+        if not _blocks:
+            _unpatch()
+
+
 def install(**options: Any) -> None:
     """Makes `torch.onnx.export` use symport, until `uninstall` is called.
 
     `options` are keywords of `symport.export`, and override those of each call.
     """
-    global _installed, _overrides
-    with _lock:
-        _overrides = options
-        if _installed is None:
-            undo = contextlib.ExitStack()
-            undo.enter_context(patched(_patches()))
-            _installed = undo
+    _C.complete(functools.partial(_enter, None, None, options))
 
 
 def uninstall() -> None:
     """Gives PyTorch its own functions back."""
-    global _installed
-    with _lock:
-        if _installed is not None:
-            _installed.close()
-            _installed = None
+    _C.complete(functools.partial(_leave, *_blocks))
 
 
 @contextlib.contextmanager
 def hook(**options: Any) -> Iterator[None]:
-    """`install` for the length of a `with` block."""
-    outer = None if _installed is None else _overrides
-    install(**(outer or {}) | options)
+    """`install` for the length of a `with` block. Blocks of several threads may overlap."""
+    key = object()
+    leave = functools.partial(_leave, key)
     try:
+        _enter(key, threading.get_ident(), options)
         yield
     finally:
-        if outer is None:
-            uninstall()
-        else:
-            install(**outer)
+        _C.complete(leave)
 
 
 @contextlib.contextmanager

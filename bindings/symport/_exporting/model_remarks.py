@@ -4,25 +4,17 @@ import linecache
 import os
 import re
 
+from torch import nn
+
 from .._capture.program import Program
-from .._inputs import naming
-from .._structure import array_leaves
 from .report import Guard
 
 _MOST_SOURCES = 4
 
 
 def notes(program: Program, in_onnx_export: bool) -> list[str]:
-    lines = []
-    if program.consulted_export_flag:
-        lines.append(
-            f"the model asked torch.onnx.is_in_onnx_export(), and was told {in_onnx_export}"
-        )
-    if dropped := naming.default_output_names(program.dropped_outputs):
-        lines.append(
-            f"results that are Python numbers or arrays are not in the file: {', '.join(dropped)}"
-        )
-    return lines
+    line = f"the model asked torch.onnx.is_in_onnx_export(), and was told {in_onnx_export}"
+    return [line] if program.consulted_export_flag else []
 
 
 def repairs(program: Program) -> list[str]:
@@ -72,21 +64,15 @@ def with_sources(message: str) -> str:
     return message + "".join(list(sources)[:_MOST_SOURCES])
 
 
-def _fixed_arrays(program: Program) -> list[str]:
-    arrays = [leaf for leaf in array_leaves(program.arguments) if len(leaf.path) < 4]
-    parameters = naming.parameter_names(program.model, len(program.arguments[0]))
-    return [
-        f"The argument {name!r} is a NumPy array, so the file has the example's values in its "
-        "place. Pass a tensor to make it an input."
-        for name in naming.default_input_names(arrays, parameters)
-    ]
-
-
-def warnings(program: Program, in_training: bool | None) -> list[str]:
-    lines = _fixed_arrays(program)
-    if in_training is False and (kinds := program.adopted_in_training()):
-        lines.append(
-            f"The file has {' and '.join(kinds)} in training mode, from a module that the model "
-            "calls but does not own. Call eval() on that module first."
-        )
-    return lines
+def warnings(program: Program, keeps_modes_unasked: bool) -> list[str]:
+    """Of a model that may only lack its eval(), as PyTorch warns."""
+    if not keeps_modes_unasked or not getattr(program.module, "training", False):
+        return []
+    kinds = (nn.modules.dropout._DropoutNd, nn.modules.batchnorm._BatchNorm)
+    layers = (x for x in program.module.modules() if isinstance(x, kinds) and x.training)
+    names = sorted({type(layer).__name__ for layer in layers if getattr(layer, "p", 1) > 0})
+    message = (
+        f"The model is in training mode, and with dynamo=True so is its {' and '.join(names)} in "
+        "the file, as in PyTorch's. For inference, call eval() first."
+    )
+    return [message] if names else []

@@ -58,11 +58,11 @@ def refuse_unhonoured(keywords: Mapping[str, Any]) -> None:
             raise UsageError(f"symport does not support {name}={value!r}; leave the option out")
 
 
-def wants_training(training: Any) -> bool | None:
-    """None: each module keeps its own mode."""
+def wants_training(training: Any, dynamo: Any = False) -> bool | None:
+    """None: each module keeps its own mode, as it does in PyTorch with `dynamo=True`."""
     modes = torch.onnx.TrainingMode
     meanings = {
-        None: False,
+        None: None if dynamo else False,
         False: False,
         True: True,
         modes.EVAL: False,

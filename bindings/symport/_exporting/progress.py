@@ -1,20 +1,22 @@
 """One line on a terminal that says what a long export is doing."""
 
-import contextlib
 import shutil
 import sys
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+
+from .._capture.generators import PROGRESS_THREAD
+from .._scopes import defer, scoped
 
 _QUIET_SECONDS = 2.0
 _SECONDS_BETWEEN_UPDATES = 0.25
 _ERASE_LINE = "\r\x1b[K"
 
 
-@contextlib.contextmanager
-def progress() -> Iterator[Callable[[str], None]]:
-    """Yields what to call with the name of each step."""
+@scoped
+def progress() -> Callable[[str], None]:
+    """Gives what to call with the name of each step."""
     stream, start, done = sys.stderr, time.monotonic(), threading.Event()
     step = "starting"
 
@@ -34,13 +36,13 @@ def progress() -> Iterator[Callable[[str], None]]:
         stream.write(_ERASE_LINE)
         stream.flush()
 
-    if not (stream and stream.isatty()):
-        yield report
-        return
-    thread = threading.Thread(target=show, daemon=True)
-    thread.start()
-    try:
-        yield report
-    finally:
+    def stop() -> None:
         done.set()
-        thread.join()
+        if thread.is_alive():
+            thread.join()
+
+    if stream and stream.isatty():
+        thread = threading.Thread(target=show, name=PROGRESS_THREAD, daemon=True)
+        defer(stop)
+        thread.start()
+    return report

@@ -1,7 +1,6 @@
 """What the place of a model's tensors asks of an export."""
 
-import contextlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 
 import torch
 
@@ -9,17 +8,12 @@ from .. import _C
 from .._errors import UsageError
 
 
-@contextlib.contextmanager
-def comparable(tensors: Mapping[str, torch.Tensor]) -> Iterator[None]:
-    """Inside this, eager does on any device what it would on the host."""
+def make_comparable(tensors: Mapping[str, torch.Tensor]) -> None:
+    """Until the scope ends, eager does on any device what it would on the host."""
     for name, tensor in tensors.items():
         if tensor.is_meta:
             raise UsageError(
                 f"{name!r} is on the meta device, so it has no values to run on or to write. "
                 "Load the weights first; memory-mapped ones take no memory."
             )
-    settings = _C.HostParity()
-    try:
-        yield
-    finally:
-        settings.end()
+    _C.match_host()

@@ -29,6 +29,10 @@ class InputAxes:
     # Dim.AUTO is static if the model fixes its size, and Dim.DYNAMIC must not be.
     optional: set[str] = dataclasses.field(default_factory=set)
     required: set[str] = dataclasses.field(default_factory=set)
+    labels: dict[str, str] = dataclasses.field(default_factory=dict)  # new ones, by the old
+
+    def label(self, name: str) -> str:
+        return self.labels.get(name, name)
 
     def specs(self, example: Example) -> list["_C.InputSpec"]:
         inputs = zip(example.names, self.names, example.program.inputs, strict=True)
@@ -48,14 +52,29 @@ class InputAxes:
 
 
 def input_axes(example: Example, dynamic_axes: DynamicAxes | None, shapes: Any) -> InputAxes:
-    if shapes is None and dynamic_axes is None:
-        shapes = example.dynamic_shapes
+    if shapes := _resolved(example, shapes):
+        return _read_shapes(example, shapes, {})
+    given = axes_by_name(dynamic_axes or {}, example.names, example.program.inputs)
+    if not (declared := _resolved(example, example.dynamic_shapes)):
+        return InputAxes(given)
+    # What the model itself declares stays dynamic, and dynamic_axes names it or adds to it.
+    labels: dict[str, str] = {}
+    for own, wanted in zip(_read_shapes(example, declared, {}).names, given, strict=True):
+        labels = {own[axis]: wanted[axis] for axis in wanted if axis in own} | labels
+    found = _read_shapes(example, declared, labels)
+    found.names = [wanted | own for own, wanted in zip(found.names, given, strict=True)]
+    return found
+
+
+def _resolved(example: Example, shapes: Any) -> Any:
     if hasattr(shapes, "dynamic_shapes"):  # a ShapesCollection or AdditionalInputs
-        shapes = shapes.dynamic_shapes(example.program.model, *example.program.arguments)
-    if not shapes:
-        return InputAxes(axes_by_name(dynamic_axes or {}, example.names, example.program.inputs))
+        return shapes.dynamic_shapes(example.program.model, *example.program.arguments)
+    return shapes
+
+
+def _read_shapes(example: Example, shapes: Any, labels: dict[str, str]) -> InputAxes:
     specs = specs_by_leaf(example, shapes)
-    found = InputAxes([])
+    found = InputAxes([], labels=labels)
     for name, leaf in zip(example.names, example.program.inputs, strict=True):
         found.names.append(_read_spec(specs[leaf.path], name, leaf.value, found))
     return found
@@ -106,10 +125,10 @@ def _read_spec(spec: Any, name: str, tensor: torch.Tensor, found: InputAxes) -> 
         if isinstance(dim, int | None) or hint == "STATIC":
             continue
         if hint:
-            names[index] = f"{name}_dim_{index}"
+            names[index] = found.label(f"{name}_dim_{index}")
             (found.optional if hint == "AUTO" else found.required).add(names[index])
         elif isinstance(dim, Dim) or (isinstance(dim, str) and dim):
-            names[index] = dim if isinstance(dim, str) else dim.__name__
+            names[index] = found.label(dim if isinstance(dim, str) else dim.__name__)
         else:
             raise UsageError(f"dynamic_shapes has {dim!r} for {where}, which is not a Dim")
         if not isinstance(dim, str):
@@ -129,5 +148,6 @@ def _add_rules(dim: Any, label: str, size: int, where: str, found: InputAxes) ->
     if root is dim:
         found.rules[label] = _C.AxisRule(least, most)
     else:
-        found.rules[label] = _C.AxisRule(0, sys.maxsize, root.__name__, scale, offset)
-        found.rules.setdefault(root.__name__, _C.AxisRule(max(least, 1), most))
+        base = found.label(root.__name__)
+        found.rules[label] = _C.AxisRule(0, sys.maxsize, base, scale, offset)
+        found.rules.setdefault(base, _C.AxisRule(max(least, 1), most))

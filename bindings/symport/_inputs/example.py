@@ -1,20 +1,22 @@
 """A model, its arguments and the names of their tensors, from the forms that users give."""
 
-import contextlib
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 
-from .._capture.model_state import preserved_generators, training_mode
+from .. import _C
+from .._capture.model_state import weights_in
 from .._capture.program import Program
 from .._errors import UsageError
 from .._patching import turn
-from .._structure import Leaf, tensor_leaves
+from .._scopes import scoped
+from .._structure import Leaf, array_leaves, tensor_leaves
 from . import naming
-from .devices import comparable
+from .devices import make_comparable
 from .exported_program import as_model
+from .matching import Unlike, tensors_in_place
 
 
 @dataclasses.dataclass(frozen=True)
@@ -74,17 +76,28 @@ class Example:
         weight_names = dict(zip(weights, names[count:], strict=True))
         return cls(program, names[:count], output_names, dynamic_shapes, weight_names)
 
-    @contextlib.contextmanager
-    def exclusive(self, training: bool | None, in_onnx_export: bool) -> Iterator[None]:
-        """The program is run inside this, which leaves the model and generators as they were."""
-        with (
-            turn,
-            preserved_generators(),
-            training_mode(self.program.module, training),
-            self.program.ready(in_onnx_export),
-            comparable(self.program.weights | dict(zip(self.names, self.tensors, strict=True))),
-        ):
-            yield
+    def borrow(self, training: bool | None, in_onnx_export: bool) -> None:
+        """The program may run until the scope ends. The model and process are then as they were."""
+        _C.hold(turn)
+        make_comparable(
+            dict(weights_in(self.program.module)) | dict(zip(self.names, self.tensors, strict=True))
+        )
+        self.program.get_ready(training, in_onnx_export)
+
+    @scoped
+    def exclusive(self, training: bool | None, in_onnx_export: bool) -> None:
+        self.borrow(training, in_onnx_export)
+
+    def refuse_arrays(self) -> None:
+        """No trace sees what NumPy does, so the file would have the example's values."""
+        parameters = naming.parameter_names(self.program.model, len(self.program.arguments[0]))
+        arrays = [x for x in array_leaves(self.program.arguments) if x.value.size]
+        for name in naming.default_input_names(arrays, parameters):
+            raise UsageError(
+                f"the argument {name!r} is a NumPy array, and only tensors become inputs. Pass "
+                "torch.from_numpy(array) to make it one. To store its values in the file, bind it "
+                "to the model instead, as functools.partial does."
+            )
 
     @property
     def tensors(self) -> list[torch.Tensor]:
@@ -94,13 +107,22 @@ class Example:
         defaults = naming.default_output_names(results)
         return naming.choose_names("output_names", self.output_names, defaults, taken)
 
-    def tensors_like(self, given: Any) -> list[torch.Tensor]:
-        """Of other arguments. If the example has keyword arguments, a last dict holds theirs."""
+    def split(self, args: tuple[Any, ...]) -> tuple[tuple[Any, ...], Mapping[str, Any]]:
+        """If the example has keyword arguments, a last dict holds theirs."""
         positional, keywords = self.program.arguments
-        args = as_arguments(given)
         if keywords and len(args) == len(positional) + 1 and isinstance(args[-1], Mapping):
-            args, keywords = args[:-1], {k: args[-1].get(k, old) for k, old in keywords.items()}
-        return [leaf.value for leaf in tensor_leaves((args, keywords))]
+            return args[:-1], args[-1]
+        return args, {}
+
+    def tensors_like(self, given: Any) -> list[torch.Tensor]:
+        """Of other arguments to verify on. Keywords that they leave out are the example's."""
+        args, keywords = self.split(as_arguments(given))
+        by_position = naming.parameter_names(self.program.model, len(args))
+        others = {k: x for k, x in self.program.arguments[1].items() if k not in by_position}
+        try:
+            return tensors_in_place(self.program, args, {**others, **keywords})
+        except Unlike as error:
+            raise UsageError(f"an item of verify_inputs is not like the example: {error}") from None
 
 
 def check_model(model: Any) -> None:

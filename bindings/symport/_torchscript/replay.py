@@ -9,7 +9,7 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from .._calls import flat_tensors
-from .._capture.model_state import seed_generators
+from .._capture.generators import seed_generators
 from .._errors import first_line
 from .script_operator import with_numbers
 

@@ -13,7 +13,8 @@ import torch
 from torch import nn
 
 from .._calls import Function
-from .._capture.model_state import leaving_no_mark, module_of, seed_generators
+from .._capture.generators import seed_generators
+from .._capture.model_state import leaving_no_mark, module_of
 from .._errors import MismatchError, warn
 from .._inputs.example import as_arguments, check_model
 from .._patching import Patch, turn

@@ -129,7 +129,7 @@ def test_custom_nodes_state_numbers_and_random_outputs():
 
     with pytest.warns(symport.ExportWarning):
         (report,) = assert_exports(Counting(), X, kwargs={"gain": X[0]}, state="io", **DYNAMIC)
-    assert report.inputs == ["x", "gain", "calls"] and len(report.outputs) == 4
+    assert report.inputs == ["x", "gain", "calls"] and len(report.outputs) == 5
 
 
 @pytest.mark.parametrize("model", [torch.rand_like, lambda x: x[x > 1e6], lambda x: x * torch.nan])

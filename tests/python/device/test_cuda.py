@@ -35,7 +35,7 @@ IDS = ints("n", "t").map(torch.Tensor.cuda)
 @pytest.fixture(autouse=True)
 def exact_and_still_usable():
     torch.manual_seed(0)
-    with symport._inputs.devices.comparable({}):
+    with symport._C.Scope(symport._C.match_host):
         yield
     assert torch.ones(2, device="cuda").sum().item() == 2
 

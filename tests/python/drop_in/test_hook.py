@@ -2,6 +2,7 @@
 
 import inspect
 import io
+from concurrent.futures import ThreadPoolExecutor
 
 import onnx
 import pytest
@@ -102,7 +103,7 @@ def test_weights_as_inputs_come_in_the_order_of_the_state_dict():
 
 
 def test_constant_folding_of_weights():
-    model, x = nn.Sequential(nn.Conv1d(2, 2, 1), nn.BatchNorm1d(2)), X[None]
+    model, x = nn.Sequential(nn.Conv1d(2, 2, 1), nn.BatchNorm1d(2)).eval(), X[None]
     assert op_types(written(model, x)) == ["Conv"]
     assert op_types(written(model, x, do_constant_folding=False)) == ["Conv", "BatchNormalization"]
 
@@ -125,8 +126,48 @@ def test_training(mode, was_training, trains):
 def test_external_data(tmp_path):
     written(nn.Linear(4, 300), X, external_data=True)
     assert (tmp_path / "a.onnx.data").stat().st_size >= 4 * 300 * 4
+    export(nn.Linear(4, 300), (X,), file := io.BytesIO(), external_data=True)
+    assert len(file.getvalue()) >= 4 * 300 * 4
     with pytest.raises(symport.ExportError, match="external_data"):
-        export(nn.Tanh(), (X,), io.BytesIO(), external_data=True)
+        symport.export(nn.Tanh(), (X,), io.BytesIO(), external_data=True)
+
+
+def test_an_open_file_is_flushed():
+    with open("a.onnx", "wb") as file:
+        export(nn.Tanh(), (X,), file)
+        assert op_types(onnx.load("a.onnx")) == ["Tanh"]
+
+
+def test_the_dynamo_style_keeps_each_modules_mode():
+    model, ones = nn.Sequential(nn.Dropout()), torch.ones(200)
+    written(model, ones, dynamo=False)
+    assert answer(ones).min() == 1
+    with pytest.warns(symport.ExportWarning, match=r"training mode.*Dropout.*eval\(\)"):
+        written(model, ones)
+    assert answer(ones).min() == 0
+    model.eval()[0].train()
+    assert not export(model, (ones,), "a.onnx", dynamo=True).warnings and answer(ones).min() == 0
+
+
+def test_blocks_of_two_threads_overlap_each_with_its_own_options():
+    symport.uninstall()
+    with ThreadPoolExecutor(1) as other:
+        other.submit((theirs := symport.hook(opset_version=13)).__enter__).result()
+        with symport.hook(opset_version=15):
+            assert other.submit(export, nn.Tanh(), (X,)).result().opset == 13
+            other.submit(theirs.__exit__, None, None, None).result()
+            assert export(nn.Tanh(), (X,)).opset == 15
+    assert export.__code__.co_name == "export"
+
+
+@pytest.mark.parametrize(
+    ("axes", "label"),
+    [({}, "input_dim_0"), ({"y": [0]}, "input_dim_0"), ({"input": {0: "n"}}, "n")],
+)
+def test_a_program_keeps_its_dynamic_axes(axes, label):
+    program = torch.export.export(nn.Tanh(), (X,), dynamic_shapes=[{0: torch.export.Dim("rows")}])
+    proto = written(program, (), output_names=["y"], dynamic_axes=axes)
+    assert declared_shape(proto.graph.input[0]) == [label, 4]
 
 
 def test_streams():

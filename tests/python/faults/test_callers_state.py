@@ -104,6 +104,7 @@ def test_a_module_that_a_function_closes_over_is_left_as_it_was():
 def test_a_module_that_a_function_closes_over_keeps_its_weights_and_its_mode():
     model = nn.Sequential(nn.Embedding(9, 4, max_norm=0.1), nn.BatchNorm1d(4))
     before = copy.deepcopy(model.state_dict())
-    with pytest.warns(symport.ExportWarning, match="BatchNorm1d in training mode"):
-        symport.export(lambda ids: model(ids), torch.arange(5))
+    exported = symport.export(lambda ids: model(ids), ids := torch.arange(5))
     torch.testing.assert_close(model.state_dict(), before, rtol=0, atol=0)
+    assert model[1].training
+    torch.testing.assert_close(exported(ids)[0], model.eval()(ids))

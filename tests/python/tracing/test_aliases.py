@@ -310,7 +310,7 @@ class Counter(nn.Module):
 
 def test_state_in_a_module_that_a_function_closes_over_is_refused():
     model = Counter()
-    with pytest.raises(symport.ExportError, match=r"assigns 'Counter\.steps'"):
+    with pytest.raises(symport.ExportError, match=r"assigns 'model\.steps'"):
         symport.export(lambda x: model(x), torch.ones(2))
     assert model.steps == 0
 

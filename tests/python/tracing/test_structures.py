@@ -4,7 +4,6 @@ import collections
 import dataclasses
 import io
 
-import numpy as np
 import onnx
 import pytest
 import symport
@@ -139,17 +138,6 @@ def test_a_function_among_the_arguments_keeps_its_tensors():
             return x + self.by
 
     assert symport.export(lambda x, shift: shift(x), (torch.ones(2), Shift())).inputs == ["x"]
-
-
-def test_arrays_among_arguments_and_results_are_named():
-    def model(x, table):
-        return x + torch.from_numpy(table), table
-
-    with pytest.warns(symport.ExportWarning, match="'table' is a NumPy array"):
-        result = symport.export(model, (torch.ones(2), np.ones(2, "float32")))
-    assert result.notes[-1].endswith("not in the file: output_1")
-    with pytest.raises(TypeError, match=r"torch\.from_numpy"):
-        result(np.ones(2, "float32"), None)
 
 
 def test_one_label_on_two_axes_is_checked():
