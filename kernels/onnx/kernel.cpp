@@ -36,12 +36,13 @@ bool is_wide_unsigned(const at::Tensor& x) {
 // ATen can store uint16, uint32 and uint64 but hardly compute with them, so kernels get int64.
 void widen_unsigned(const Node& node, Data& inputs) {
   if (node.op().starts_with("Cast") || node.op().ends_with("uantizeLinear")) return;
-  const bool wraps =
-      node.op().starts_with("Bit") || node.is("Add") || node.is("Sub") || node.is("Mul");
+  const bool ignores_sign = node.op().starts_with("Bit") || node.is("Add") || node.is("Sub") ||
+                            node.is("Mul") || node.is("Concat") || node.is("Squeeze") ||
+                            node.is("Unsqueeze");
   for (Datum& input : inputs) {
     if (!is_wide_unsigned(input.tensor)) continue;
     input.tensor = input.tensor.to(at::kLong);
-    if (!wraps && input.tensor.lt(0).any().item<bool>()) {
+    if (!ignores_sign && input.tensor.lt(0).any().item<bool>()) {
       fail("the reference kernel takes no uint64 above the range of int64");
     }
   }

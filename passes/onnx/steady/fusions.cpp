@@ -68,8 +68,9 @@ std::optional<Norm> norm_at(const Node& quotient) {
   return Norm{&quotient, root, sum, mean, power};
 }
 
-// The fusion of layer norms starts at the subtraction of the mean, and takes a Cast before it too.
-bool is_centered_otherwise(Value x) {
+// The fusion of layer norms starts at the subtraction of the mean. It drops a Cast before that or
+// before the scale, and then may have no kernel.
+bool is_centered_otherwise(Value x, Value scale) {
   const Node* difference = real_producer(x);
   if (difference && difference->is("Cast")) difference = real_producer(difference->input(0));
   if (!difference || !difference->is("Sub")) return false;
@@ -77,7 +78,7 @@ bool is_centered_otherwise(Value x) {
   if (!mean) return false;
   const Node* cast = real_producer(mean->input(0), "Cast");
   return mean != real_producer(difference->input(1)) || !keeps_dims(*mean) ||
-         (cast && cast->input(0).dtype() != DType::Float16);
+         scale.dtype() != x.dtype() || (cast && cast->input(0).dtype() != DType::Float16);
 }
 
 bool is_standard_norm(const Norm& norm, const Node& scaling, Value scale) {
@@ -86,7 +87,7 @@ bool is_standard_norm(const Norm& norm, const Node& scaling, Value scale) {
   return x.dtype() == DType::Float32 && x.rank() > 1 && norm.quotient->input(0) == x &&
          literal_number(norm.power->input(1)) == 2 && keeps_dims(*norm.mean) &&
          literal_number(epsilon) && epsilon.rank() <= x.rank() && scale.dim(0) == x.dim(-1) &&
-         scaling.output().type().shape == x.shape() && !is_centered_otherwise(x);
+         scaling.output().type().shape == x.shape() && !is_centered_otherwise(x, scale);
 }
 
 // The fusions of norms go by the operators alone. They take any power for a square, and 1e-5 for an
@@ -124,8 +125,9 @@ bool is_same_constant(Value a, Value b) {
 
 // DoubleQDQPairsRemover replaces two grids by a third that spans what they share.
 Value two_grids(const Node& quantizer) {
-  const Node* first =
-      quantizer.is("QuantizeLinear") ? dequantizer_before(quantizer.input(0)) : nullptr;
+  const Node* first = quantizer.is("QuantizeLinear")
+                          ? real_producer(quantizer.input(0), "DequantizeLinear")
+                          : nullptr;
   if (!first || (is_same_constant(first->input(1), quantizer.input(1)) &&
                  is_same_constant(first->input(2), quantizer.input(2)))) {
     return {};

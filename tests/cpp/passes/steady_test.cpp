@@ -92,6 +92,12 @@ TEST_F(Steady, DequantizesAWeightByArithmetic) {
   EXPECT_EQ(interpret(model.graph(), {noise({1, 1}).add(2)})[0].sum().item<float>(), -1);
 }
 
+TEST_F(Steady, FencesTheLargestUnsignedNumber) {
+  written(cast(g, input({}, DType::Int64), DType::UInt64), Steadying::Unfused);
+  const at::Tensor minus_one = at::arange(-1, 0, at::kLong).squeeze();
+  EXPECT_EQ(interpret(model.graph(), {minus_one})[0].to(at::kLong).item<int64_t>(), -1);
+}
+
 TEST_F(Steady, LeavesSizesAndPinnedNodes) {
   const Value x = input({n});
   const Value sizes = g.dims({n});

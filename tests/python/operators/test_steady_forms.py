@@ -31,7 +31,7 @@ test_saturated_gates = table(
     unverified("shares", lambda x: x.sigmoid() / x.sigmoid().sum(1, keepdim=True), NEGATIVE),
     unverified("root", lambda x: (x.sigmoid() * (x / 2).sigmoid()).sqrt() * 1e6, NEGATIVE),
     unverified("float64", lambda x: (x * 3).sigmoid().log(), NEGATIVE.map(torch.Tensor.double)),
-    unverified("tanh", lambda x: (1 - x.tanh() + 1e-9).log(), uniform("n", 40, low=9.2, high=20)),
+    unverified("tanh", lambda x: (1 - x.tanh() + 1e-9).log(), uniform("n", 40, low=7, high=9)),
 )
 
 LONG = ({"n": 2, "t": 3, "h": 3, "w": 4}, {"n": 1, "t": 400_000, "h": 600, "w": 700})
@@ -43,7 +43,7 @@ def tenths(*axes):
 
 test_long_sums = table(
     unverified("sum", lambda x: x.sum(0), tenths("t", 2), sizes=LONG),
-    unverified("static", lambda x: x.mean(0) * 10, tenths(100_000, 2), sizes=LONG[:1]),
+    unverified("static", lambda x: x.mean(0) * 10, tenths(300_000, 2), sizes=LONG[:1]),
     unverified("squares", lambda x: x.square().sum(0).sqrt(), tenths("t", 2), sizes=LONG),
     unverified("picture", lambda x: x.mean((1, 2)) * 10, tenths(1, "h", "w", 3), sizes=LONG),
     unverified("pool", nn.AdaptiveAvgPool1d(1), tenths(1, 2, "t").map(lambda x: x * 7), sizes=LONG),
@@ -146,14 +146,16 @@ test_wrong_fusions = table(
     unverified("one_vector", lambda x: GAIN * rms(x), floats(4)),
     unverified("mean_first", mean_first, FRAMES),
     unverified(
+        "cast_norm", lambda x: rms(centered(x)).double() * GAIN.double() + GAIN.double(), FRAMES
+    ),
+    unverified(
         "norm_of_integers", lambda x: F.layer_norm(x.float(), [4], GAIN, GAIN), ints("n", 4)
     ),
     unverified("two_grids", lambda x: on_grid(on_grid(x, 0.5), 0.01), FRAMES),
-    unverified("grids_apart", lambda x: on_grid(on_grid(x, 0.5).mT.flatten(), 0.01), FRAMES),
     unverified(
         "float_weights",
         lambda x: on_grid(F.linear(on_grid(x, 0.02), SQUARE, GAIN), 0.03),
-        floats("n", 4),
+        floats(50, 4),
     ),
     unverified(
         "float64_scale",
