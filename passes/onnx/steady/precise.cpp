@@ -95,21 +95,27 @@ Form arithmetic_form(const Node& node) {
   return [](const Site& s) { return computed_in(DType::Float64, s); };
 }
 
-Dim operand_count(const Node& node) {
-  Dim count = product(node.input(0).shape());
-  for (size_t i = 1; !node.is("Reshape") && node.input(i); ++i) {
-    count = min(count, product(node.input(i).shape()));
+// A size at whose 0 the node gives zeros or nothing, while the runtime may raise, leave the result
+// unwritten or end the process. An old Reshape takes a size of 0 for the one that it had.
+Dim critical_size(const Node& node, int opset) {
+  const Value x = node.input(0);
+  if (node.is("Einsum") || (node.is("MatMul") && node.input(1).rank() > 2)) {
+    Dim least = product(x.shape());
+    for (const Value operand : node.inputs()) least = min(least, product(operand.shape()));
+    return least;
   }
-  return count;
+  if (node.is("Reshape") && opset < kFirstOpsetWithAllowZero && !node.input(1).constant() &&
+      node.input(1).as_dims()) {
+    return product(x.shape());
+  }
+  if (node.is("LayerNormalization") && node.outputs().size() == 1) {
+    return product(sizes_between(x, node.axis("axis", -1), x.rank()));
+  }
+  return node.is("AveragePool") ? product(sizes_between(x, 1, x.rank())) : 1;
 }
 
-// On an empty operand, where each of these gives zeros or nothing, the runtime may raise, leave the
-// result unwritten or end the process. An old Reshape takes a size of 0 for the one that it had.
 bool may_mishandle_empty_operand(const Node& node, int opset) {
-  const bool is_awkward = node.is("Einsum") || (node.is("MatMul") && node.input(1).rank() > 2) ||
-                          (node.is("Reshape") && opset < kFirstOpsetWithAllowZero &&
-                           !node.input(1).constant() && node.input(1).as_dims());
-  return is_awkward && !provably_less(0, operand_count(node));
+  return !provably_less(0, critical_size(node, opset));
 }
 
 bool is_typed(const Node& node) {
@@ -133,7 +139,8 @@ Values precise_form(const Site& s) {
     if (form) return form(s);
     return s.g.typed_op(s.node.op(), s.node.inputs(), s.attributes, {type}).outputs();
   };
-  return s.g.branch(number(s.g, operand_count(s.node), DType::Int64) == 0, zeros, computed);
+  return s.g.branch(number(s.g, critical_size(s.node, s.opset), DType::Int64) == 0, zeros,
+                    computed);
 }
 
 bool skips_rounding(const Node& node) {

@@ -98,6 +98,13 @@ TEST_F(Steady, FencesTheLargestUnsignedNumber) {
   EXPECT_EQ(interpret(model.graph(), {minus_one})[0].to(at::kLong).item<int64_t>(), -1);
 }
 
+TEST_F(Steady, BranchesAroundANormOfNothing) {
+  const Value y = g.op("LayerNormalization", {input({2, t}), input({t})});
+  written(y, Steadying::Precise);
+  EXPECT_TRUE(model.graph().outputs()[0].producer("If"));
+  EXPECT_EQ(interpret(model.graph(), {noise({2, 0}), noise({0})})[0].sizes().vec(), (Ints{2, 0}));
+}
+
 TEST_F(Steady, LeavesSizesAndPinnedNodes) {
   const Value x = input({n});
   const Value sizes = g.dims({n});
