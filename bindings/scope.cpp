@@ -80,7 +80,7 @@ void bind_scope(py::module_& module) {
         return result;
       });
   module.def("defer", defer);
-  module.def("complete", [](const py::object& step) {
+  module.def("complete", [](const py::object& step, const py::args& /*what __exit__ gets*/) {
     std::exception_ptr error;
     complete(step, error);
     if (error) std::rethrow_exception(error);

@@ -6,6 +6,8 @@ step must do no harm if the change was never made, or if it is cut short and run
 """
 
 import functools
+import signal
+import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from typing import Any, ParamSpec, TypeVar
@@ -34,6 +36,23 @@ def scoped(start: Callable[P, R]) -> Callable[P, AbstractContextManager[R, None]
         return _C.Scope(functools.partial(start, *args, **kwargs))
 
     return manager
+
+
+@scoped
+def signals_held() -> None:
+    """For code of others that undoes its own patches in Python. The signals arrive afterwards."""
+    pending: set[int] = set()
+
+    def deliver() -> None:
+        while pending:
+            signal.raise_signal(pending.pop())
+
+    defer(deliver)
+    is_main = threading.current_thread() is threading.main_thread()
+    for number in signal.valid_signals() if is_main else ():
+        if callable(handler := signal.getsignal(number)):
+            defer(signal.signal, number, handler)
+            signal.signal(number, lambda number, _: pending.add(number))
 
 
 def in_own_scope(function: Callable[P, R]) -> Callable[P, R]:

@@ -34,7 +34,7 @@ class BorrowedModel:
         self._switched: list[tuple[nn.Module, bool]] = []
         self._roots_seen = 0
         self._thread = threading.get_ident()
-        self._made_here: weakref.WeakValueDictionary[int, nn.Module] = weakref.WeakValueDictionary()
+        self._made_here: dict[int, weakref.ref[nn.Module]] = {}
         self._lazy_draws = torch.get_rng_state()
         see_exposed_memory()
         self.given = ModelState(model)
@@ -88,7 +88,8 @@ class BorrowedModel:
         original: Any = nn.Module._call_impl
 
         def call(module: nn.Module, /, *args: Any, **kwargs: Any) -> Any:
-            if threading.get_ident() == self._thread and id(module) not in self._made_here:
+            made = self._made_here.get(id(module))
+            if threading.get_ident() == self._thread and not (made and made() is module):
                 if not self.state.knows(module):
                     with paused():
                         self._adopt(module)
@@ -105,7 +106,7 @@ class BorrowedModel:
 
         def make(module: nn.Module, /, *args: Any, **kwargs: Any) -> None:
             if threading.get_ident() == self._thread:
-                self._made_here[id(module)] = module
+                self._made_here[id(module)] = weakref.ref(module)
             original(module, *args, **kwargs)
 
         return nn.Module, name, make

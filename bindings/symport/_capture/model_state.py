@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import nn
+from torch.utils.data import DataLoader, Dataset
 
 from .. import _C
 from .._patching import patch
@@ -41,13 +42,14 @@ _ATOMS = frozenset({int, float, bool, str, bytes, complex, type(None), torch.dty
 # Queues, loggers, files and the like belong to the process, and other threads use them meanwhile.
 _OF_THE_PROCESS = sys.stdlib_module_names - {"__main__", "collections", "types", "argparse"}
 # These are large, and a forward does not change them.
-_LEFT_ALONE = ("torch.fx.", "torch._", "torch.export", "torch.jit.", "torch.utils.data", "sympy.")
+_LEFT_ALONE = ("torch.fx.", "torch._", "torch.export", "torch.jit.", "sympy.")
+_NO_STATE = (type, types.ModuleType, enum.Enum, Dataset, DataLoader)
 
 
 def _is_plain_object(kind: type) -> bool:
     home = str(getattr(kind, "__module__", ""))
     is_foreign = home.partition(".")[0] in _OF_THE_PROCESS or home.startswith(_LEFT_ALONE)
-    return not is_foreign and not issubclass(kind, type | types.ModuleType | enum.Enum)
+    return not is_foreign and not issubclass(kind, _NO_STATE)
 
 
 def _named_by(function: types.FunctionType) -> Iterator[tuple[str, Any]]:

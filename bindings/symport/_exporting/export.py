@@ -178,6 +178,8 @@ def _export_with_axes(
         exported = _export_program(example, extra, options)
         name_weights()
         is_settled = not axes.settle(exported.report["unverified_axes"])
+        if not writing.export_params:
+            model_remarks.refuse_packed_weights(program)
         if is_settled and len(program.weights) == weight_count:
             return exported
 

@@ -133,16 +133,26 @@ def uninstall() -> None:
     _C.complete(functools.partial(_leave, *_blocks))
 
 
-@contextlib.contextmanager
-def hook(**options: Any) -> Iterator[None]:
+def hook(**options: Any) -> contextlib.AbstractContextManager[None, None]:
     """`install` for the length of a `with` block. Blocks of several threads may overlap."""
     key = object()
-    leave = functools.partial(_leave, key)
-    try:
-        _enter(key, threading.get_ident(), options)
-        yield
-    finally:
-        _C.complete(leave)
+    leave = functools.partial(_C.complete, functools.partial(_leave, key))
+
+    class Block(contextlib.ContextDecorator):
+        def __enter__(self) -> None:
+            try:
+                _enter(key, threading.get_ident(), options)
+            except BaseException:
+                leave()
+                raise
+
+        # An interrupt could stop a method in Python before its first line.
+        __exit__: Any = staticmethod(leave)
+
+        def _recreate_cm(self) -> Any:
+            return hook(**options)
+
+    return Block()
 
 
 @contextlib.contextmanager

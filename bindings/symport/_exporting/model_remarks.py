@@ -4,9 +4,12 @@ import linecache
 import os
 import re
 
+import torch
 from torch import nn
+from torch.utils import _pytree as pytree
 
 from .._capture.program import Program
+from .._errors import UsageError
 from .report import Guard
 
 _MOST_SOURCES = 4
@@ -15,6 +18,18 @@ _MOST_SOURCES = 4
 def notes(program: Program, in_onnx_export: bool) -> list[str]:
     line = f"the model asked torch.onnx.is_in_onnx_export(), and was told {in_onnx_export}"
     return [line] if program.consulted_export_flag else []
+
+
+def refuse_packed_weights(program: Program) -> None:
+    """Without the parameters. These are no plain tensors, so a file would store them after all."""
+    for root in program.as_given.roots:
+        for name, entry in root.state_dict().items():
+            parts = pytree.tree_leaves(entry)
+            if any(type(x) is torch.ScriptObject or getattr(x, "is_quantized", 0) for x in parts):
+                raise UsageError(
+                    f"export_params=False cannot make an input of {name!r}, which is a quantized "
+                    "weight. Export with the parameters."
+                )
 
 
 def repairs(program: Program) -> list[str]:

@@ -15,6 +15,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from .. import _C
 from .._errors import first_line, without_logs
+from .._scopes import signals_held
 
 # PyTorch's enumerations, by the numbers that stand for them in an operator's arguments.
 ENUMERATIONS: dict[str, tuple[Any, ...]] = {
@@ -72,7 +73,7 @@ def decompose(
     for rule in rules_of(op):
         for hints in _choices_of_hints(arguments):
             try:
-                with without_logs():
+                with signals_held(), without_logs():
                     return _trace(op, rule, arguments, hints)
             except _FixedSize as error:
                 complaints.append(f"holds for only one value of the dynamic size '{error}'")

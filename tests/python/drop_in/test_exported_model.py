@@ -70,6 +70,12 @@ def test_without_params_a_file_has_no_weight_of_any_module_and_keeps_other_tenso
     torch.testing.assert_close(answer(file, **feed), net(X))
 
 
+def test_quantized_weights_are_not_stored_in_a_file_without_params():
+    net = torch.ao.quantization.quantize_dynamic(nn.Sequential(nn.Linear(4, 4)))
+    with pytest.raises(symport.ExportError, match=r"export_params=False.*'0\._packed_params"):
+        symport.export(net, X, io.BytesIO(), export_params=False)
+
+
 def mixed(x, parts, gain=1.0, shift=None):
     return (x + parts["a"] - parts["b"]) * gain + shift
 

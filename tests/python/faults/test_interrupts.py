@@ -150,3 +150,26 @@ def test_nothing_is_left_changed(interrupted):
     errors.clear()
     assert state_of(model) == before
     assert symport.export(model, X)(X)[0].allclose(model.eval()(X), atol=1e-5)
+
+
+_library = torch.library.Library("aten", "FRAGMENT")
+
+
+def test_a_signal_waits_while_pytorch_traces_a_decomposition():
+    steps = []
+
+    def decomposition(x):
+        if torch.fx._symbolic_trace.is_fx_symbolic_tracing():
+            signal.raise_signal(signal.SIGINT)
+            steps.append("went on")
+        return x.sin()
+
+    _library.define("_test_interrupted(Tensor x) -> Tensor")
+    _library.impl("_test_interrupted", decomposition, "CompositeImplicitAutograd")
+    before = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            symport.export(lambda x: torch.ops.aten._test_interrupted(x), X)
+        assert steps and signal.getsignal(signal.SIGINT) is signal.default_int_handler
+    finally:
+        signal.signal(signal.SIGINT, before)
