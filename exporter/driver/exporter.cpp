@@ -107,6 +107,12 @@ Exported export_program(Program& program, const AtenTensors& example,
       spell_for_opset(*exported->model, options.opset);
       return std::move(*exported);
     }
+    // Those joins were guessed, so they are the first to give up.
+    if (const Retry* retry = std::get_if<Retry>(&outcome);
+        bench.has_turned_together && (!retry || !retry->plan.joins_sides)) {
+      plan.turns_together = false;
+      continue;
+    }
     if (const Failure* failure = std::get_if<Failure>(&outcome))
       std::rethrow_exception(first_error ? first_error : failure->error);
     Retry& retry = std::get<Retry>(outcome);

@@ -18,5 +18,7 @@ inline constexpr const char* kFork = "fork";
 inline constexpr const char* kSameGraph = "same_graph";
 // On a branch whose other side rejects the inputs.
 inline constexpr const char* kRaises = "raises";
+// What a node's translation took for granted.
+inline constexpr const char* kCaveats = "caveats";
 
 }  // namespace symport

@@ -63,6 +63,8 @@ class PathResolver {
 
   // branches/end_branches.cpp
   void share_branches();
+  void end_short_branches();
+  void add_fork(Fork fork);
   std::optional<Refusal> find_sides();
   std::optional<Refusal> end_branches();
   size_t last_dependant(size_t index) const;

@@ -24,6 +24,8 @@ struct TracePlan {
   bool notes_state = false;
   // Whether the sides of a branch may share what follows it.
   bool joins_sides = true;
+  // Whether one trace may show the other sides of many branches.
+  bool turns_together = true;
 
   bool operator==(const TracePlan&) const = default;
 };

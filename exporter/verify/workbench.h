@@ -80,6 +80,7 @@ class Workbench {
   const TracePlan& plan;
   TracePlan next_plan;
   Report report;
+  bool has_turned_together = false;
 
  private:
   void begin_step(const std::string& name) const;

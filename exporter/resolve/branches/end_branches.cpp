@@ -4,6 +4,7 @@
 #include <ranges>
 
 #include "exporter/resolve/branches/same_graph.h"
+#include "exporter/resolve/branches/turn_together.h"
 #include "exporter/resolve/edits.h"
 #include "exporter/resolve/fixed_values.h"
 #include "exporter/resolve/path_resolver.h"
@@ -44,8 +45,31 @@ void PathResolver::share_branches() {
   }
 }
 
+void PathResolver::end_short_branches() {
+  if (inherited_ || !bench_.plan.joins_sides || !bench_.plan.turns_together) return;
+  std::map<size_t, Fork> forks = turn_together(bench_, *guarded_, standings_);
+  if (forks.empty()) return;
+  bench_.has_turned_together = exploration_.shares_branches = true;
+  const Path& other = *forks.begin()->second.other;
+  findings.sides.push_back({other.probe, other.route(), false, 0});
+  for (auto& [i, fork] : forks) {
+    const bool is_same = fork.join.carried.empty();
+    standings_[i] = {};
+    end(i, decide({.other_side = is_same ? OtherSide::SameGraph : OtherSide::Joinable}, true));
+    is_same ? guards()[i].node->attributes.set({kSameGraph, true}) : add_fork(std::move(fork));
+  }
+}
+
+void PathResolver::add_fork(Fork fork) {
+  for (const Node* node = fork.escape->node->next(); node && node != fork.join.tail;
+       node = node->next())
+    within_forks_.insert(node);
+  forks_.insert(std::ranges::upper_bound(forks_, fork.escape, {}, &Fork::escape), std::move(fork));
+}
+
 std::optional<Refusal> PathResolver::find_sides() {
   share_branches();
+  end_short_branches();
   std::set<std::pair<const Location*, bool>> rejecting;
   bool has_later = false;
   for (size_t i = guards().size(); i-- > 0 && !bench_.needs_other_plan();) {
@@ -146,9 +170,7 @@ OtherSide PathResolver::join_side(size_t index, std::optional<Refusal>& obstacle
         other = {*std::move(again), probe.probe};
         continue;
       }
-      for (const Node* node = guard.node->next(); node && node != join.tail; node = node->next())
-        within_forks_.insert(node);
-      forks_.insert(forks_.begin(), Fork{guard.escape, std::move(side.path), std::move(join)});
+      add_fork({guard.escape, std::move(side.path), std::move(join)});
       findings.add(inner.findings);
     }
     findings.sides.push_back(probe);

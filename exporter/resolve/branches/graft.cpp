@@ -29,7 +29,7 @@ class Scope {
   void note_chosen(Value value, Value result_of_if) { chosen_.emplace(value, result_of_if); }
 
   // A later branch is taken to read the variable that an earlier one assigns, and not a copy of its
-  // old value. No single path tells the two apart, so check_routes does.
+  // old value. No single path tells the two apart, so find_other_route does.
   Value latest(Value value) {
     const Value first = value;
     Value visible;
@@ -99,7 +99,8 @@ class Copier {
 struct OpenFork {
   const Fork& fork;
   Graph& untaken;
-  Values others;  // for each of the join's reads
+  Values others;  // for each of the join's reads, or of its carried variables
+  Values carried = {};
 };
 
 OpenFork open(const Fork& fork, Scope& scope) {
@@ -121,6 +122,15 @@ OpenFork open(const Fork& fork, Scope& scope) {
   for (const Join::Read& read : join.reads) {
     opened.others.push_back(read.is_common ? read.user->input(read.index)
                                            : copier.copy_of(read.other));
+  }
+  for (const Join::Carried& each : join.carried) {
+    opened.carried.push_back(scope.latest(each.ours));
+    opened.others.push_back(copier.copy_of(each.other));
+  }
+  for (Node* node = fork.escape->node->next(); !join.carried.empty() && node && node != join.tail;
+       node = node->next()) {
+    for (size_t i = 0; i < node->inputs().size(); ++i)
+      node->set_input(i, scope.latest(node->input(i)));
   }
   return opened;
 }
@@ -148,11 +158,8 @@ void close(const OpenFork& opened, Scope& scope) {
   while (fork.next() && fork.next() != join.tail) fork.next()->move_before(taken.end());
   Node& node = add_if(opened.fork, taken, opened.untaken);
   std::map<std::pair<size_t, size_t>, Value> results;
-  for (size_t i = 0; i < join.reads.size(); ++i) {
-    const Join::Read& read = join.reads[i];
-    const Value ours = read.user->input(read.index);
-    const Value theirs = opened.others[i];
-    if (ours == theirs) continue;
+  const auto choose = [&](Value ours, Value theirs) {
+    if (ours == theirs) return ours;
     Value& result = results[{ours.id(), theirs.id()}];
     if (!result) {
       taken.add_output(ours);
@@ -160,7 +167,15 @@ void close(const OpenFork& opened, Scope& scope) {
       result = node.add_output(ours.type());
       scope.note_chosen(ours, result);
     }
-    read.user->set_input(read.index, result);
+    return result;
+  };
+  for (size_t i = 0; i < join.reads.size(); ++i) {
+    const Join::Read& read = join.reads[i];
+    read.user->set_input(read.index, choose(read.user->input(read.index), opened.others[i]));
+  }
+  for (size_t i = 0; i < join.carried.size(); ++i) {
+    const Value result = choose(opened.carried[i], opened.others[i]);
+    for (const Use& use : join.carried[i].uses) use.node->set_input(use.index, result);
   }
 }
 

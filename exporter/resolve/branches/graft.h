@@ -7,7 +7,7 @@ namespace symport {
 // A branch of a trace, and the path that takes it the other way.
 struct Fork {
   const Escape* escape;
-  std::unique_ptr<Path> other;
+  std::shared_ptr<const Path> other;
   Join join;
 };
 

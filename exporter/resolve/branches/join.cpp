@@ -1,16 +1,14 @@
 #include "exporter/resolve/branches/join.h"
 
 #include <algorithm>
-#include <numeric>
 
 #include "exporter/lowering/checks.h"
+#include "exporter/resolve/branches/tail.h"
 #include "exporter/trace/difference.h"
 #include "passes/aten/vocabulary.h"
 
 namespace symport {
 namespace {
-
-constexpr const char* kCaveats = "caveats";
 
 std::unordered_map<Node*, Strings> caveats_of(const Lowered& lowered) {
   std::unordered_map<Node*, Strings> caveats;
@@ -35,10 +33,6 @@ bool does_the_same(const Node& a, const Node& b) {
   return is_same_kind(a, b) && meaning_of(a) == meaning_of(b);
 }
 
-bool is_same_constant(Value a, Value b) {
-  return a.constant() && b.constant() && a.name() == b.name() && *a.constant() == *b.constant();
-}
-
 // A size that is a constant must stay one, as many symbolics need that.
 bool is_alike(const Dim& a, const Dim& b) { return a.constant() == b.constant(); }
 
@@ -61,15 +55,21 @@ class Joiner {
 
   Join run(const std::unordered_set<const Node*>& excluded, bool may_share) && {
     match_heads();
-    add_to_tail(taken_.fork.graph().end(), other_.fork.graph().end());
-    if (may_share) match_tails();
-    const size_t length = longest_tail(excluded);
-    std::tie(join_.tail, join_.other_tail) = tails_[length];
+    Tail tail(taken_.fork.graph().end(), other_.fork.graph().end());
+    if (may_share) tail.extend(taken_.fork, other_.fork, does_the_same);
+    // An If can give any of the graph's own results.
+    const auto may_read = [this](size_t place, Value a, Value b) {
+      return place == 0 || is_common(a, b) ||
+             may_cross(taken_.lowered.operand(a), other_.lowered.operand(b));
+    };
+    const size_t length =
+        tail.longest(may_read, [&](const Node& x) { return !excluded.contains(&x); }).value_or(0);
+    std::tie(join_.tail, join_.other_tail) = tail[length];
     for (size_t place = 0; place <= length; ++place) {
-      const auto [user, twin] = tails_[place];
+      const auto [user, twin] = tail[place];
       for (size_t i = 0; i < user->inputs().size(); ++i) {
         const Value value = user->input(i);
-        if (place_of(value) > length)
+        if (tail.place_of(value) > length)
           join_.reads.push_back({user, i, twin->input(i), is_common(value, twin->input(i))});
       }
     }
@@ -100,59 +100,16 @@ class Joiner {
     join_.other_fork = &other_.fork;
   }
 
-  void add_to_tail(Node& a, const Node& b) {
-    places_[&a] = places_[&b] = tails_.size();
-    tails_.emplace_back(&a, &b);
-  }
-
-  void match_tails() {
-    Node* a = taken_.fork.graph().last();
-    const Node* b = other_.fork.graph().last();
-    for (; a != &taken_.fork && b != &other_.fork && does_the_same(*a, *b);
-         a = a->previous(), b = b->previous()) {
-      add_to_tail(*a, *b);
-    }
-  }
-
-  // How far from the end the value's node is; beyond all that match if it is none of those.
-  size_t place_of(Value value) const {
-    const auto found = places_.find(value.producer());
-    return found == places_.end() ? tails_.size() : found->second;
-  }
-
-  size_t longest_tail(const std::unordered_set<const Node*>& excluded) const {
-    // Its partial sums count, for each length, the reads that rule it out.
-    std::vector<int> changes(tails_.size() + 1);
-    const auto rule_out = [&](size_t from, size_t to) { ++changes[from], --changes[to]; };
-    for (size_t place = 0; place < tails_.size(); ++place) {
-      const auto [user, twin] = tails_[place];
-      for (size_t i = 0; i < user->inputs().size(); ++i) {
-        const Value a = user->input(i);
-        const Value b = twin->input(i);
-        const size_t nearer = std::min(place_of(a), place_of(b));
-        if (place_of(a) != place_of(b) || a.output_index() != b.output_index())
-          rule_out(nearer, tails_.size());
-        // An If can give any of the graph's own results.
-        if (place > 0 && !is_common(a, b) &&
-            !may_cross(taken_.lowered.operand(a), other_.lowered.operand(b))) {
-          rule_out(place, nearer);
-        }
-      }
-    }
-    std::partial_sum(changes.begin(), changes.end(), changes.begin());
-    size_t length = tails_.size() - 1;
-    while (length > 0 && (changes[length] > 0 || excluded.contains(tails_[length].first))) --length;
-    return length;
-  }
-
   const Side& taken_;
   const Side& other_;
   Join join_{};
-  std::vector<std::pair<Node*, const Node*>> tails_;  // the nodes that match, from the end back
-  std::unordered_map<const Node*, size_t> places_;
 };
 
 }  // namespace
+
+bool is_same_constant(Value a, Value b) {
+  return a.constant() && b.constant() && a.name() == b.name() && *a.constant() == *b.constant();
+}
 
 Join find_join(const Side& taken, const Side& other,
                const std::unordered_set<const Node*>& excluded, bool may_share) {

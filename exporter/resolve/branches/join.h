@@ -24,6 +24,14 @@ struct Join {
     bool is_common;  // both read one value from before the branch
   };
 
+  // A variable that the sides leave unlike, where the other trace has turned earlier branches too.
+  // If either value is from before the branch, it stands for what those have made of it.
+  struct Carried {
+    Value ours;
+    Value other;
+    std::vector<Use> uses = {};
+  };
+
   // The first node of the shared tail, in each trace. It may be the graph's end.
   Node* tail;
   const Node* other_tail;
@@ -33,12 +41,15 @@ struct Join {
   // The taken side's value for each that the other has computed before that node.
   std::unordered_map<Value, Value> common;
   std::vector<Read> reads;
+  std::vector<Carried> carried = {};  // in place of the reads, for such a trace
 };
 
 // The longest tail that both sides have, that starts at none of `excluded`, and into which an If
 // can hand the values that differ. Without `may_share`, the tail is the graph's end alone.
 Join find_join(const Side& taken, const Side& other,
                const std::unordered_set<const Node*>& excluded, bool may_share);
+
+bool is_same_constant(Value a, Value b);
 
 // Notes on each node what its translation took for granted, so that two sides share a node only if
 // they agree on that.

@@ -9,7 +9,7 @@
 namespace symport {
 namespace {
 
-// Up to this many branches on a route, every route is tried. With more, as many routes are drawn.
+// Up to this many branches on a route, every route is tried.
 int most_enumerated(const Model& model) {
   constexpr size_t kSmallTrace = 1024;
   constexpr size_t kLargeTrace = 8192;
@@ -65,25 +65,37 @@ int depth_of(const Graph& graph) {
   return depth;
 }
 
-std::vector<Trial> choose_trials(const Graph& graph) {
+// `fewest`: how many turns make a route that no trace has shown yet.
+std::vector<Trial> choose_trials(const Graph& graph, int fewest) {
   const int depth = depth_of(graph);
   const int most = most_enumerated(graph.model());
   const unsigned count = 1U << most;
-  std::mt19937 random(depth);
   std::vector<Trial> trials;
   std::set<std::vector<bool>> seen;
-  for (unsigned number = 0; depth > 1 && number < count; ++number) {
-    int met = 0;
-    const Turn enumerated = [&](const Node&) { return (number >> met++) % 2 == 1; };
-    // From few turns to all, since the model may count them. Few routes end early.
-    const Turn drawn = [&](const Node& node) {
-      if (node.attributes.has(kRaises)) return number % 2 == 0 && random() % depth == 0;
-      return random() % count <= number;
-    };
+  int met = 0;
+  const auto add = [&](const Turn& turn) {
     Trial trial;
-    follow(graph, depth <= most ? enumerated : drawn, trial);
-    if (trial.turns > 1 && seen.insert(trial.route.answers).second)
+    met = 0;
+    follow(graph, turn, trial);
+    if (trial.turns >= fewest && seen.insert(trial.route.answers).second)
       trials.push_back(std::move(trial));
+  };
+  for (unsigned number = 0; depth <= most && number < count; ++number)
+    add([&](const Node&) { return (number >> met++) % 2 == 1; });
+  if (depth <= most) return trials;
+  // Any two branches differ in some bit of their numbers, so these turn each without the other.
+  const auto goes_on = [](const Node& node) { return !node.attributes.has(kRaises); };
+  add(goes_on);
+  for (int bit = 0; depth >> bit > 0; ++bit) {
+    for (const int side : {0, 1})
+      add([&](const Node& node) { return goes_on(node) && (met++ >> bit) % 2 == side; });
+  }
+  // From few turns to all, since the model may count them. Few routes end early.
+  std::mt19937 random(depth);
+  for (unsigned number = 0; number < count; ++number) {
+    add([&](const Node& node) {
+      return goes_on(node) ? random() % count <= number : number % 2 == 0 && random() % depth == 0;
+    });
   }
   return trials;
 }
@@ -103,7 +115,7 @@ bool passes(Workbench& bench, const Trace& finished, const std::vector<Probe>& p
 
 const Node* find_other_route(Workbench& bench, const Trace& finished,
                              const std::vector<Probe>& probes) {
-  for (const Trial& trial : choose_trials(finished.model->graph())) {
+  for (const Trial& trial : choose_trials(finished.model->graph(), bench.has_turned_together ? 1 : 2)) {
     if (bench.needs_other_plan() || !passes(bench, finished, probes, trial))
       return trial.last_turned;
   }
