@@ -169,7 +169,7 @@ Report export_script(const jit::Module& module, const Stack& example,
     names.push_back(exported.result_count == 1 ? "output" : fmt::format("output_{}", names.size()));
   }
   name_outputs(exported, std::move(names), {});
-  write_model(*exported.model, file, options.writing);
+  write_model(*spelled(*exported.model, exported.opset), file, options.writing);
   return std::move(exported.report);
 }
 

@@ -4,8 +4,8 @@
 #include "bindings/plugins.h"
 #include "bindings/python_program.h"
 #include "bindings/symbolics.h"
-#include "exporter/driver/exporter.h"
-#include "exporter/proto/writer.h"
+#include "exporter/driver/runtime_verification.h"
+#include "exporter/proto/staged_file.h"
 #include "ir/text.h"
 
 namespace symport {
@@ -26,7 +26,7 @@ Exported export_python_program(const py::object& python_program, const AtenTenso
 void write_to_path(const Exported& exported, const std::filesystem::path& path,
                    WriteOptions options) {
   options.checkpoint = check_signals;
-  write_model(*exported.model, path, options);
+  write_model(*spelled(*exported.model, exported.opset), path, options);
 }
 
 void write_to_stream(const Exported& exported, const py::object& write, WriteOptions options) {
@@ -34,7 +34,7 @@ void write_to_stream(const Exported& exported, const py::object& write, WriteOpt
   const ByteSink sink = [&](std::span<const std::byte> bytes) {
     write(py::bytes(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
   };
-  write_model(*exported.model, sink, options);
+  write_model(*spelled(*exported.model, exported.opset), sink, options);
 }
 
 void bind_options(py::module_& module) {
@@ -58,7 +58,7 @@ void bind_options(py::module_& module) {
       .def_readwrite("fold_weights", &ExportOptions::fold_weights)
       .def_readwrite("allow_custom_nodes", &ExportOptions::allow_custom_nodes)
       .def_readwrite("state_as_io", &ExportOptions::state_as_io)
-      .def_readwrite("keep_probes", &ExportOptions::keep_probes)
+      .def_readwrite("nonempty_axes", &ExportOptions::nonempty_axes)
       .def_readwrite("tolerance", &ExportOptions::tolerance);
   py::class_<WriteOptions>(module, "WriteOptions")
       .def(py::init<>())
@@ -86,15 +86,53 @@ py::dict report_fields(const Exported& exported) {
                   "unverified_axes"_a = report.unverified_axes, "repairs"_a = report.repairs,
                   "preconditions"_a = report.preconditions, "checks"_a = report.checks,
                   "custom_nodes"_a = report.custom_nodes, "notes"_a = report.notes,
-                  "warnings"_a = report.warnings);
+                  "warnings"_a = report.warnings, "is_verified"_a = report.is_verified,
+                  "runtime"_a = report.runtime, "tolerance"_a = report.tolerance);
 }
 
-// The error, and what differs if anything does.
-std::pair<double, std::string> compare(const Exported& exported, const AtenTensors& got,
-                                       const AtenTensors& wanted, const ExportOptions& options) {
-  const Comparison found = Comparer(options.tolerance, exported.coarsest_float)
-                               .compare(got, wanted, Strictness::Operator);
-  return {found.error, found.detail};
+// A staged file that Python holds. It must be gone when the export ends, and not when it is
+// collected.
+template <typename Staged>
+struct Held {
+  std::unique_ptr<Staged> staged;
+};
+
+template <typename Staged>
+py::class_<Held<Staged>> bind_held(py::module_& module, const char* name) {
+  return py::class_<Held<Staged>>(module, name)
+      .def("commit", [](Held<Staged>& self) { self.staged->commit(); })
+      .def("close", [](Held<Staged>& self) { self.staged.reset(); });
+}
+
+std::pair<std::optional<Held<StagedModel>>, Strings> verify_file(
+    Exported& exported, const Runtime& runtime, const ExportOptions& options,
+    const std::optional<std::filesystem::path>& destination, WriteOptions writing) {
+  writing.checkpoint = check_signals;
+  auto [staged, nonempty_axes] =
+      verify_in_runtime(exported, runtime, options, destination, writing);
+  if (!staged) return {std::nullopt, nonempty_axes};
+  return {Held<StagedModel>{std::move(staged)}, nonempty_axes};
+}
+
+void bind_runtime(py::module_& module) {
+  using enum RuntimeAnswer::Kind;
+  py::enum_<RuntimeAnswer::Kind>(module, "Outcome")
+      .value("OUTPUTS", Outputs)
+      .value("RAISED", Raised)
+      .value("NOT_LOADED", NotLoaded)
+      .value("CRASHED", Crashed)
+      .value("UNAVAILABLE", Unavailable);
+  py::class_<RuntimeAnswer>(module, "RuntimeAnswer")
+      .def(py::init<RuntimeAnswer::Kind, AtenTensors, std::string>());
+  py::class_<Runtime>(module, "Runtime").def(py::init<std::string, decltype(Runtime::run)>());
+  bind_held<StagedModel>(module, "StagedModel");
+  bind_held<StagedFile>(module, "StagedFile")
+      .def(py::init([](const std::filesystem::path& path, const std::string& content) {
+        auto file = std::make_unique<StagedFile>(path);
+        file->write(std::as_bytes(std::span(content)));
+        file->close();
+        return Held<StagedFile>{std::move(file)};
+      }));
 }
 
 Strings names_of(const Values& values) {
@@ -107,11 +145,9 @@ Strings names_of(const Values& values) {
 
 void bind_export(py::module_& module) {
   bind_options(module);
+  bind_runtime(module);
   py::class_<Exported>(module, "Exported")
-      .def_readonly("probes", &Exported::probes)
-      .def_readonly("is_repeatable", &Exported::is_repeatable)
-      .def_readonly("initial_state", &Exported::initial_state)
-      .def("compare", compare)
+      .def("verify_file", verify_file)
       .def_property_readonly("report", report_fields)
       .def_property_readonly("input_names",
                              [](const Exported& x) { return names_of(x.model->graph().inputs()); })

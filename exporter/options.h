@@ -58,7 +58,8 @@ struct ExportOptions {
   bool allow_custom_nodes = true;
   // State that forward carries between calls becomes inputs and outputs, instead of an error.
   bool state_as_io = false;
-  bool keep_probes = false;  // for a caller that verifies further
+  // Axes at whose size 0 the runtime goes wrong, so that the file must raise there.
+  Strings nonempty_axes = {};
   DType default_float = DType::Float32;
   std::optional<Tolerance> tolerance = {};
   // Told of each step as it begins, such as "tracing on batch=3".
@@ -85,6 +86,10 @@ struct Report {
   };
 
   std::vector<Run> verified;
+  // A runtime ran the file and agreed with the model. `runtime` says so, or why not.
+  bool is_verified = false;
+  std::string runtime;
+  std::string tolerance;
   std::vector<Guard> guards;
   Strings unverified_axes;
   Strings repairs;

@@ -25,6 +25,12 @@ std::string describe(const Node& node, const std::string& cause) {
   return fmt::format("{}{} cannot run: {}", node.op(), source, cause);
 }
 
+AtenTensors tensors_of(const Data& data) {
+  AtenTensors tensors;
+  for (const Datum& each : data) tensors.push_back(each.tensor);
+  return tensors;
+}
+
 struct Step {
   const Node* node;
   Values last_uses = {};
@@ -37,8 +43,8 @@ struct Plan {
 
 class Interpreter {
  public:
-  Interpreter(const Graph& root, const Observer& observer)
-      : root_(root), observer_(observer), slots_(root.model().value_count()) {}
+  Interpreter(const Graph& root, const Observer& observer, const KernelWrapper& wrapper)
+      : root_(root), observer_(observer), wrapper_(wrapper), slots_(root.model().value_count()) {}
 
   Data run(const Graph& graph, Data inputs) {
     if (inputs.size() != graph.inputs().size()) {
@@ -113,17 +119,20 @@ class Interpreter {
   }
 
   Data run(const Node& node, Data inputs) {
-    if (node.kernel) {
-      AtenTensors tensors;
-      for (Datum& input : inputs) tensors.push_back(std::move(input.tensor));
-      return reference::Results(node.kernel->run(node, tensors)).data;
-    }
+    if (node.kernel) return reference::Results(node.kernel->run(node, tensors_of(inputs))).data;
     if (node.is("If")) {
       return run(node.attributes.graph(holds(node, inputs.at(0)) ? "then_branch" : "else_branch"),
                  {});
     }
     if (node.is("Loop")) return run_loop(node, std::move(inputs));
-    return reference::run_kernel(node, std::move(inputs));
+    const auto is_sequence = [](Value value) { return value && value.type().is_sequence; };
+    if (!wrapper_ || std::ranges::any_of(node.inputs(), is_sequence) ||
+        std::ranges::any_of(node.outputs(), is_sequence))
+      return reference::run_kernel(node, std::move(inputs));
+    const RunKernel kernel = [&](const AtenTensors& given) {
+      return tensors_of(reference::run_kernel(node, reference::Results(given).data));
+    };
+    return reference::Results(wrapper_(node, tensors_of(inputs), kernel)).data;
   }
 
   static const at::Tensor& single(const Node& node, const Datum& datum, at::ScalarType type) {
@@ -181,6 +190,7 @@ class Interpreter {
 
   const Graph& root_;
   const Observer& observer_;
+  const KernelWrapper& wrapper_;
   Data slots_;
   std::unordered_map<const Graph*, Plan> plans_;
 };
@@ -190,12 +200,13 @@ class Interpreter {
 KernelError::KernelError(const Node& failed, const std::string& cause)
     : ExportError(describe(failed, cause)), node(&failed) {}
 
-AtenTensors interpret(const Graph& graph, const AtenTensors& inputs, const Observer& observer) {
+AtenTensors interpret(const Graph& graph, const AtenTensors& inputs, const Observer& observer,
+                      const KernelWrapper& wrapper) {
   const at::NoGradGuard no_gradients;
   Data data;
   for (const at::Tensor& input : inputs) data.push_back({input.detach().cpu()});
   AtenTensors outputs;
-  for (Datum& output : Interpreter(graph, observer).run(graph, std::move(data))) {
+  for (Datum& output : Interpreter(graph, observer, wrapper).run(graph, std::move(data))) {
     if (output.sequence) fail("the interpreter cannot return a sequence");
     outputs.push_back(std::move(output.tensor));
   }

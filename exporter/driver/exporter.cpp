@@ -7,6 +7,7 @@
 #include "exporter/driver/verification.h"
 #include "exporter/resolve/edits.h"
 #include "exporter/resolve/fit/result_types.h"
+#include "ir/copy.h"
 
 namespace symport {
 namespace {
@@ -51,11 +52,9 @@ Outcome finish(Workbench& bench, Path& path, Resolution resolution) {
   }
   if (!verified.must_not_be_empty.empty()) compiled = bench.compile(bench.lower(path), path.trace);
   report_pinned_axes(resolution.required, bench.report);
-  Exported exported{std::move(compiled.model), compiled.result_count,  std::move(bench.report), {},
-                    verified.is_repeatable,    compiled.initial_state, compiled.coarsest_float};
-  for (const Probe& probe : bench.options.keep_probes ? verified.answered : std::vector<Probe>())
-    exported.probes.push_back(bench.probes.inputs(probe));
-  return exported;
+  const Comparer comparer = bench.comparer(compiled);
+  return Exported{std::move(compiled.model), bench.options.opset, compiled.result_count,
+                  std::move(bench.report),   std::move(verified), comparer};
 }
 
 Outcome attempt(Workbench& bench) {
@@ -104,7 +103,6 @@ Exported export_program(Program& program, const AtenTensors& example,
     Outcome outcome = attempt(bench);
     if (Exported* exported = std::get_if<Exported>(&outcome)) {
       finish_report(*exported->model, exported->report, options);
-      spell_for_opset(*exported->model, options.opset);
       return std::move(*exported);
     }
     // Those joins were guessed, so they are the first to give up.
@@ -124,6 +122,12 @@ Exported export_program(Program& program, const AtenTensors& example,
   }
   if (first_error) std::rethrow_exception(first_error);
   fail("The model was traced in {} ways, and each showed a need for another.", kMostAttempts);
+}
+
+std::unique_ptr<Model> spelled(const Model& model, int opset) {
+  std::unique_ptr<Model> copy = copy_of(model);
+  spell_for_opset(*copy, opset);
+  return copy;
 }
 
 void name_outputs(Exported& exported, Strings names, const std::vector<AxisNames>& axes) {

@@ -1,21 +1,22 @@
 #pragma once
 
-#include "exporter/verify/workbench.h"
+#include "exporter/driver/verification.h"
 
 namespace symport {
 
 struct Exported {
-  // Spelled for the target opset, and ready to be written once its outputs are named. It refers to
-  // the program's own weights.
+  // Legal for the target opset, but still of the canonical one. It refers to the program's own
+  // weights.
   std::unique_ptr<Model> model;
-  size_t result_count = 0;
+  int opset;
+  size_t result_count;
   Report report;
-  // The inputs on which the graph was held to eager.
-  std::vector<AtenTensors> probes;
-  bool is_repeatable = true;
-  AtenTensors initial_state;
-  DType coarsest_float;
+  Verification verification;
+  Comparer comparer;
 };
+
+// A copy to be written, once the outputs are named.
+std::unique_ptr<Model> spelled(const Model& model, int opset);
 
 // Captures, lowers, optimizes and verifies. Raises ProgramError if the model does on the example,
 // and ExportError for anything that would make the file wrong.

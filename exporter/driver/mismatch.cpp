@@ -5,7 +5,9 @@
 #include "exporter/lowering/checks.h"
 #include "exporter/resolve/refusal.h"
 #include "exporter/trace/difference.h"
+#include "exporter/verify/fixed_draws.h"
 #include "exporter/verify/locate.h"
+#include "exporter/verify/rounding.h"
 #include "passes/aten/vocabulary.h"
 
 namespace symport {
@@ -51,9 +53,9 @@ bool Examiner::raises_on(const Probe& probe) const {
 }
 
 // Tracing again shows whether the program did something else, or the translation is at fault.
-std::optional<double> Examiner::examine(const Probe& probe, const AtenTensors& wanted) {
+std::optional<Agreement> Examiner::examine(const Probe& probe, const AtenTensors& wanted) {
   const Comparison failed = run(compiled_, probe, wanted, Strictness::Outputs);
-  if (failed.agrees) return failed.error;
+  if (failed.agrees) return Agreement{failed.error, failed.is_telling};
   if (failed.detail == kAtCheck && probe != path_.probe) return {};
   const std::string where = bench_.probes.describe(probe);
   std::optional<Trace> traced = bench_.try_trace(probe);
@@ -79,17 +81,55 @@ std::optional<double> Examiner::examine(const Probe& probe, const AtenTensors& w
         where, itself.detail));
   }
   Path other{*std::move(traced), probe};
+  Agreement found{failed.error, true};
   if (!has_ifs_ && compare_traces(path_.trace, other.trace).empty()) {
-    explain_by_operators(path_, compiled_, probe, wanted, failed);
+    found = explain_by_operators(path_, compiled_, probe, wanted, failed);
   } else {
     const Compiled alone = bench_.compile(bench_.lower(other), other.trace);
     const Comparison own = run(alone, probe, wanted, Strictness::Outputs);
-    if (!own.agrees) explain_by_operators(other, alone, probe, wanted, own);
-    if (!has_ifs_ || (is_repeatable_ && !run(compiled_, probe, wanted, Strictness::Gross).agrees))
-      explain_other_trace(probe, other.trace, failed);
+    if (!own.agrees) found = explain_by_operators(other, alone, probe, wanted, own);
+    const bool is_right = has_ifs_ && (run(compiled_, probe, wanted, Strictness::File).agrees ||
+                                       is_as_its_path(other, probe));
+    if (!is_right) explain_other_trace(probe, other.trace, failed);
   }
   if (bench_.needs_other_plan()) return {};
-  return is_repeatable_ ? failed.error : NAN;
+  return found;
+}
+
+// Whether the whole graph does on the probe what that probe's own trace does.
+bool Examiner::is_as_its_path(Path& own, const Probe& probe) {
+  const Compiled whole = with_fixed_draws(path_, true);
+  const Compiled alone = with_fixed_draws(own, true);
+  try {
+    return bound(alone, probe).compare(repeatable(whole, probe)).agrees;
+  } catch (const KernelError&) {
+    return false;
+  }
+}
+
+Compiled Examiner::with_fixed_draws(Path& path, bool is_optimized) const {
+  Lowered lowered = bench_.lower(path);
+  fix_draws(*lowered.model);
+  return is_optimized ? bench_.compile(std::move(lowered), path.trace)
+                      : bench_.settle(std::move(lowered), path.trace);
+}
+
+AtenTensors Examiner::repeatable(const Compiled& compiled, const Probe& probe) const {
+  AtenTensors results = bench_.interpret(compiled, bench_.probes.inputs(probe));
+  const std::vector<bool> is_random = random_outputs(*compiled.model, draws_);
+  for (size_t i = 0; i < results.size(); ++i) {
+    if (is_random[i]) results[i].reset();
+  }
+  return results;
+}
+
+// PyTorch's kernels and our formulas for them may both be off by more than a runtime's one kernel.
+RoundingBound Examiner::bound(const Compiled& compiled, const Probe& probe) const {
+  constexpr int kMostUnits = 64;
+  AtenTensors inputs = bench_.probes.inputs(probe);
+  inputs.insert(inputs.end(), compiled.initial_state.begin(), compiled.initial_state.end());
+  return {*compiled.model, std::move(inputs), bench_.comparer(compiled), kMostUnits,
+          [this] { bench_.program.checkpoint(); }};
 }
 
 void Examiner::examine_alone(const Probe& probe, const Forced& route) {
@@ -139,14 +179,15 @@ void Examiner::explain_other_trace(const Probe& probe, const Trace& other,
     throw ExportError(refusal.message);
 }
 
-void Examiner::explain_by_operators(Path& path, const Compiled& compiled, const Probe& probe,
-                                    const AtenTensors& wanted, const Comparison& failed) {
+Agreement Examiner::explain_by_operators(Path& path, const Compiled& compiled, const Probe& probe,
+                                         const AtenTensors& wanted, const Comparison& failed) {
   const std::string where = bench_.probes.describe(probe);
   const Finding finding = locate(bench_, path, probe);
   if (finding.node) {
     if (const std::string function = path.trace.function_of(*finding.node);
         !function.empty() && finding.node->attributes.has(kRepair)) {
-      return void(bench_.next_plan.whole.insert(function));
+      bench_.next_plan.whole.insert(function);
+      return {};
     }
     const Origin* origin = finding.node->origin.get();
     throw Mismatch(fmt::format(
@@ -156,46 +197,52 @@ void Examiner::explain_by_operators(Path& path, const Compiled& compiled, const 
                              origin->op, to_string(origin->location), finding.detail)
                : ""));
   }
-  Report& report = bench_.report;
   for (const std::string& line : finding.unchecked) {
-    add_line(report.notes,
+    add_line(bench_.report.notes,
              line + ", so its values were not compared; what follows it was, on PyTorch's values");
-    is_repeatable_ = false;
   }
-  if (finding.unchecked.empty()) explain_by_rounding(path, compiled, probe, wanted, failed);
-}
-
-// Each operator is right, so the rest is rounding, unless a pass has changed the graph's meaning.
-void Examiner::explain_by_rounding(Path& path, const Compiled& compiled, const Probe& probe,
-                                   const AtenTensors& wanted, const Comparison& failed) {
-  const std::string where = bench_.probes.describe(probe);
-  const Comparison gross = run(compiled, probe, wanted, Strictness::Gross);
-  if (gross.agrees) return;
+  for (const Location& call : finding.draws) add_line(draws_, call);
+  if (!finding.unchecked.empty())
+    return {NAN, explain_by_rounding(path, probe, {}, failed).is_telling, false};
+  if (run(compiled, probe, wanted, Strictness::File).agrees) return {failed.error, true};
   if (bench_.options.tolerance) {
     throw Mismatch(fmt::format(
         "On {}, {}, which is beyond the tolerance that was asked for, although each operator "
         "alone is within it. Nothing was written.",
         where, failed.detail));
   }
-  // The least change to what is quantized may move it by a whole step.
-  bool quantizes = false;
-  walk(compiled.model->graph(), [&](const Node& node) {
-    quantizes |= node.is("QuantizeLinear") || node.is("DequantizeLinear");
-  });
-  if (!quantizes &&
-      run(bench_.settle(bench_.lower(path), path.trace), probe, wanted, Strictness::Operator)
-          .agrees) {
+  const Comparison bounded =
+      explain_by_rounding(path, probe, finding.is_coarse ? AtenTensors() : wanted, failed);
+  if (!run(compiled, probe, wanted, Strictness::Gross).agrees) {
+    add_line(bench_.report.warnings,
+             fmt::format("Each operator agrees with PyTorch, but the model magnifies rounding: on "
+                         "{}, {}. Rounding moves a run in float64 as far.",
+                         where, failed.detail));
+  }
+  return {failed.error, bounded.is_telling};
+}
+
+// Each operator is right, so the rest is rounding, unless a pass has changed the graph's meaning.
+Comparison Examiner::explain_by_rounding(Path& path, const Probe& probe, const AtenTensors& wanted,
+                                         const Comparison& failed) {
+  const std::string where = bench_.probes.describe(probe);
+  const Compiled plain = with_fixed_draws(path, false);
+  RoundingBound rounding = bound(plain, probe);
+  if (!rounding.compare(wanted).agrees) {
     throw Mismatch(fmt::format(
-        "The graph agrees with PyTorch until it is optimized and adapted to the opset. On {}, {}. "
-        "This is a fault of symport; optimize=False or a later opset may avoid it. Nothing was "
+        "On {}, {}. Each operator alone is near PyTorch's, but the model magnifies the difference, "
+        "and rounding does not move a run in float64 that far. If a symbolic of yours is an "
+        "approximation, make it exact; rtol= and atol= can allow for the difference. Nothing was "
         "written.",
         where, failed.detail));
   }
-  is_repeatable_ = false;
-  add_line(
-      bench_.report.warnings,
-      fmt::format("Each operator agrees with PyTorch, but the model magnifies rounding: on {}, {}.",
-                  where, failed.detail));
+  const Comparison optimized = rounding.compare(repeatable(with_fixed_draws(path, true), probe));
+  if (optimized.agrees) return optimized;
+  throw Mismatch(fmt::format(
+      "The graph agrees with PyTorch until it is optimized and adapted to the opset. On {}, {}. "
+      "This is a fault of symport; optimize=False or a later opset may avoid it. Nothing was "
+      "written.",
+      where, optimized.detail));
 }
 
 }  // namespace symport

@@ -1,9 +1,17 @@
 // Why a graph and eager differ on a probe: a translation, rounding, or what no trace saw.
 #pragma once
 
+#include "exporter/verify/rounding.h"
 #include "exporter/verify/workbench.h"
 
 namespace symport {
+
+struct Agreement {
+  double error;
+  bool is_telling;
+  // No random number or tie stands between the graph's results and PyTorch's.
+  bool is_direct = true;
+};
 
 class Examiner {
  public:
@@ -11,30 +19,36 @@ class Examiner {
   Examiner(Workbench& bench, Path& path, const Compiled& compiled, bool has_ifs)
       : bench_(bench), path_(path), compiled_(compiled), has_ifs_(has_ifs) {}
 
-  // The graph's error, or NaN if its outputs cannot be compared. Nothing where it has no answer
-  // that counts, as outside its checks. Raises Mismatch, or asks the bench for another plan, if it
-  // is wrong.
-  std::optional<double> examine(const Probe& probe, const AtenTensors& wanted);
+  // Nothing where the graph has no answer that counts, as outside its checks. Raises Mismatch, or
+  // asks the bench for another plan, if it is wrong.
+  std::optional<Agreement> examine(const Probe& probe, const AtenTensors& wanted);
   // For a side that no input was found to take: its own graph, against its own trace.
   void examine_alone(const Probe& probe, const Forced& route);
   bool raises_on(const Probe& probe) const;
 
-  bool is_repeatable() const { return is_repeatable_; }
+  // The calls that were seen to draw random numbers.
+  const std::vector<Location>& draws() const { return draws_; }
 
  private:
   Comparison run(const Compiled& compiled, const Probe& probe, const AtenTensors& wanted,
                  Strictness strictness) const;
+  Compiled with_fixed_draws(Path& path, bool is_optimized) const;
+  // The graph's results, less those that a custom node's random numbers reach.
+  AtenTensors repeatable(const Compiled& compiled, const Probe& probe) const;
+  RoundingBound bound(const Compiled& compiled, const Probe& probe) const;
+  bool is_as_its_path(Path& own, const Probe& probe);
   void explain_other_trace(const Probe& probe, const Trace& other, const Comparison& failed);
-  void explain_by_operators(Path& path, const Compiled& compiled, const Probe& probe,
-                            const AtenTensors& wanted, const Comparison& failed);
-  void explain_by_rounding(Path& path, const Compiled& compiled, const Probe& probe,
-                           const AtenTensors& wanted, const Comparison& failed);
+  Agreement explain_by_operators(Path& path, const Compiled& compiled, const Probe& probe,
+                                 const AtenTensors& wanted, const Comparison& failed);
+  // `wanted` is empty if PyTorch's results are not bound by rounding.
+  Comparison explain_by_rounding(Path& path, const Probe& probe, const AtenTensors& wanted,
+                                 const Comparison& failed);
 
   Workbench& bench_;
   Path& path_;
   const Compiled& compiled_;
   const bool has_ifs_;
-  bool is_repeatable_ = true;
+  std::vector<Location> draws_;
 };
 
 }  // namespace symport

@@ -53,16 +53,15 @@ class Verifier {
       const auto varies = [&](const Probe& probe) {
         return probe.sizes.at(axis) != 0 && probe.sizes.at(axis) != size;
       };
-      if (std::ranges::none_of(result_.answered, varies))
-        bench_.report.unverified_axes.push_back(axis);
+      if (std::ranges::none_of(answered_, varies)) bench_.report.unverified_axes.push_back(axis);
     }
-    result_.is_repeatable = examiner_.is_repeatable();
+    result_.draws = examiner_.draws();
     return std::move(result_);
   }
 
  private:
   // False where the model or a check of the file rejects the inputs.
-  bool passes(const Probe& probe) {
+  bool passes(const Probe& probe, const Strings& emptied = {}) {
     const auto [known, is_new] = outcomes_.try_emplace(probe, false);
     if (!is_new || !probes_.is_allowed(probe.sizes) || bench_.needs_other_plan())
       return known->second;
@@ -74,10 +73,15 @@ class Verifier {
       if (probe.values == Probe::Values::Same && !probe.planted) throw;
       return false;
     }
-    const std::optional<double> error = examiner_.examine(probe, wanted);
-    if (!error) return false;
-    result_.answered.push_back(probe);
-    bench_.report.verified.push_back({probes_.describe(probe), *error});
+    const std::optional<Agreement> found = examiner_.examine(probe, wanted);
+    if (!found) return false;
+    answered_.push_back(probe);
+    result_.is_telling = result_.is_telling || found->is_telling;
+    bench_.report.verified.push_back({probes_.describe(probe), found->error});
+    AtenTensors inputs = probes_.inputs(probe);
+    inputs.insert(inputs.end(), compiled_.initial_state.begin(), compiled_.initial_state.end());
+    result_.trials.push_back({probes_.describe(probe), as_stored(std::move(inputs)),
+                              found->is_direct ? as_stored(wanted) : AtenTensors(), emptied});
     return known->second = true;
   }
 
@@ -159,10 +163,12 @@ class Verifier {
   // Few models are meant for an empty input, so a fault that shows only there limits the file.
   void try_empty(const Strings& axes) {
     if (axes.size() == 1 && path_.probe.sizes.at(axes.front()) == 0) return;
+    if (std::ranges::count(bench_.options.nonempty_axes, axes.front()))
+      return void(std::ranges::copy(axes, std::back_inserter(result_.must_not_be_empty)));
     const TracePlan plan = bench_.next_plan;
     for (const AxisSizes& sizes : with_size(axes, 0)) {
       try {
-        if (passes({sizes})) return;
+        if (passes({sizes}, axes)) return;
         if (bench_.next_plan == plan) continue;
       } catch (const ExportError&) {
         // It is told below.
@@ -184,6 +190,7 @@ class Verifier {
   Facts required_;
   std::vector<Strings> groups_;
   std::map<Probe, bool> outcomes_;
+  std::vector<Probe> answered_;
   Verification result_;
 };
 

@@ -3,13 +3,14 @@
 #pragma once
 
 #include "exporter/resolve/resolver.h"
+#include "exporter/verify/runtime.h"
 
 namespace symport {
 
 struct Verification {
-  std::vector<Probe> answered;  // the probes on which eager and the graph both ran
-  // No random numbers or ties stand between graph and eager.
-  bool is_repeatable = true;
+  std::vector<Trial> trials;    // where eager and the graph both answered
+  std::vector<Location> draws;  // the custom nodes that draw random numbers
+  bool is_telling = false;      // some number was compared
   // Axes at whose size 0 the graph gives a wrong answer, so that it must raise there.
   Strings must_not_be_empty;
 };

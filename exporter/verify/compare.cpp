@@ -17,7 +17,38 @@ Tolerance tightest(DType dtype) {
   return dtype == DType::Float64 ? Tolerance{1e-6, 1e-7} : Tolerance{1e-4, 2e-5};
 }
 
+// What the absolute tolerance of each element is a part of: the largest magnitude. Huge values that
+// stand far from all others, as masked logits do, count only for themselves.
+at::Tensor scale_of(const at::Tensor& wanted, double floor) {
+  constexpr double kHuge = 1e3;
+  constexpr double kGap = 16;
+  const at::Tensor sizes = wanted.abs().nan_to_num_(0, 0, 0);
+  auto largest = sizes.max().item<double>();
+  const auto scale_for = [&](double size) {
+    return std::max(size, floor) > 0 ? std::max(size, floor) : 1;
+  };
+  at::Tensor scale = at::scalar_tensor(scale_for(largest), wanted.scalar_type());
+  for (double least = largest; least >= kHuge;) {
+    const auto next = sizes.masked_fill(sizes < least / kGap, least).min().item<double>();
+    if (next < least) {
+      least = next;
+      continue;
+    }
+    const at::Tensor is_below = sizes < least;
+    least = (sizes * is_below).max().item<double>();
+    if (least > 0) scale = at::where(is_below, scale_for(least), scale);
+  }
+  return scale;
+}
+
 }  // namespace
+
+void Comparison::add(size_t output, const Comparison& one) {
+  if (agrees && !one.agrees) detail = fmt::format("output {} {}", output, one.detail);
+  agrees = agrees && one.agrees;
+  error = std::max(error, one.error);
+  is_telling = is_telling || one.is_telling;
+}
 
 double magnitude(const at::Tensor& tensor) {
   if (!tensor.is_floating_point() || tensor.numel() == 0) return 0;
@@ -41,19 +72,23 @@ Tolerance Comparer::tolerance(DType dtype, Strictness strictness) const {
   const Tolerance base = tightest(coarsest_).relative > own.relative ? tightest(coarsest_) : own;
   if (strictness == Strictness::Outputs) return base;
   const bool is_half = base.relative > 1e-3;
-  const double factor = strictness == Strictness::Gross ? (is_half ? 10 : 200) : (is_half ? 2 : 10);
+  const double factor = strictness == Strictness::Gross  ? (is_half ? 10 : 200)
+                        : is_half                        ? 2
+                        : strictness == Strictness::File ? 5
+                                                         : 10;
   return {base.relative * factor, base.absolute * factor};
 }
 
 Comparison Comparer::compare(const at::Tensor& got, const at::Tensor& eager, Strictness strictness,
-                             double floor) const {
+                             double floor, const at::Tensor& slack) const {
   const at::Tensor wanted = as_stored(eager);
   if (got.sizes() != wanted.sizes() || got.scalar_type() != wanted.scalar_type()) {
     return {false, kInfinity,
             fmt::format("is {} where PyTorch gives {}", to_string(type_of(got)),
                         to_string(type_of(wanted)))};
   }
-  if (got.numel() == 0 || got.equal(wanted)) return {};
+  if (got.numel() == 0) return {};
+  if (got.equal(wanted)) return {.is_telling = true};
   if (!wanted.is_floating_point()) {
     const auto count = got.ne(wanted).sum().item<int64_t>();
     return {false, kInfinity, fmt::format("differs in {} of {} elements", count, got.numel())};
@@ -61,17 +96,29 @@ Comparison Comparer::compare(const at::Tensor& got, const at::Tensor& eager, Str
   const at::ScalarType wide = at::promote_types(wanted.scalar_type(), at::kFloat);
   const at::Tensor a = got.to(wide);
   const at::Tensor b = wanted.to(wide);
-  const double largest = std::max(magnitude(b), floor);
-  const double scale = largest > 0 ? largest : 1;
-  const Tolerance allowed = tolerance(to_dtype(wanted.scalar_type()), strictness);
-  const double error = magnitude(a - b);
-  if (a.allclose(b, allowed.relative, allowed.absolute * scale, true))
-    return {true, error / scale, {}};
-  if (!a.isfinite().equal(b.isfinite())) {
-    return {false, kInfinity, "has NaN or infinity in other places than PyTorch"};
+  const at::Tensor scale = scale_of(b, floor);
+  const Tolerance within = tolerance(to_dtype(wanted.scalar_type()), strictness);
+  const at::Tensor gap = (a - b).abs_().nan_to_num_(0, 0, 0);
+  at::Tensor allowed =
+      b.abs().nan_to_num_(0, 0, 0).mul_(within.relative).add_(scale, within.absolute);
+  if (slack.defined()) allowed = allowed + slack;
+  const at::Tensor is_same = a.eq(b).logical_or_(a.isnan().logical_and_(b.isnan()));
+  at::Tensor is_near = gap.le(allowed).logical_and_(a.isfinite()).logical_and_(b.isfinite());
+  if (slack.defined()) is_near.logical_or_(slack.isinf());
+  const auto error = (gap / scale).max().item<double>();
+  const at::Tensor is_off = is_near.logical_or_(is_same).logical_not_();
+  if (!is_off.any().item<bool>()) {
+    const at::Tensor is_number = b.isnan().logical_not_();
+    const at::Tensor tells = slack.defined() ? is_number.logical_and(slack < scale) : is_number;
+    return {.error = error, .is_telling = tells.any().item<bool>()};
   }
-  return {false, error / scale,
-          fmt::format("is off by {:.3g} where values reach {:.3g}", error, scale)};
+  if (is_off.logical_and(a.isfinite().logical_and_(b.isfinite()).logical_not_()).any().item<bool>())
+    return {false, kInfinity, "has NaN or infinity in other places than PyTorch"};
+  const auto worst = (gap / scale * is_off).argmax().item<int64_t>();
+  return {
+      false, error,
+      fmt::format("is off by {:.3g} where values reach {:.3g}", gap.flatten()[worst].item<double>(),
+                  scale.expand_as(gap).flatten()[worst].item<double>())};
 }
 
 Comparison Comparer::compare(const AtenTensors& got, const AtenTensors& wanted,
@@ -81,12 +128,7 @@ Comparison Comparer::compare(const AtenTensors& got, const AtenTensors& wanted,
             fmt::format("there are {} outputs where PyTorch gives {}", got.size(), wanted.size())};
   }
   Comparison all;
-  for (size_t i = 0; i < got.size(); ++i) {
-    const Comparison one = compare(got[i], wanted[i], strictness);
-    if (all.agrees && !one.agrees) all.detail = fmt::format("output {} {}", i, one.detail);
-    all.agrees = all.agrees && one.agrees;
-    all.error = std::max(all.error, one.error);
-  }
+  for (size_t i = 0; i < got.size(); ++i) all.add(i, compare(got[i], wanted[i], strictness));
   return all;
 }
 

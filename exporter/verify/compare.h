@@ -8,6 +8,7 @@ namespace symport {
 // How much rounding to allow.
 enum class Strictness : uint8_t {
   Outputs,   // tight: what fails it is not refused, but examined operator by operator
+  File,      // what a file may be off by, with no further look
   Operator,  // one operator, given eager's own inputs
   Gross,     // beyond what rounding does to an ordinary network
 };
@@ -18,6 +19,11 @@ struct Comparison {
   double error = 0;
   std::string detail = {};  // of the first disagreement
   bool raised = false;      // the graph gave no answer at all
+  // Some element was a number, and would not have passed with any value.
+  bool is_telling = false;
+
+  // Takes in that of one more output.
+  void add(size_t output, const Comparison& one);
 };
 
 class Comparer {
@@ -27,14 +33,14 @@ class Comparer {
   Comparer(std::optional<Tolerance> users, DType coarsest) : users_(users), coarsest_(coarsest) {}
 
   // `floor` is the least magnitude to take for the result's, such as that of what cancelled in it.
+  // `slack` is allowed for each element of a float besides the tolerance.
   Comparison compare(const at::Tensor& got, const at::Tensor& wanted, Strictness strictness,
-                     double floor = 0) const;
+                     double floor = 0, const at::Tensor& slack = {}) const;
   Comparison compare(const AtenTensors& got, const AtenTensors& wanted,
                      Strictness strictness) const;
-
- private:
   Tolerance tolerance(DType dtype, Strictness strictness) const;
 
+ private:
   std::optional<Tolerance> users_;
   DType coarsest_;
 };

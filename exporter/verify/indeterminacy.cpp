@@ -7,6 +7,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "passes/aten/vocabulary.h"
 #include "symbolics/aten/quantized/grid.h"
 
 namespace symport {
@@ -36,19 +37,37 @@ const Solver* find_solver(const std::string& op) {
   return found == solvers.end() ? nullptr : &found->second;
 }
 
+std::optional<int64_t> integer_argument(const Node& node, const char* name) {
+  const Strings& names = node.signature->arguments;
+  const auto found = std::ranges::find(names, name);
+  return found == names.end() ? std::nullopt
+                              : aten::constant_integer(node.input(found - names.begin()));
+}
+
 }  // namespace
 
-bool has_ties(const Node& node, const EagerValues& eager) {
-  static const std::unordered_set<std::string> ranking{
-      "aten::sort",   "aten::argsort",   "aten::topk",  "aten::kthvalue",
-      "aten::median", "aten::nanmedian", "aten::mode",  "aten::max",
-      "aten::min",    "aten::argmax",    "aten::argmin"};
-  if (!ranking.contains(node.op()) && node.op().find("nms") == std::string::npos) return false;
+bool differs_only_in_ties(const Node& node, const EagerValues& eager, const at::Tensor& got,
+                          const at::Tensor& wanted) {
+  // The others, such as argmax, take the first.
+  static const std::unordered_set<std::string> choosing{
+      "aten::sort",   "aten::argsort",   "aten::topk", "aten::kthvalue",
+      "aten::median", "aten::nanmedian", "aten::mode"};
+  const bool suppresses = node.op().find("nms") != std::string::npos;
+  if (!suppresses && (!choosing.contains(node.op()) || integer_argument(node, "stable") == 1))
+    return false;
   // NMS ranks by its second argument.
-  const at::Tensor ranked = eager(node.input(node.op().starts_with("aten::") ? 0 : 1));
-  if (!ranked.defined()) return false;
-  const at::Tensor flat = ranked.flatten().to(at::kDouble).nan_to_num();
-  return std::get<0>(at::_unique(flat)).numel() < flat.numel();
+  const at::Tensor given = eager(node.input(suppresses ? 1 : 0));
+  if (!given.defined() || given.dim() == 0 || got.scalar_type() != at::kLong) return false;
+  const at::Tensor ranked = given.cpu().to(given.is_floating_point() ? at::kDouble : at::kLong);
+  const int64_t axis = suppresses ? 0 : integer_argument(node, "dim").value_or(-1);
+  if (got.lt(0).logical_or_(got.ge(ranked.size(axis))).any().item<bool>()) return false;
+  const auto named = [&](const at::Tensor& indices) {
+    return ranked.gather(axis, indices.dim() < ranked.dim() ? indices.unsqueeze(axis) : indices);
+  };
+  if (!suppresses) return named(got).isclose(named(wanted), 0, 0, true).all().item<bool>();
+  // Another choice changes which boxes are left after it.
+  const at::Tensor first = got.ne(wanted).to(at::kByte).argmax().unsqueeze(0);
+  return named(got.gather(0, first)).equal(named(wanted.gather(0, first)));
 }
 
 bool standardizes(const Node& node) {
@@ -73,6 +92,10 @@ bool is_one_step_off(const Node& node, Value translated, const at::Tensor& got,
   double step = wanted.is_floating_point() ? wanted.abs().max().item<double>() / 63 : 1;
   if (grid && grid->scale.constant()) step = std::ranges::max(grid->scale.constant()->reals());
   return (got.to(at::kDouble) - wanted.to(at::kDouble)).abs().max().item<double>() <= step * 1.01;
+}
+
+bool rounds_coarsely(const Node& node) {
+  return find_solver(node.op()) || node.op().starts_with("quantized::");
 }
 
 double magnified_rounding(const Node& node, const EagerValues& eager) {

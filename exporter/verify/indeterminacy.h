@@ -11,8 +11,10 @@ namespace symport {
 // What a traced value was in eager; undefined if that is not known.
 using EagerValues = std::function<at::Tensor(Value)>;
 
-// Whether the operator ranks elements, and some of them are equal.
-bool has_ties(const Node& node, const EagerValues& eager);
+// Whether the operator may choose among equal elements, and the two sets of indices name equal
+// ones.
+bool differs_only_in_ties(const Node& node, const EagerValues& eager, const at::Tensor& got,
+                          const at::Tensor& wanted);
 
 // Whether the operator divides by a deviation, which makes its results of size 1. Where they are
 // far smaller, the elements were all equal, and PyTorch's results are magnified rounding.
@@ -25,6 +27,10 @@ bool reports_failure(const Node& node, const EagerValues& eager);
 // rounding that goes the other way leaves it. `translated` is the ONNX value that `got` is.
 bool is_one_step_off(const Node& node, Value translated, const at::Tensor& got,
                      const at::Tensor& wanted);
+
+// Whether PyTorch's kernel quantizes, or solves, in a way that differs from the graph's by more
+// than the last places of its result.
+bool rounds_coarsely(const Node& node);
 
 // The relative error that rounding may cause in an operator that inverts or factors a matrix, by
 // that matrix's condition number. Infinite for a singular one, and 0 for any other operator.

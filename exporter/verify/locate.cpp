@@ -96,10 +96,14 @@ class Locator {
       if (wanted.scalar_type() != got.scalar_type()) continue;
       const Comparison comparison =
           bench_.comparer(compiled_).compare(got, wanted, Strictness::Operator, cancelled(node));
+      finding_.is_coarse = finding_.is_coarse || rounds_coarsely(node);
       const bool is_drawn = drawn_.erase(value) > 0 && got.sizes() == wanted.sizes();
       if (is_drawn || node.attributes.has(aten::kRandom)) {
         note(node, "draws random numbers");
-      } else if (!comparison.agrees && !is_left_unfilled(node)) {
+        if (node.attributes.has(aten::kRandom)) add_line(finding_.draws, node.origin->location);
+      } else if (!comparison.agrees && is_left_unfilled(node)) {
+        finding_.is_coarse = true;
+      } else if (!comparison.agrees) {
         judge(node, value, comparison, got, wanted);
       }
       got = wanted;
@@ -110,14 +114,15 @@ class Locator {
              const at::Tensor& wanted) {
     const EagerValues eager = [this](Value traced) { return eager_value(traced); };
     if (got.sizes() != wanted.sizes()) return blame(node, failed.detail);
-    if (!wanted.is_floating_point() && has_ties(node, eager)) {
+    if (differs_only_in_ties(node, eager, got, wanted)) {
       note(node, "chooses among equal values");
     } else if (wanted.is_floating_point() && reports_failure(node, eager)) {
       note(node, "reports that it failed on its matrix");
-    } else if (is_one_step_off(node, value, got, wanted)) {
-      return;
     } else if (const double allowed = magnified_rounding(node, eager);
-               allowed == 0 || failed.error > allowed) {
+               (allowed > 0 && failed.error <= allowed) ||
+               is_one_step_off(node, value, got, wanted)) {
+      finding_.is_coarse = true;
+    } else {
       blame(node, failed.detail);
     }
   }

@@ -10,6 +10,10 @@ struct Finding {
   std::string detail;
   // What two runs need not agree on, and so could not be compared: random numbers and ties.
   Strings unchecked;
+  // The custom nodes among them that draw.
+  std::vector<Location> draws;
+  // An operator is as right as it can be, but further from PyTorch's than by its last places.
+  bool is_coarse = false;
 };
 
 // Runs the path's graph on the probe, giving each operator eager's own inputs. So rounding does not

@@ -25,7 +25,11 @@ at::Tensor stretched(const at::Tensor& tensor, int64_t axis, int64_t size) {
     return tensor.new_zeros(sizes);
   }
   const at::Tensor places = at::arange(size, tensor.options().dtype(at::kLong)) * old;
-  return tensor.index_select(axis, places.div(std::max<int64_t>(size, 1), "floor"));
+  // ATen can store the wider unsigned types, but hardly compute with them.
+  const bool is_bare = c10::isBarebonesUnsignedType(tensor.scalar_type());
+  return (is_bare ? tensor.to(at::kLong) : tensor)
+      .index_select(axis, places.div(std::max<int64_t>(size, 1), "floor"))
+      .to(tensor.scalar_type());
 }
 
 bool is_sorted(const at::Tensor& x) {
@@ -274,7 +278,8 @@ at::Tensor ProbeMaker::resized(size_t index, const Probe& probe) const {
   for (const auto& [name, old] : sizes_) {
     const int64_t size = probe.sizes.at(name);
     if (size < old && largest > 1 && largest <= old) {
-      x = x.clamp_max(std::max<int64_t>(largest == old ? size : size - 1, 0));
+      const int64_t most = std::max<int64_t>(largest == old ? size : size - 1, 0);
+      x = x.to(at::kLong).clamp_max(most).to(x.scalar_type());
     }
   }
   return x;

@@ -2,7 +2,6 @@
 
 import collections
 import dataclasses
-import math
 from typing import Any, Literal, NamedTuple
 
 _MOST_SHOWN = 6
@@ -33,7 +32,7 @@ class Report:
     opset: int
     inputs: list[str]
     outputs: list[str]
-    # The inputs that the graph was held to eager on, each with its largest relative error.
+    # The inputs on which ONNX Runtime agreed with PyTorch, each with its largest relative error.
     verified: list[tuple[str, float]]
     # Dynamic axes at which no other size could be run.
     unverified_axes: list[str]
@@ -85,14 +84,12 @@ class Report:
         return "\n".join(lines)
 
     def _verification(self) -> str:
-        if not self.verified:
-            return "Not verified."
+        if not self.is_verified:
+            return self.runtime or "Not verified."
         runs = list(dict.fromkeys(inputs for inputs, _ in self.verified))
         shown = "; ".join(runs[:_MOST_SHOWN])
         more = f"; and {len(runs) - _MOST_SHOWN} more" if len(runs) > _MOST_SHOWN else ""
-        errors = [error for _, error in self.verified if math.isfinite(error)]
-        largest = f" Largest relative error: {max(errors):.1e}." if errors else ""
-        return f"Verified against PyTorch on {shown}{more}.{largest}"
+        return f"Verified against PyTorch on {shown}{more}. {self.runtime}"
 
 
 def report_fields(report: Report) -> dict[str, Any]:

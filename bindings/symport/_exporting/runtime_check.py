@@ -1,89 +1,94 @@
-"""verify="onnxruntime": runs the file there before it is put in place."""
+"""ONNX Runtime as the verifier sees it: a file and inputs go in, and answers come out."""
 
-import os
-import tempfile
+import time
+from collections.abc import Iterator
+from pathlib import Path
 
 import onnxruntime as ort
 import torch
 
 from .. import _C
-from .._capture.program import Program
-from .._errors import ExportError, MismatchError
+from .._runtime.child_process import Child, Died, free_memory
 from .._runtime.session import quiet_options, session
 from .._runtime.session_io import run_session
 
+Feed = dict[str, torch.Tensor]
+Answer = tuple[_C.Outcome, list[torch.Tensor], str]
 
-def verify_in_onnxruntime(
-    exported: "_C.Exported", program: Program, options: "_C.ExportOptions"
-) -> str:
-    """Returns a line for the report."""
-    with tempfile.TemporaryDirectory() as folder:
-        path = os.path.join(folder, "model.onnx")
-        exported.write_to_path(path, _C.WriteOptions())
-        check = _Check(path, exported, program, options)
-        probes = _without_emptied(exported.probes)
-        errors = [error for error in map(check.error_on, probes) if error is not None]
-    if not exported.is_repeatable:
-        return f"the file runs in ONNX Runtime on {len(errors)} inputs; values were not compared"
-    largest = max(errors, default=0)
-    return f"ONNX Runtime agrees on {len(errors)} inputs, to a relative error of {largest:.1e}"
+# The runtime has hung if it takes this long, and so many times as long as what came before.
+_FIRST_SECONDS = 60
+_LATER_SECONDS = 10
+_SLOWDOWN = 100
+# It holds the weights as they were read, and as its kernels want them.
+_COPIES = 2
+_OUT_OF_REACH = ("bad_alloc", "Failed to allocate memory", "in forked subprocess")
 
 
-def _without_emptied(probes: list[list[torch.Tensor]]) -> list[list[torch.Tensor]]:
-    """On an empty input, some of ONNX Runtime's kernels hang or end the process."""
-    empties = [sum(tensor.numel() == 0 for tensor in inputs) for inputs in probes]
-    return [inputs for inputs, count in zip(probes, empties, strict=True) if count == min(empties)]
+def onnx_runtime(input_names: list[str], seconds_spent: float) -> "_C.Runtime":
+    """`seconds_spent` on the export so far tell how large the model is."""
+
+    def run(
+        file: Path, inputs: list[list[torch.Tensor]], is_stock: bool, weight_bytes: int
+    ) -> list["_C.RuntimeAnswer"]:
+        feeds = [dict(zip(input_names, tensors, strict=True)) for tensors in inputs]
+        answers: list[Answer] = []
+        if (needed := _COPIES * weight_bytes) > (free := free_memory()):
+            why = f"it needs about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} are free"
+            answers = [(_C.Outcome.UNAVAILABLE, [], why)] * len(feeds)
+        while len(answers) < len(feeds):
+            limit = _FIRST_SECONDS + _SLOWDOWN * seconds_spent
+            answers += _in_a_child(str(file), feeds[len(answers) :], is_stock, limit)
+        return [_C.RuntimeAnswer(*answer) for answer in answers]
+
+    return _C.Runtime(f"ONNX Runtime {ort.__version__}", run)
 
 
-class _Check:
-    def __init__(
-        self, path: str, exported: "_C.Exported", program: Program, options: "_C.ExportOptions"
-    ) -> None:
-        self._path, self._exported, self._program, self._options = path, exported, program, options
-        try:
-            self._runtime = session(path, options=quiet_options())
-        except Exception as error:
-            raise ExportError(f"ONNX Runtime does not load the file: {error}") from error
+def _in_a_child(file: str, feeds: list[Feed], is_stock: bool, limit: float) -> list[Answer]:
+    """Up to the first feed that the child does not survive."""
+    threads = torch.get_num_threads()
+    answers: list[Answer] = []
+    try:
+        with Child(lambda: _answers(file, feeds, is_stock, threads)) as child:
+            if failure := child.receive(limit):
+                return [failure] * len(feeds)
+            start = time.monotonic()
+            for _ in feeds:
+                answers.append(child.receive(limit))
+                limit = _LATER_SECONDS + _SLOWDOWN * (time.monotonic() - start)
+    except (Died, OSError) as error:
+        if isinstance(error, Died) and error.was_killed:
+            why = "its process was killed, as happens when memory runs out"
+        elif isinstance(error, Died) or answers:
+            return [*answers, (_C.Outcome.CRASHED, [], str(error))]
+        else:
+            why = str(error)
+        return [*answers, *[(_C.Outcome.UNAVAILABLE, [], why)] * (len(feeds) - len(answers))]
+    return answers
 
-    def error_on(self, inputs: list[torch.Tensor]) -> float | None:
-        """None where eager or one of the file's own checks rejects the inputs."""
-        sizes = ", ".join(str(list(tensor.shape)) for tensor in inputs)
-        try:
-            wanted = self._program.run([tensor.clone() for tensor in inputs], 0)
-        except Exception:
-            return None
-        try:
-            relative_error, detail = self._compare(self._runtime, inputs, wanted)
-        except Exception as error:
-            # Outside its checks, another node may raise before the check does.
-            if self._exported.report["checks"]:
-                return None
-            raise MismatchError(
-                f"ONNX Runtime raises on inputs of {sizes}: {error}\nNothing was written."
-            ) from error
-        if not detail or not self._exported.is_repeatable:
-            return relative_error
-        cause = (
-            " It agrees once its graph optimizations are turned off, so one of its own fusions is "
-            "the cause; atol= can allow for that."
-            if self._agrees_unoptimized(inputs, wanted)
-            else ""
+
+def _answers(file: str, feeds: list[Feed], is_stock: bool, threads: int) -> Iterator[Answer | None]:
+    """None once the file has loaded, and then an answer for each feed."""
+    options = quiet_options()
+    options.intra_op_num_threads = threads
+    try:
+        runtime = (
+            ort.InferenceSession(file, options, providers=["CPUExecutionProvider"])
+            if is_stock
+            else session(file, options=options)
         )
-        raise MismatchError(
-            f"In ONNX Runtime, on inputs of {sizes}, {detail}.{cause} Nothing was written."
-        )
-
-    def _agrees_unoptimized(self, inputs: list[torch.Tensor], wanted: list[torch.Tensor]) -> bool:
-        options = quiet_options()
-        options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    except Exception as error:
+        yield _failure(_C.Outcome.NOT_LOADED, error, file)
+        return
+    yield None
+    for feed in feeds:
         try:
-            return not self._compare(session(self._path, options=options), inputs, wanted)[1]
-        except Exception:
-            return False
+            yield _C.Outcome.OUTPUTS, run_session(runtime, feed), ""
+        except Exception as error:
+            yield _failure(_C.Outcome.RAISED, error, file)
 
-    def _compare(
-        self, runtime: ort.InferenceSession, inputs: list[torch.Tensor], wanted: list[torch.Tensor]
-    ) -> tuple[float, str]:
-        exported = self._exported
-        feed = dict(zip(exported.input_names, [*inputs, *exported.initial_state], strict=True))
-        return exported.compare(run_session(runtime, feed)[: len(wanted)], wanted, self._options)
+
+def _failure(outcome: "_C.Outcome", error: Exception, file: str) -> Answer:
+    message = str(error).strip().replace(file, "the file").rstrip(".") or type(error).__name__
+    if isinstance(error, MemoryError) or any(words in message for words in _OUT_OF_REACH):
+        outcome = _C.Outcome.UNAVAILABLE
+    return outcome, [], message

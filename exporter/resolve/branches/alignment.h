@@ -11,7 +11,8 @@ struct Turned {
 };
 
 // A join for each branch, in order, up to the first that has none before the next branch. Neither
-// trace shows which variable a value is in, so that is guessed, and find_other_route must confirm it.
+// trace shows which variable a value is in, so that is guessed, and find_other_route must confirm
+// it.
 std::vector<Join> align(const Side& taken, const Side& other, const std::vector<Turned>& branches);
 
 }  // namespace symport

@@ -115,7 +115,8 @@ bool passes(Workbench& bench, const Trace& finished, const std::vector<Probe>& p
 
 const Node* find_other_route(Workbench& bench, const Trace& finished,
                              const std::vector<Probe>& probes) {
-  for (const Trial& trial : choose_trials(finished.model->graph(), bench.has_turned_together ? 1 : 2)) {
+  for (const Trial& trial :
+       choose_trials(finished.model->graph(), bench.has_turned_together ? 1 : 2)) {
     if (bench.needs_other_plan() || !passes(bench, finished, probes, trial))
       return trial.last_turned;
   }

@@ -13,7 +13,8 @@ void Tail::extend(const Node& start, const Node& other_start,
                   const std::function<bool(const Node&, const Node&)>& are_alike) {
   Node* a = pairs_.back().first->previous();
   const Node* b = pairs_.back().second->previous();
-  for (; a != &start && b != &other_start && are_alike(*a, *b); a = a->previous(), b = b->previous())
+  for (; a != &start && b != &other_start && are_alike(*a, *b);
+       a = a->previous(), b = b->previous())
     add(*a, *b);
 }
 

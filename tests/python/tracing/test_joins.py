@@ -233,3 +233,42 @@ def test_too_many_branches_that_cannot_join_are_refused():
 
     with pytest.raises(symport.ExportError, match=r"too many combinations.*torch\.where"):
         exported(model, signs(9)[0])
+
+
+def in_each_step(count, step):
+    def model(x):
+        y = x
+        for column in range(count):
+            y = step(x, y, column)
+        return y
+
+    return model
+
+
+STEPS = {
+    "either": lambda x, y, i: y.sin() if y.sum() > i % 3 else y.cos(),
+    "skipped": lambda x, y, i: y.sin() * 1.5 if x[0, i % 8] > i / 100 else y,
+    "taken": lambda x, y, i: y.sin() * 1.5 if x[0, i % 8] < 9 + i else y,
+    "sizes": lambda x, y, i: y.sin() if y.size(0) > i + 3 else y.cos(),
+    "residual": lambda x, y, i: y.sin() + x if x[0, i % 8] > i / 100 else y,
+}
+
+
+@pytest.mark.parametrize("step", STEPS)
+def test_many_short_branches_are_one_if_each(step):
+    model = in_each_step(12, STEPS[step])
+    proto = export(model, floats("n", 8))
+    assert op_types(proto).count("If") == 12
+    random = torch.Generator().manual_seed(0)
+    agrees(proto, model, [torch.randn(n, 8, generator=random) * 12 for n in [*range(1, 20)] * 3])
+
+
+@pytest.mark.parametrize("step", ["either", "skipped", "taken", "sizes"])
+def test_more_branches_need_hardly_more_traces(step):
+    def traces(count):
+        seen = itertools.count()
+        model = in_each_step(count, STEPS[step])
+        export(lambda x: (next(seen), model(x))[1], floats("n", 8), verify=False)
+        return next(seen)
+
+    assert traces(80) < traces(20) + 20
