@@ -3,6 +3,7 @@
 import enum
 import os
 from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from torch import Generator, Tensor
@@ -179,7 +180,7 @@ class ExportOptions:
     fold_weights: bool
     allow_custom_nodes: bool
     state_as_io: bool
-    keep_probes: bool
+    nonempty_axes: list[str]
     check_assertions: bool
     vouched: list[Location]
     optional_axes: list[str]
@@ -193,22 +194,48 @@ class WriteOptions:
     export_params: bool
     source_locations: bool
 
+class Outcome:
+    OUTPUTS: Outcome
+    RAISED: Outcome
+    NOT_LOADED: Outcome
+    CRASHED: Outcome
+    UNAVAILABLE: Outcome
+
+class RuntimeAnswer:
+    def __init__(self, outcome: Outcome, outputs: Sequence[Tensor], message: str, /) -> None: ...
+
+class Runtime:
+    def __init__(
+        self,
+        name: str,
+        run: Callable[[Path, list[list[Tensor]], bool, int], list[RuntimeAnswer]],
+        /,
+    ) -> None: ...
+
+class StagedModel:
+    def commit(self) -> None: ...
+    def close(self) -> None: ...
+
+class StagedFile:
+    def __init__(self, path: str, content: bytes, /) -> None: ...
+    def commit(self) -> None: ...
+    def close(self) -> None: ...
+
 class Exported:
-    @property
-    def probes(self) -> list[list[Tensor]]: ...
-    @property
-    def is_repeatable(self) -> bool: ...
-    @property
-    def initial_state(self) -> list[Tensor]: ...
     @property
     def report(self) -> dict[str, Any]: ...
     @property
     def input_names(self) -> list[str]: ...
     @property
     def output_names(self) -> list[str]: ...
-    def compare(
-        self, got: Sequence[Tensor], wanted: Sequence[Tensor], options: ExportOptions, /
-    ) -> tuple[float, str]: ...
+    def verify_file(
+        self,
+        runtime: Runtime,
+        options: ExportOptions,
+        destination: str | None,
+        writing: WriteOptions,
+        /,
+    ) -> tuple[StagedModel | None, list[str]]: ...
     def name_outputs(self, names: Sequence[str], axes: Sequence[Mapping[int, str]], /) -> None: ...
     def rename_weights(self, names: Mapping[str, str], /) -> None: ...
     def set_custom_opsets(self, opsets: Mapping[str, int], /) -> None: ...

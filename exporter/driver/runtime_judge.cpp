@@ -55,7 +55,8 @@ RuntimeJudge::RuntimeJudge(const Exported& exported, const Runtime& runtime,
   std::unordered_set<Value> weights;
   walk(exported.model->graph(), [&](const Node& node) {
     for (const Value input : node.inputs()) {
-      if (input && input.constant() && weights.insert(input).second) weight_bytes_ += input.constant()->byte_size();
+      if (input && input.constant() && weights.insert(input).second)
+        weight_bytes_ += input.constant()->byte_size();
     }
     if (node.is_standard() || node.attributes.has(custom_format::kWrittenAs)) return;
     is_standard_ = false;
@@ -105,15 +106,17 @@ Comparison RuntimeJudge::compare(size_t index, AtenTensors got) {
   for (size_t i = 0; i < got.size(); ++i) {
     if (is_random[i]) got[i].reset();
   }
-  RoundingBound& bound =
-      bounds_.try_emplace(index, *reference_, trial.inputs, exported_.comparer, kMostUnits, checkpoint_)
-          .first->second;
+  RoundingBound& bound = bounds_
+                             .try_emplace(index, *reference_, trial.inputs, exported_.comparer,
+                                          kMostUnits, checkpoint_)
+                             .first->second;
   Comparison bounded = bound.compare(got);
   if (direct) std::tie(bounded.error, bounded.detail) = std::pair(direct->error, direct->detail);
   return bounded;
 }
 
-std::vector<RuntimeResult> RuntimeJudge::judge(const Model& model, const std::vector<size_t>& trials,
+std::vector<RuntimeResult> RuntimeJudge::judge(const Model& model,
+                                               const std::vector<size_t>& trials,
                                                const std::optional<fs::path>& file) {
   std::vector<RuntimeAnswer> answers = run(model, trials, file);
   if (draws_) {

@@ -69,7 +69,8 @@ class Verifier {
 
   const RuntimeResult* find_obstacle() const {
     const auto found = std::ranges::find_if(results_, [&](const RuntimeResult& result) {
-      return result.kind == Kind::Unavailable || (result.kind == Kind::NotLoaded && !judge_.is_standard());
+      return result.kind == Kind::Unavailable ||
+             (result.kind == Kind::NotLoaded && !judge_.is_standard());
     });
     return found == results_.end() ? nullptr : &*found;
   }
@@ -81,7 +82,8 @@ class Verifier {
   std::vector<size_t> faults(bool are_emptied) const {
     std::vector<size_t> found;
     for (size_t i = 0; i < trials_.size(); ++i) {
-      if (!is_right(i, results_[i]) && trials_[i].emptied.empty() != are_emptied) found.push_back(i);
+      if (!is_right(i, results_[i]) && trials_[i].emptied.empty() != are_emptied)
+        found.push_back(i);
     }
     return found;
   }
@@ -107,14 +109,16 @@ class Verifier {
     const std::string& detail = result.comparison.detail;
     const std::string fault =
         result.kind == Kind::NotLoaded ? fmt::format("does not load the file: {}", detail)
-        : result.kind == Kind::Outputs ? fmt::format("differs from PyTorch on {}: {}", where, detail)
-        : result.kind == Kind::Raised  ? fmt::format("raises on {}: {}", where, detail)
-                                       : fmt::format("fails on {}: {}", where, detail);
+        : result.kind == Kind::Outputs
+            ? fmt::format("differs from PyTorch on {}: {}", where, detail)
+        : result.kind == Kind::Raised ? fmt::format("raises on {}: {}", where, detail)
+                                      : fmt::format("fails on {}: {}", where, detail);
     const Node* node = judge_.first_divergent(*exported_.model, trial);
     const Origin* origin = node ? node->origin.get() : nullptr;
     throw Mismatch(fmt::format(
         "{} {}.{}\nNo steadier form agrees. Rewrite that call with other operators, or correct its "
-        "symbolic if it is yours. If the file is for another runtime, pass verify=False and test it "
+        "symbolic if it is yours. If the file is for another runtime, pass verify=False and test "
+        "it "
         "there. Nothing was written.",
         runtime_.name, fault,
         origin ? fmt::format("\nThe first node that diverges is {}, from {} at {}.", node->op(),
@@ -125,18 +129,20 @@ class Verifier {
   void report_not_verified(const std::string& why) {
     report_.runtime = fmt::format("Not verified: {}.", why);
     if (exported_.verification.is_telling) {
-      add_line(report_.notes, fmt::format("in symport's own kernels, the graph agrees with PyTorch on {} inputs",
-                                          report_.verified.size()));
+      add_line(report_.notes,
+               fmt::format("in symport's own kernels, the graph agrees with PyTorch on {} inputs",
+                           report_.verified.size()));
     }
     report_.verified.clear();
   }
 
   void report_not_run(const RuntimeResult& obstacle) {
     const Strings& foreign = judge_.foreign_operators();
-    report_not_verified(fmt::format("{} cannot run the file: {}", runtime_.name,
-                                    obstacle.kind == Kind::NotLoaded && !foreign.empty()
-                                        ? fmt::format("it does not know {}", fmt::join(foreign, ", "))
-                                        : obstacle.comparison.detail));
+    report_not_verified(
+        fmt::format("{} cannot run the file: {}", runtime_.name,
+                    obstacle.kind == Kind::NotLoaded && !foreign.empty()
+                        ? fmt::format("it does not know {}", fmt::join(foreign, ", "))
+                        : obstacle.comparison.detail));
     if (obstacle.kind == Kind::Unavailable) report_.warnings.push_back(report_.runtime);
   }
 
@@ -167,8 +173,9 @@ class Verifier {
     }
     report_.verified = std::move(answered);
     report_.is_verified = true;
-    report_.runtime = fmt::format("{} agrees on {} input{}, to a relative error of {:.1e}.", runtime_.name,
-                                  report_.verified.size(), report_.verified.size() == 1 ? "" : "s", largest);
+    report_.runtime =
+        fmt::format("{} agrees on {} input{}, to a relative error of {:.1e}.", runtime_.name,
+                    report_.verified.size(), report_.verified.size() == 1 ? "" : "s", largest);
   }
 
   Exported& exported_;

@@ -1,4 +1,5 @@
-// Holds the very file that the user gets to PyTorch, in the runtime, before it replaces the old one.
+// Holds the very file that the user gets to PyTorch, in the runtime, before it replaces the old
+// one.
 #pragma once
 
 #include "exporter/driver/exporter.h"

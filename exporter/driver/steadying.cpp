@@ -30,7 +30,8 @@ class Search {
 
   Steadied run() {
     using enum Steadying;
-    for (const std::vector<Steadying>& ways : {std::vector{Unfused}, {Precise}, {Precise, Unfused}}) {
+    for (const std::vector<Steadying>& ways :
+         {std::vector{Unfused}, {Precise}, {Precise, Unfused}}) {
       Changes changes;
       for (size_t i = 0; i < nodes_.size(); ++i) {
         for (const Steadying how : ways) {
@@ -57,7 +58,8 @@ class Search {
   }
 
   // Leaves out ever smaller runs of the groups, wherever the rest still agree.
-  Changes fewest(const Changes& changes, const std::function<std::string(const Change&)>& group_of) {
+  Changes fewest(const Changes& changes,
+                 const std::function<std::string(const Change&)>& group_of) {
     std::map<std::pair<Steadying, std::string>, Changes> by_name;
     for (const Change& change : changes) by_name[{change.how, group_of(change)}].push_back(change);
     std::vector<Changes> groups;
@@ -75,7 +77,8 @@ class Search {
         const size_t end = std::min(first + length, groups.size());
         const Changes rest = without(first, end);
         if (!rest.empty() && runs_left_-- > 0 && agrees_(*applied(rest))) {
-          groups.erase(groups.begin() + static_cast<ptrdiff_t>(first), groups.begin() + static_cast<ptrdiff_t>(end));
+          groups.erase(groups.begin() + static_cast<ptrdiff_t>(first),
+                       groups.begin() + static_cast<ptrdiff_t>(end));
         } else {
           first = end;
         }
@@ -89,11 +92,12 @@ class Search {
     for (const auto& [index, how] : changes) {
       const Node& node = *nodes_[index];
       const bool has_line = node.origin && !node.origin->location.file.empty();
-      add_line(lines, fmt::format("{}{} {}", node.op(),
-                                  has_line ? " at " + to_string(node.origin->location) : "",
-                                  how == Steadying::Precise
-                                      ? "is written in a slower form, as the runtime's kernel is off"
-                                      : "is kept from being fused, as the runtime's fusion is off"));
+      add_line(lines,
+               fmt::format("{}{} {}", node.op(),
+                           has_line ? " at " + to_string(node.origin->location) : "",
+                           how == Steadying::Precise
+                               ? "is written in a slower form, as the runtime's kernel is off"
+                               : "is kept from being fused, as the runtime's fusion is off"));
     }
     return lines;
   }

@@ -45,7 +45,8 @@ bool draws_random_numbers(const Model& model) { return find_node(model.graph(), 
 void fix_draws(Model& model) {
   if (!draws_random_numbers(model)) return;
   const auto fix = [](Rewriter& g, Node& node) {
-    return is_random(node) && node.output().type().is_known_tensor() && g.replace(node, fixed(g, node));
+    return is_random(node) && node.output().type().is_known_tensor() &&
+           g.replace(node, fixed(g, node));
   };
   rewrite(model, fix, 1);
 }
@@ -54,11 +55,14 @@ std::vector<bool> random_outputs(const Model& model, const std::vector<Location>
   std::vector<bool> is_reached(model.value_count());
   const auto reached = [&](Value value) { return value && is_reached[value.id()]; };
   const NodeTest is_drawn = [&](const Node& node) {
-    return is_random(node) || (!node.is_standard() && node.origin && std::ranges::count(calls, node.origin->location)) ||
+    return is_random(node) ||
+           (!node.is_standard() && node.origin &&
+            std::ranges::count(calls, node.origin->location)) ||
            std::ranges::any_of(node.inputs(), reached);
   };
   for (const Node* node = model.graph().first(); node; node = node->next()) {
-    if (!find_node(*node, is_drawn) && std::ranges::none_of(captured_values(*node), reached)) continue;
+    if (!find_node(*node, is_drawn) && std::ranges::none_of(captured_values(*node), reached))
+      continue;
     for (const Value output : node->outputs()) is_reached[output.id()] = true;
   }
   std::vector<bool> outputs;

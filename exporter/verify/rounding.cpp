@@ -33,7 +33,8 @@ double size_of_terms(const Node& node, const AtenTensors& inputs) {
   if (op.ends_with("Normalization") || op == "LSTM" || op == "GRU" || op == "RNN") return 1;
   if (op == "MatMul" || op == "Gemm" || op.starts_with("Conv") || op == "Einsum")
     return root_mean_square(inputs[0]) * (inputs.size() > 1 ? root_mean_square(inputs[1]) : 1);
-  const bool sums = op == "ReduceSum" || op == "ReduceMean" || op.ends_with("AveragePool") || op == "DFT";
+  const bool sums =
+      op == "ReduceSum" || op == "ReduceMean" || op.ends_with("AveragePool") || op == "DFT";
   return sums ? root_mean_square(inputs[0]) : 0;
 }
 
@@ -43,7 +44,8 @@ at::Tensor rounded(const at::Tensor& exact, at::ScalarType type, double terms, d
   if (units == 0) return nearest;
   // Narrower types are summed in float32, and differ by whether a step is rounded at all.
   const double narrow = type == at::kHalf ? 0x1p-11 : type == at::kBFloat16 ? 0x1p-8 : 0;
-  const at::Tensor size = exact.abs().mul_(std::abs(units) * FLT_EPSILON + narrow)
+  const at::Tensor size = exact.abs()
+                              .mul_(std::abs(units) * FLT_EPSILON + narrow)
                               .add_(terms * std::abs(units) * FLT_EPSILON);
   const at::Tensor noise = at::rand(exact.sizes(), random, at::kDouble).mul_(2).sub_(1);
   const at::Tensor is_exact = nearest.eq(exact).logical_or_(exact.isfinite().logical_not_());
@@ -96,7 +98,9 @@ bool RoundingBound::widen() {
   if (rounds_ == kUnits.size()) return false;
   const int units = kUnits.at(rounds_++);
   // An integer is moved by a whole step or not at all, so a larger error only finds more of them.
-  const auto counts = [&](const at::Tensor& x) { return units <= most_units_ || !x.is_floating_point(); };
+  const auto counts = [&](const at::Tensor& x) {
+    return units <= most_units_ || !x.is_floating_point();
+  };
   if (std::ranges::none_of(exact_, counts)) return false;
   for (const int sign : {1, -1}) {
     AtenTensors moved;
@@ -133,7 +137,8 @@ Comparison RoundingBound::compare(size_t output, const at::Tensor& got) const {
   if (plain.agrees || got.sizes() != exact.sizes() || got.dtype() != exact.dtype()) return plain;
   const auto moved = spread.gt(0).sum().item<int64_t>();
   const auto strays = got.ne(exact).logical_and_(spread.eq(0)).sum().item<int64_t>();
-  return strays * kMovedForEachStray > moved ? plain : Comparison{.is_telling = moved < got.numel()};
+  return strays * kMovedForEachStray > moved ? plain
+                                             : Comparison{.is_telling = moved < got.numel()};
 }
 
 Comparison RoundingBound::compare(const AtenTensors& got) {

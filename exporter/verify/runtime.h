@@ -25,7 +25,8 @@ struct Runtime {
   std::string name;  // with its version
   // An answer for each set of inputs. `is_stock`: the file needs nothing of symport's.
   std::function<std::vector<RuntimeAnswer>(const std::filesystem::path& file,
-                                           const std::vector<AtenTensors>& inputs, bool is_stock, size_t weight_bytes)>
+                                           const std::vector<AtenTensors>& inputs, bool is_stock,
+                                           size_t weight_bytes)>
       run;
 };
 

@@ -2,6 +2,7 @@
 
 import functools
 import os
+import time
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
@@ -12,13 +13,13 @@ from .. import _C
 from .._errors import ExportError, UsageError, warn
 from .._inputs.dynamic_shapes import DynamicAxes, InputAxes, axes_by_name, input_axes
 from .._inputs.example import Example
-from .._scopes import in_own_scope
+from .._scopes import defer, in_own_scope
 from . import html_report, model_remarks, option_checks
 from .exported_model import ExportedModel, Source, has_weights_as_inputs, write
 from .option_checks import Destination, choice
 from .progress import progress
 from .report import HOW_TO_RUN_CUSTOM_NODES, Guard, Report
-from .runtime_check import verify_in_onnxruntime
+from .runtime_check import onnx_runtime
 
 
 @in_own_scope
@@ -88,7 +89,6 @@ def export(
     if opset_version is not None:
         options.opset = option_checks.opset(opset_version)
     options.verify = bool(choice("verify", verify, (True, False, "onnxruntime")))
-    options.keep_probes = verify == "onnxruntime"
     options.allow_custom_nodes = choice("custom_ops", custom_ops, ("allow", "forbid")) == "allow"
     options.state_as_io = choice("state", state, ("refuse", "io")) == "io"
     options.check_assertions = choice("check_assertions", check_assertions, (True, False))
@@ -113,24 +113,32 @@ def export(
         progress() as step,
     ):
         options.progress = step
-        try:
-            exported = _export_with_axes(example, axes, extra, options, writing)
-            state_readers = program.refuse_python_state()
-        except ExportError as error:
-            error.args = (model_remarks.explain_refusal(program, str(error)),)
-            raise
-        _name_outputs(exported, example, dynamic_axes or {})
-        exported.set_custom_opsets(opsets)
-        ports = exported.input_names, exported.output_names
+        while True:
+            start = time.monotonic()
+            try:
+                exported = _export_with_axes(example, axes, extra, options, writing)
+                vouched = model_remarks.vouched_guards(program, program.refuse_python_state())
+            except ExportError as error:
+                error.args = (model_remarks.explain_refusal(program, str(error)),)
+                raise
+            _name_outputs(exported, example, dynamic_axes or {})
+            _name_weights(exported, example, writing)
+            exported.set_custom_opsets(opsets)
+            for guard in vouched:
+                exported.add_vouched(f"{guard.condition} ({Path(guard.place).name})")
+            runtime = onnx_runtime(exported.input_names, time.monotonic() - start)
+            staged, nonempty_axes = (
+                exported.verify_file(runtime, options, path, writing) if verify else (None, [])
+            )
+            if not nonempty_axes:
+                break
+            options.nonempty_axes += nonempty_axes
+        if staged:
+            defer(staged.close)
         fields = exported.report
-        guards = [Guard(*guard) for guard in fields.pop("guards")]
-        for guard in model_remarks.vouched_guards(program, state_readers):
-            guards.append(guard)
-            exported.add_vouched(f"{guard.condition} ({Path(guard.place).name})")
+        guards = [*(Guard(*guard) for guard in fields.pop("guards")), *vouched]
+        ports = exported.input_names, exported.output_names
         result = Report(path, options.opset, *ports, **fields, guards=guards)
-        if verify == "onnxruntime":
-            step("verifying in ONNX Runtime")
-            result.notes.append(verify_in_onnxruntime(exported, program, options))
         result.repairs.extend(model_remarks.repairs(program))
         result.notes.extend(model_remarks.notes(program, in_onnx_export))
         result.warnings.extend(
@@ -138,20 +146,20 @@ def export(
         )
         if page_path:
             step("measuring the error by layer")
-            page = html_report.render(result, exported, example)
-        # A constant without a name stays in the file.
-        unnamed = program.plain_attributes() if has_weights_as_inputs(writing) else ()
-        exported.rename_weights({**dict.fromkeys(unnamed, ""), **example.weight_names})
-        writing.weight_order = [example.weight_names.get(name, name) for name in program.weights]
-        if f is not None:
-            step("writing")
+            text = html_report.render(result, exported, example)
+            page = _C.StagedFile(page_path, text.encode("utf-8", "backslashreplace"))
+            defer(page.close)
+        step("writing")
+        if staged:
+            staged.commit()
+        elif f is not None:
             write(exported, f, writing)
+        if page_path:
+            page.commit()
         if keeps_graph:
             again = functools.partial(export, **given)
             source = Source(exported, example, options, writing, in_training, again)
 
-    if page_path:
-        Path(page_path).write_text(page, "utf-8", "backslashreplace")
     _warn(result)
     if verbose:
         print(result)
@@ -207,6 +215,14 @@ def _name_outputs(exported: "_C.Exported", example: Example, dynamic_axes: Dynam
             f"dynamic_axes names {unknown[0]!r}, but the inputs and outputs are {known}"
         )
     exported.name_outputs(names, axes_by_name(dynamic_axes, names, results))
+
+
+def _name_weights(exported: "_C.Exported", example: Example, writing: "_C.WriteOptions") -> None:
+    program = example.program
+    # A constant without a name stays in the file.
+    unnamed = program.plain_attributes() if has_weights_as_inputs(writing) else ()
+    exported.rename_weights({**dict.fromkeys(unnamed, ""), **example.weight_names})
+    writing.weight_order = [example.weight_names.get(name, name) for name in program.weights]
 
 
 def _warn(report: Report) -> None:

@@ -60,8 +60,8 @@ def _export(model: Any, args: Any = (), f: Any = None, *positional: Any, **optio
     is_tuple = as_arguments(args) is args
     if is_tuple and not options.get("kwargs") and _ends_in_keywords(model, args):
         args, options["kwargs"] = args[:-1], args[-1]
-    # Callers pass on the stock default, False, without meaning it. Its True means ONNX Runtime.
-    options["verify"] = "onnxruntime" if options.get("verify") else True
+    # Callers pass on the stock default, False, without meaning it.
+    options["verify"] = True
     options.setdefault("in_onnx_export", True)
     # Options by position are older than the dynamo exporter.
     gives_program = options.setdefault("dynamo", not positional) or f is None
