@@ -121,6 +121,7 @@ void bind_runtime(py::module_& module) {
       .value("RAISED", Raised)
       .value("NOT_LOADED", NotLoaded)
       .value("CRASHED", Crashed)
+      .value("HUNG", Hung)
       .value("UNAVAILABLE", Unavailable);
   py::class_<RuntimeAnswer>(module, "RuntimeAnswer")
       .def(py::init<RuntimeAnswer::Kind, AtenTensors, std::string>());

@@ -199,6 +199,7 @@ class Outcome:
     RAISED: Outcome
     NOT_LOADED: Outcome
     CRASHED: Outcome
+    HUNG: Outcome
     UNAVAILABLE: Outcome
 
 class RuntimeAnswer:

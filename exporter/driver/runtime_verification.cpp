@@ -40,7 +40,9 @@ class Verifier {
       std::vector<size_t> failing = faults(false);
       if (failing.empty()) failing = faults(true);
       if (failing.empty()) break;
-      if (round < kMostRounds && steady(failing)) continue;
+      // A search would wait for it again and again.
+      const bool hangs = results_[failing.front()].kind == Kind::Hung;
+      if (round < kMostRounds && !hangs && steady(failing)) continue;
       // Few models are meant for an empty input, so a fault that shows only there limits the file.
       if (trials_[failing.front()].emptied.empty()) refuse(failing.front());
       return {nullptr, trials_[failing.front()].emptied};
@@ -113,7 +115,8 @@ class Verifier {
             ? fmt::format("differs from PyTorch on {}: {}", where, detail)
         : result.kind == Kind::Raised ? fmt::format("raises on {}: {}", where, detail)
                                       : fmt::format("fails on {}: {}", where, detail);
-    const Node* node = judge_.first_divergent(*exported_.model, trial);
+    const Node* node =
+        result.kind == Kind::Hung ? nullptr : judge_.first_divergent(*exported_.model, trial);
     const Origin* origin = node ? node->origin.get() : nullptr;
     throw Mismatch(fmt::format(
         "{} {}.{}\nNo steadier form agrees. Rewrite that call with other operators, or correct its "

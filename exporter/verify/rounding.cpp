@@ -54,9 +54,11 @@ at::Tensor rounded(const at::Tensor& exact, at::ScalarType type, double terms, d
   return at::where(stays, nearest, exact.addcmul(size, noise, units > 0 ? 1 : -1).to(type));
 }
 
-// The types are what these are about.
-bool converts(const Node& node) {
-  return node.op().starts_with("Cast") || node.op().find("uantizeLinear") != std::string::npos;
+// For the others, the types are what they are about, or decide the result's size.
+bool may_widen(const Node& node) {
+  const auto is_float = [](Value output) { return is_floating(output.dtype()); };
+  return std::ranges::any_of(node.outputs(), is_float) && !node.op().starts_with("Cast") &&
+         !node.op().ends_with("uantizeLinear") && !node.is("Range") && !node.is("Resize");
 }
 
 }  // namespace
@@ -77,7 +79,7 @@ AtenTensors RoundingBound::run(double units, int seed) const {
   const KernelWrapper in_float64 = [&](const Node& node, const AtenTensors& inputs,
                                        const RunKernel& kernel) {
     checkpoint_();
-    if (converts(node) || std::ranges::none_of(inputs, is_narrow)) return kernel(inputs);
+    if (!may_widen(node) || std::ranges::none_of(inputs, is_narrow)) return kernel(inputs);
     AtenTensors wide = inputs;
     for (at::Tensor& input : wide) {
       if (is_narrow(input)) input = input.to(at::kDouble);

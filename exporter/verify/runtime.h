@@ -12,7 +12,8 @@ struct RuntimeAnswer {
     Outputs,
     Raised,
     NotLoaded,
-    Crashed,      // or did not end
+    Crashed,
+    Hung,
     Unavailable,  // for a reason that is not the file's fault, such as too little memory
   };
 

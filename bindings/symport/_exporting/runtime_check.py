@@ -8,7 +8,7 @@ import onnxruntime as ort
 import torch
 
 from .. import _C
-from .._runtime.child_process import Child, Died, free_memory
+from .._runtime.child_process import Died, free_memory, in_child
 from .._runtime.session import quiet_options, session
 from .._runtime.session_io import run_session
 
@@ -17,7 +17,7 @@ Answer = tuple[_C.Outcome, list[torch.Tensor], str]
 
 # The runtime has hung if it takes this long, and so many times as long as what came before.
 _FIRST_SECONDS = 60
-_LATER_SECONDS = 10
+_LATER_SECONDS = 5
 _SLOWDOWN = 100
 # It holds the weights as they were read, and as its kernels want them.
 _COPIES = 2
@@ -48,7 +48,7 @@ def _in_a_child(file: str, feeds: list[Feed], is_stock: bool, limit: float) -> l
     threads = torch.get_num_threads()
     answers: list[Answer] = []
     try:
-        with Child(lambda: _answers(file, feeds, is_stock, threads)) as child:
+        with in_child(lambda: _answers(file, feeds, is_stock, threads)) as child:
             if failure := child.receive(limit):
                 return [failure] * len(feeds)
             start = time.monotonic()
@@ -58,8 +58,10 @@ def _in_a_child(file: str, feeds: list[Feed], is_stock: bool, limit: float) -> l
     except (Died, OSError) as error:
         if isinstance(error, Died) and error.was_killed:
             why = "its process was killed, as happens when memory runs out"
-        elif isinstance(error, Died) or answers:
+        elif isinstance(error, Died):
             return [*answers, (_C.Outcome.CRASHED, [], str(error))]
+        elif answers:
+            return [*answers, (_C.Outcome.HUNG, [], str(error))]
         else:
             why = str(error)
         return [*answers, *[(_C.Outcome.UNAVAILABLE, [], why)] * (len(feeds) - len(answers))]

@@ -37,6 +37,7 @@ class FileRunner:
         left_out: Collection[str] = (),
     ) -> None:
         self.summary, self.example, self._functions = summary, example, functions
+        example.program.name_other_weights()
         weights = example.program.weights
         # State, and weights that the file was written without.
         self._weights = {

@@ -7,17 +7,23 @@ import contextlib
 import faulthandler
 import gc
 import io
-import multiprocessing
 import os
 import resource
+import select
 import signal
 import warnings
 from collections.abc import Callable, Iterator
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any, NoReturn
 
 import torch
+
+from .._scopes import defer, scoped, signals_held
+
+_HEADER = 8  # bytes that give the length of a message
+
+# Python warns that other threads' locks stay taken in the child. A time limit covers that.
+warnings.filterwarnings("ignore", ".* use of fork", DeprecationWarning, __name__)
 
 
 class Died(Exception):
@@ -29,57 +35,74 @@ class Died(Exception):
 
 
 class Child:
-    """Hands over what `work` yields, one item at a time."""
+    def __init__(self) -> None:
+        self._pids: list[int] = []
+        self._ends: list[int] = []  # of the pipe: ours, and then the child's
 
-    def __init__(self, work: Callable[[], Iterator[Any]]) -> None:
-        self._work = work
-        self._pid = 0
-
-    def __enter__(self) -> "Child":
-        self._pipe, theirs = multiprocessing.Pipe(duplex=False)
-        with theirs, warnings.catch_warnings():
-            # Python warns that other threads' locks stay taken. A time limit covers that.
-            warnings.simplefilter("ignore", DeprecationWarning)
-            parent = os.getpid()
+    def start(self, work: Callable[[], Iterator[Any]]) -> None:
+        parent = os.getpid()
+        # Other libraries take locks around a fork, in Python.
+        with signals_held():
+            self._ends += os.pipe()
             try:
-                self._pid = os.fork()
+                self._pids.append(os.fork())
             finally:
                 if os.getpid() != parent:
-                    self._serve(theirs)
-        return self
+                    _serve(work, *self._ends)
+            os.close(self._ends.pop())
 
     def receive(self, seconds: float) -> Any:
-        """Raises Died or TimeoutError."""
-        if not self._pipe.poll(seconds):
+        """The next item that the work yields. Raises Died or TimeoutError."""
+        poller = select.poll()
+        poller.register(self._ends[0])
+        if not poller.poll(seconds * 1000):
             raise TimeoutError(f"it gave no answer in {seconds:.0f} seconds")
-        try:
-            return torch.load(io.BytesIO(self._pipe.recv_bytes()), weights_only=False)
-        except (EOFError, OSError):
-            raise Died(self._wait()) from None
+        message = self._read(int.from_bytes(self._read(_HEADER)))
+        return torch.load(io.BytesIO(message), weights_only=False)
 
-    def __exit__(self, *_: object) -> None:
-        self._pipe.close()
-        if self._pid:
-            with contextlib.suppress(ProcessLookupError):
-                os.kill(self._pid, signal.SIGKILL)
-            self._wait()
+    def _read(self, count: int) -> bytearray:
+        content = bytearray()
+        while len(content) < count:
+            if not (piece := os.read(self._ends[0], min(count - len(content), 1 << 20))):
+                raise Died(self._wait())
+            content += piece
+        return content
 
     def _wait(self) -> int:
-        pid, self._pid = self._pid, 0
-        try:
-            return os.waitpid(pid, 0)[1]
-        except ChildProcessError:  # the program ignores SIGCHLD
-            return 0
+        status = 0
+        with contextlib.suppress(ChildProcessError):  # the program may ignore SIGCHLD
+            status = os.waitpid(self._pids[0], 0)[1]
+        self._pids.clear()
+        return status
 
-    def _serve(self, pipe: Connection) -> NoReturn:
-        try:
-            self._pipe.close()
-            _detach()
-            for item in self._work():
+    def stop(self) -> None:
+        if self._pids:
+            with contextlib.suppress(ProcessLookupError):
+                os.kill(self._pids[0], signal.SIGKILL)
+            self._wait()
+        while self._ends:
+            os.close(self._ends.pop())
+
+
+@scoped
+def in_child(work: Callable[[], Iterator[Any]]) -> Child:
+    child = Child()
+    defer(child.stop)
+    child.start(work)
+    return child
+
+
+def _serve(work: Callable[[], Iterator[Any]], reading: int, writing: int) -> NoReturn:
+    try:
+        os.close(reading)
+        _detach()
+        with open(writing, "wb") as pipe:
+            for item in work():
                 torch.save(item, message := io.BytesIO())
-                pipe.send_bytes(message.getbuffer())
-        finally:
-            os._exit(0)
+                pipe.writelines([message.tell().to_bytes(_HEADER), message.getbuffer()])
+                pipe.flush()
+    finally:
+        os._exit(0)
 
 
 def _detach() -> None:

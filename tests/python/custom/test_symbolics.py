@@ -365,7 +365,7 @@ def test_verification_goes_on_past_a_foreign_node():
     foreign = function(torch.exp, lambda g, x: g.op("vendor::Exp", x))
     wrong = function(torch.floor, lambda g, x: g.op("Ceil", x))
     report = report_of(lambda x: foreign.apply(x).floor(), torch.randn(4))
-    assert report.verified
+    assert not report.is_verified and "agrees with PyTorch on the rest" in report.runtime
     assert any("were not run" in note for note in report.notes)
     with pytest.raises(symport.MismatchError):
         export(lambda x: wrong.apply(foreign.apply(x)), ROWS)

@@ -214,7 +214,7 @@ def test_result_with_a_file_is_as_each_style_documents():
 
 def test_verify_and_report(tmp_path):
     result = export(nn.Tanh(), (X,), "a.onnx", verify=True, report=True, artifacts_dir="out")
-    assert any("ONNX Runtime agrees" in note for note in result.notes)
+    assert result.is_verified
     assert "Tanh" in (tmp_path / "out" / "a.onnx.html").read_text()
     assert export(nn.Tanh(), (X,), verify=False).verified
 

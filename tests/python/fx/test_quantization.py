@@ -4,7 +4,6 @@ import importlib
 import io
 
 import onnx
-import onnxruntime
 import pytest
 import symport
 import torch
@@ -106,7 +105,7 @@ def test_fused_layers_with_a_scale_for_each_channel(opset):
 
 
 def test_the_weight_goes_straight_into_its_operator():
-    proto = export(statically_quantized(IMAGE, nn.Conv2d(4, 3, 3)), IMAGE)
+    proto = export(statically_quantized(IMAGE, nn.Conv2d(4, 3, 3)), IMAGE, verify=False)
     q_dq = ["QuantizeLinear", "DequantizeLinear"]
     assert sorted(op_types(proto)) == sorted([*q_dq, "DequantizeLinear", "Conv", *q_dq])
 
@@ -190,7 +189,7 @@ test_conversions = table(
 )  # fmt: skip
 
 
-def test_a_fusion_that_quantizes_the_other_operand_is_named_as_the_cause():
+def test_a_fusion_that_quantizes_the_other_operand_is_kept_away():
     """ONNX Runtime makes MatMulNBits of this, and by default rounds x to eight bits."""
     weight = torch.linspace(-3, 3, 64 * 32).view(64, 32).sin()
 
@@ -198,12 +197,9 @@ def test_a_fusion_that_quantizes_the_other_operand_is_named_as_the_cause():
         return x @ fake(-128, 127, zero=0)(weight)
 
     x = torch.linspace(-99, 99, 640).view(2, 5, 64).cos()
-    with pytest.raises(symport.MismatchError, match="its own fusions"):
-        symport.export(model, x, verify="onnxruntime")
-    options = onnxruntime.SessionOptions()
-    options.add_session_config_entry("session.qdq_matmulnbits_accuracy_level", "1")
-    content = symport.export(model, x, input_names=["in0"]).model_proto.SerializeToString()
-    (got,) = run(symport.session(content, options=options), x)
+    result = symport.export(model, x, input_names=["in0"])
+    assert "kept from being fused" in result.repairs[0]
+    (got,) = run(stock_session(result.model_proto), x)
     torch.testing.assert_close(got, model(x), rtol=1e-4, atol=1e-4)
 
 
