@@ -6,6 +6,7 @@
 #include "exporter/resolve/refusal.h"
 #include "exporter/trace/difference.h"
 #include "exporter/verify/fixed_draws.h"
+#include "exporter/verify/indeterminacy.h"
 #include "exporter/verify/locate.h"
 #include "exporter/verify/rounding.h"
 #include "passes/aten/vocabulary.h"
@@ -24,8 +25,14 @@ bool is_overhanging_convolution(const Node& node) {
 }
 
 // PyTorch's own generator is seeded alike for each run, but nothing else is.
-bool is_unrepeatable(const Node& node) {
-  return node.attributes.has(aten::kRandom) || node.op().find("empty") != std::string::npos;
+bool draws_unseeded(const Node& node) { return node.attributes.has(aten::kRandom); }
+
+// torchvision's routes for tracing and for eager put equal scores in another order.
+bool suppresses_boxes(const Node& node) { return node.op().find("nms") != std::string::npos; }
+
+bool leaves_memory_unfilled(const Node& node) {
+  return is_left_unfilled(node) && node.output().type().has_shape &&
+         product(node.output().shape()) != 0;
 }
 
 }  // namespace
@@ -72,7 +79,8 @@ std::optional<Agreement> Examiner::examine(const Probe& probe, const AtenTensors
   }
   const Comparison itself =
       bench_.comparer(compiled_).compare(as_stored(traced->results), wanted, Strictness::Gross);
-  if (!itself.agrees && !find_node(traced->model->graph(), is_unrepeatable)) {
+  const Graph& graph = traced->model->graph();
+  if (!itself.agrees && !find_node(graph, draws_unseeded) && !excuses_difference(graph)) {
     if (ask_for_plainer_numbers(bench_.next_plan)) return {};
     throw Mismatch(fmt::format(
         "The model itself gives another answer when it is traced, on {}: {}. It may keep state "
@@ -80,20 +88,39 @@ std::optional<Agreement> Examiner::examine(const Probe& probe, const AtenTensors
         "written.",
         where, itself.detail));
   }
+  const AtenTensors held_to = itself.agrees ? wanted : as_stored(traced->results);
   Path other{*std::move(traced), probe};
   Agreement found{failed.error, true};
   if (!has_ifs_ && compare_traces(path_.trace, other.trace).empty()) {
-    found = explain_by_operators(path_, compiled_, probe, wanted, failed);
+    found = explain_by_operators(path_, compiled_, probe, held_to, failed);
   } else {
     const Compiled alone = bench_.compile(bench_.lower(other), other.trace);
-    const Comparison own = run(alone, probe, wanted, Strictness::Outputs);
-    if (!own.agrees) found = explain_by_operators(other, alone, probe, wanted, own);
+    const Comparison own = run(alone, probe, held_to, Strictness::Outputs);
+    if (!own.agrees) found = explain_by_operators(other, alone, probe, held_to, own);
     const bool is_right = has_ifs_ && (run(compiled_, probe, wanted, Strictness::File).agrees ||
                                        is_as_its_path(other, probe));
     if (!is_right) explain_other_trace(probe, other.trace, failed);
   }
   if (bench_.needs_other_plan()) return {};
+  found.is_direct = found.is_direct && itself.agrees;
   return found;
+}
+
+// Whether two runs of the model may differ. The graph is then held to the traced one.
+bool Examiner::excuses_difference(const Graph& traced) {
+  const Node* unfilled = find_node(traced, leaves_memory_unfilled);
+  const Node* node = unfilled ? unfilled : find_node(traced, suppresses_boxes);
+  if (!node) return false;
+  const std::string call =
+      fmt::format("{} at {}", node->origin->op, to_string(node->origin->location));
+  if (unfilled) {
+    doubt_ = fmt::format(
+        "PyTorch's own results change from run to run, perhaps as {} leaves memory unfilled", call);
+  } else {
+    add_line(bench_.report.notes,
+             call + " chooses among equal values, so the file was held to a traced run");
+  }
+  return true;
 }
 
 // Whether the whole graph does on the probe what that probe's own trace does.

@@ -28,6 +28,8 @@ class Examiner {
 
   // The calls that were seen to draw random numbers.
   const std::vector<Location>& draws() const { return draws_; }
+  // Why the comparisons show nothing; empty if they do.
+  const std::string& doubt() const { return doubt_; }
 
  private:
   Comparison run(const Compiled& compiled, const Probe& probe, const AtenTensors& wanted,
@@ -36,6 +38,7 @@ class Examiner {
   // The graph's results, less those that a custom node's random numbers reach.
   AtenTensors repeatable(const Compiled& compiled, const Probe& probe) const;
   RoundingBound bound(const Compiled& compiled, const Probe& probe) const;
+  bool excuses_difference(const Graph& traced);
   bool is_as_its_path(Path& own, const Probe& probe);
   void explain_other_trace(const Probe& probe, const Trace& other, const Comparison& failed);
   Agreement explain_by_operators(Path& path, const Compiled& compiled, const Probe& probe,
@@ -49,6 +52,7 @@ class Examiner {
   const Compiled& compiled_;
   const bool has_ifs_;
   std::vector<Location> draws_;
+  std::string doubt_;
 };
 
 }  // namespace symport

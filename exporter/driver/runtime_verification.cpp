@@ -131,7 +131,7 @@ class Verifier {
 
   void report_not_verified(const std::string& why) {
     report_.runtime = fmt::format("Not verified: {}.", why);
-    if (exported_.verification.is_telling) {
+    if (exported_.verification.is_telling && exported_.verification.doubt.empty()) {
       add_line(report_.notes,
                fmt::format("in symport's own kernels, the graph agrees with PyTorch on {} inputs",
                            report_.verified.size()));
@@ -169,6 +169,8 @@ class Verifier {
           fmt::format("{} does not know {}. It agrees with PyTorch on the rest of the file",
                       runtime_.name, fmt::join(foreign, ", ")));
     }
+    if (!exported_.verification.doubt.empty())
+      return report_not_verified(exported_.verification.doubt);
     if (!is_telling) {
       return report_not_verified(
           "no number could be compared, as each output was empty, NaN, random or lost in rounding. "

@@ -56,6 +56,7 @@ class Verifier {
       if (std::ranges::none_of(answered_, varies)) bench_.report.unverified_axes.push_back(axis);
     }
     result_.draws = examiner_.draws();
+    result_.doubt = examiner_.doubt();
     return std::move(result_);
   }
 

@@ -11,6 +11,7 @@ struct Verification {
   std::vector<Trial> trials;    // where eager and the graph both answered
   std::vector<Location> draws;  // the custom nodes that draw random numbers
   bool is_telling = false;      // some number was compared
+  std::string doubt;            // why the comparisons show nothing; empty if they do
   // Axes at whose size 0 the graph gives a wrong answer, so that it must raise there.
   Strings must_not_be_empty;
 };

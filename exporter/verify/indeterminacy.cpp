@@ -70,6 +70,10 @@ bool differs_only_in_ties(const Node& node, const EagerValues& eager, const at::
   return named(got.gather(0, first)).equal(named(wanted.gather(0, first)));
 }
 
+bool is_left_unfilled(const Node& node) {
+  return node.op().starts_with("aten::") && node.op().find("empty") != std::string::npos;
+}
+
 bool standardizes(const Node& node) {
   return std::ranges::any_of(
       Strings{"batch_norm", "group_norm", "instance_norm", "layer_norm"},

@@ -16,6 +16,8 @@ using EagerValues = std::function<at::Tensor(Value)>;
 bool differs_only_in_ties(const Node& node, const EagerValues& eager, const at::Tensor& got,
                           const at::Tensor& wanted);
 
+bool is_left_unfilled(const Node& node);
+
 // Whether the operator divides by a deviation, which makes its results of size 1. Where they are
 // far smaller, the elements were all equal, and PyTorch's results are magnified rounding.
 bool standardizes(const Node& node);

@@ -20,10 +20,6 @@ bool draws_random_numbers(const Node& node) {
   return draws;
 }
 
-bool is_left_unfilled(const Node& node) {
-  return node.op().starts_with("aten::") && node.op().find("empty") != std::string::npos;
-}
-
 class Locator {
  public:
   Locator(Workbench& bench, Path& path, const Probe& probe)

@@ -174,7 +174,8 @@ def test_a_packed_input_is_verified_with_other_lengths():
 def test_packing_that_nothing_reads_leaves_no_nodes(kind):
     proto = check(using(chained, kind(3, 4, **DEEP), kind(8, 2)), STEPS, LENGTHS)
     assert op_types(proto).count(kind.__name__) == 3
-    assert not {*PACKING_NODES, "Less"} & set(op_types(proto))
+    computing = {x.op_type for x in proto.graph.node if not x.name.startswith("This model needs")}
+    assert not {*PACKING_NODES, "Less"} & computing
     assert declared_shape(proto.graph.output[0])[1:] == ["n", 2]
 
 
