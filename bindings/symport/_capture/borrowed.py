@@ -41,7 +41,7 @@ class BorrowedModel:
         self.given.begin(arguments)
         defer(self._switch_back)
         self._switch_modes()
-        self.state = ModelState(model)
+        self.state = ModelState(model) if self._switched else self.given.copy()
         self.state.begin(arguments)
         patch(
             [self._call_patch(), self._making_patch("__init__"), self._making_patch("__setstate__")]

@@ -2,6 +2,7 @@
 
 import collections
 import contextlib
+import copy
 import dis
 import enum
 import functools
@@ -95,10 +96,20 @@ class ModelState:
         self._unreported: dict[int, Saved] = {}
         self._empty: list[Any] = []  # most of a module's tables of hooks
 
+    def copy(self) -> "ModelState":
+        """Of a model that has not changed since. It is much faster than another walk."""
+        twin = object.__new__(ModelState)
+        shared = {"_model": self._model, "_tensors": _C.TensorSnapshot()}
+        vars(twin).update({k: copy.copy(x) for k, x in vars(self).items() if k not in shared}, **shared)
+        return twin
+
     def begin(self, arguments: Any = None) -> None:
         """The model is put back when the scope ends."""
         defer(self._tensors.end)
         self._tensors.begin()
+        for value, kind in self._classes.values():
+            if issubclass(kind, torch.Tensor):
+                self._tensors.add(value, issubclass(kind, nn.Parameter))
         defer(self.restore)
         self.add(self._model, "")
         self.add(arguments, "", is_reported=False)
@@ -214,8 +225,8 @@ class ModelState:
                 if name not in module._non_persistent_buffers_set:
                     self.stored[id(weight)] = weight
                 yield weight, Place(join(path, name))
-        for name, value in list(attributes.items()):
-            if type(value) in _ATOMS or name in _TABLES:
+        for name, value in [x for x in attributes.items() if type(x[1]) not in _ATOMS]:
+            if name in _TABLES:
                 continue
             if name not in _OWN_ATTRIBUTES:
                 yield value, Place(join(path, name), attributes, name)
