@@ -2,7 +2,10 @@
 
 #include "bindings/python_kernel.h"
 #include "exporter/lowering/results.h"
+#include "exporter/proto/encode.h"
 #include "exporter/verify/workbench.h"
+#include "kernels/catalog.h"
+#include "kernels/interpreter.h"
 #include "passes/aten/vocabulary.h"
 #include "symbolics/custom/sketch.h"
 
@@ -135,6 +138,42 @@ class SketchReader {
   std::unordered_map<const PyObject*, Value> values_;
 };
 
+void read_sketch(py::handle block, Model& sketch) {
+  SketchReader(sketch).read(block, sketch.graph());
+  sketch.metadata = block.attr("metadata").cast<std::map<std::string, std::string>>();
+  sketch.custom_opsets = block.attr("opsets").cast<std::map<std::string, int>>();
+  if (const auto standard = sketch.custom_opsets.extract("")) sketch.opset = standard.mapped();
+}
+
+void hand_on_declarations(const Model& sketch, const Values& results, Model& model) {
+  for (const auto& [domain, version] : sketch.custom_opsets) {
+    const int earlier = model.custom_opsets.try_emplace(domain, version).first->second;
+    if (earlier == version) continue;
+    fail("it asks for version {} of the domain '{}' and an earlier node for {}, and a file has one",
+         version, domain, earlier);
+  }
+  // A node that was folded away has nothing left to describe.
+  Node* const node = sketch.metadata.empty() ? nullptr : results.front().producer();
+  if (!node || node->op() != sketch.graph().outputs().front().producer()->op()) return;
+  for (const auto& [key, text] : sketch.metadata) node->metadata[kGivenKey + key] = text;
+}
+
+// What a block computes from inputs of the types that it declares. Nothing if a kernel is missing.
+std::optional<AtenTensors> run_sketch(py::handle block, const AtenTensors& tensors) {
+  Model sketch;
+  read_sketch(block, sketch);
+  respell(sketch);
+  Model model;
+  Values inputs;
+  for (const Value x : sketch.graph().inputs()) inputs.push_back(model.graph().add_input(x.type()));
+  Builder g(model.graph());
+  model.graph().set_outputs(replay(g, sketch.graph(), inputs));
+  if (find_node(model.graph(), [](const Node& x) { return !reference::has_kernel(x.op()); })) {
+    return {};
+  }
+  return interpret(model.graph(), tensors);
+}
+
 py::object function_call(const Call& call) {
   const auto* kernel = dynamic_cast<const PythonKernel*>(call.node().kernel.get());
   return kernel ? kernel->call() : py::none();
@@ -149,10 +188,8 @@ Operand run_symbolic(const py::object& translation, int opset, Builder& g, const
   Model sketch;
   sketch.opset = opset;
   run_users_code([&] {
-    const py::object drawn =
-        python("symport._custom.bridge")
-            .attr("draw")(translation, function_call(call), arguments.described, count, opset);
-    SketchReader(sketch).read(drawn, sketch.graph());
+    read_sketch(translation.attr("draw")(function_call(call), arguments.described, count, opset),
+                sketch);
   });
   respell(sketch);
   Values inputs;
@@ -164,6 +201,7 @@ Operand run_symbolic(const py::object& translation, int opset, Builder& g, const
                                        : call.to_tensor(operand));
   }
   const Values results = replay(g, sketch.graph(), inputs);
+  hand_on_declarations(sketch, results, g.model());
   if (!is_traced) return results.size() == 1 ? Operand(results.front()) : Operand(results);
   return nest_results(call.node(), match_results(call.node(), results));
 }
@@ -269,6 +307,7 @@ void add_python_symbolics(Extensions& extensions, int opset) {
 }
 
 void bind_symbolics(py::module_& module) {
+  module.def("run_sketch", run_sketch);
   py::class_<Dim> dim(module, "Dim");
   using Binary = Dim (*)(const Dim&, const Dim&);
   const std::pair<std::string, Binary> operators[] = {

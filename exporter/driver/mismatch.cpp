@@ -9,6 +9,7 @@
 #include "exporter/verify/indeterminacy.h"
 #include "exporter/verify/locate.h"
 #include "exporter/verify/rounding.h"
+#include "ir/custom_format.h"
 #include "passes/aten/vocabulary.h"
 
 namespace symport {
@@ -26,6 +27,13 @@ bool is_overhanging_convolution(const Node& node) {
 
 // PyTorch's own generator is seeded alike for each run, but nothing else is.
 bool draws_unseeded(const Node& node) { return node.attributes.has(aten::kRandom); }
+
+// A placeholder's values mean nothing, even where two runs of it agree.
+bool has_placeholder(const Compiled& compiled) {
+  return find_node(compiled.model->graph(), [](const Node& node) {
+    return node.metadata.contains(custom_format::kPlaceholderKey);
+  });
+}
 
 // torchvision's routes for tracing and for eager put equal scores in another order.
 bool suppresses_boxes(const Node& node) { return node.op().find("nms") != std::string::npos; }
@@ -62,7 +70,8 @@ bool Examiner::raises_on(const Probe& probe) const {
 // Tracing again shows whether the program did something else, or the translation is at fault.
 std::optional<Agreement> Examiner::examine(const Probe& probe, const AtenTensors& wanted) {
   const Comparison failed = run(compiled_, probe, wanted, Strictness::Outputs);
-  if (failed.agrees) return Agreement{failed.error, failed.is_telling};
+  if (failed.agrees && !has_placeholder(compiled_))
+    return Agreement{failed.error, failed.is_telling};
   if (failed.detail == kAtCheck && probe != path_.probe) return {};
   const std::string where = bench_.probes.describe(probe);
   std::optional<Trace> traced = bench_.try_trace(probe);
@@ -96,7 +105,8 @@ std::optional<Agreement> Examiner::examine(const Probe& probe, const AtenTensors
   } else {
     const Compiled alone = bench_.compile(bench_.lower(other), other.trace);
     const Comparison own = run(alone, probe, held_to, Strictness::Outputs);
-    if (!own.agrees) found = explain_by_operators(other, alone, probe, held_to, own);
+    if (!own.agrees || has_placeholder(alone))
+      found = explain_by_operators(other, alone, probe, held_to, own);
     const bool is_right = has_ifs_ && (run(compiled_, probe, wanted, Strictness::File).agrees ||
                                        is_as_its_path(other, probe));
     if (!is_right) explain_other_trace(probe, other.trace, failed);

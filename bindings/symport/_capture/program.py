@@ -10,6 +10,7 @@ import torch
 from torch import nn
 
 from .. import _C
+from .._custom.onnx_ops import WrittenNodes
 from .._errors import ExportError, vouching_hint
 from .._patching import Patch, hidden_from_script, patch, patched, redirection
 from .._scopes import defer, in_own_scope
@@ -46,7 +47,9 @@ class Program:
         self.module = module_of(model)
         self.outputs: list[Leaf] | None = None  # as the example's trace gave them
         self.constants: dict[int, torch.Tensor] = {}  # whose memory the traces refer to
+        self.export_flag = False
         self.consulted_export_flag = False
+        self.nodes = WrittenNodes()
         self.vouched: list[Line] = []  # the lines that the user vouches for
         self.routes = TracingRoutes(self.vouched)
         self.followed_at: set[Line] = set()
@@ -76,11 +79,13 @@ class Program:
         # Forward runs many times, on inputs that the user never chose.
         ignore_warnings()
         stop_compiling()
+        self.export_flag = in_onnx_export
         patches = [
             quiet_graph_patch(),
             *([encoder_patch()] if fastpath else []),
             *control_flow_patches(),
-            *self._export_flag_patches(in_onnx_export),
+            *self._export_flag_patches(),
+            *self.nodes.patches(),
         ]
         patch(hidden_from_script(patches))
 
@@ -250,9 +255,9 @@ class Program:
             if leaf.path in paths or isinstance(leaf.value, torch.Tensor)
         ]
 
-    def _export_flag_patches(self, answer: bool) -> list[Patch]:
+    def _export_flag_patches(self) -> list[Patch]:
         def is_in_onnx_export() -> bool:
             self.consulted_export_flag = True
-            return answer
+            return self.export_flag
 
         return redirection(torch.onnx, "is_in_onnx_export", is_in_onnx_export)

@@ -34,6 +34,10 @@ class Block:
     inputs: list[Value]
     nodes: list[Node] = dataclasses.field(default_factory=list)
     outputs: list[Value | None] = dataclasses.field(default_factory=list)
+    # Of the outermost block only: the versions that its nodes are written for, by domain, and the
+    # metadata of the node that gives its first output.
+    opsets: dict[str, int] = dataclasses.field(default_factory=dict)
+    metadata: dict[str, str] = dataclasses.field(default_factory=dict)
 
     def add(self, op: str, inputs: list[Value | None], *attributes: tuple[str, str, Any]) -> Value:
         self.nodes.append(Node(op, inputs, list(attributes), [Value()]))

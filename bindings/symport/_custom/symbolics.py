@@ -1,14 +1,16 @@
 """symport.register_symbolic, and which of the user's symbolics a call has."""
 
 import dataclasses
+import functools
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from typing import Any
 
 import torch
 
-from .._calls import Function, qualified_name
-from . import bridge
+from .._calls import Function, FunctionCall, qualified_name
+from . import bridge, onnx_ops
+from .sketch import Block
 
 # On what `opaque` returns: the function that it marks.
 OPAQUE_MARK = "_symport_opaque"
@@ -24,6 +26,22 @@ class Translation:
     kernel: Callable[..., Any] | None = None
     # What PyTorch's convention adds to the call's own arguments.
     keywords: Mapping[str, Any] = dataclasses.field(default_factory=dict)
+
+    def draw(
+        self, call: FunctionCall | None, arguments: Sequence[Any], count: int, opset: int
+    ) -> Block:
+        return bridge.draw(self, call, arguments, count, opset)
+
+
+class _WrittenNode(Translation):
+    """Its symbolic takes the call's arguments, and needs no graph of PyTorch's."""
+
+    def draw(
+        self, call: FunctionCall | None, arguments: Sequence[Any], count: int, opset: int
+    ) -> Block:
+        assert self.symbolic is not None
+        block: Block = self.symbolic(arguments)
+        return block
 
 
 _registered: dict[Function | str, Translation] = {}
@@ -97,6 +115,8 @@ def translation_of_function(function: Function) -> Translation | None:
 
 
 def translation_of_operator(name: str, overload: str, opset: int) -> Translation | None:
+    if name in onnx_ops.OPERATORS:
+        return _WrittenNode(functools.partial(onnx_ops.draw, name))
     ours = _registered.get(f"{name}.{overload or 'default'}") or _registered.get(name)
     symbolic = bridge.registered_with_torch(name, opset)
     return ours or (Translation(symbolic) if symbolic else None)
@@ -105,4 +125,5 @@ def translation_of_operator(name: str, overload: str, opset: int) -> Translation
 def is_registered(name: str, opset: int) -> bool:
     """Whether any overload of the operator has a translation."""
     names = (key.partition(".")[0] for key in list(_registered) if isinstance(key, str))
-    return name in names or bridge.registered_with_torch(name, opset) is not None
+    is_ours = name in onnx_ops.OPERATORS or name in names
+    return is_ours or bridge.registered_with_torch(name, opset) is not None

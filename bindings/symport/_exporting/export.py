@@ -15,6 +15,7 @@ from .._inputs.dynamic_shapes import DynamicAxes, InputAxes, axes_by_name, input
 from .._inputs.example import Example
 from .._scopes import defer, in_own_scope
 from . import html_report, model_remarks, option_checks
+from .export_route import compare_routes
 from .exported_model import ExportedModel, Source, has_weights_as_inputs, write
 from .option_checks import Destination, choice
 from .progress import progress
@@ -144,6 +145,8 @@ def export(
         result.warnings.extend(
             model_remarks.warnings(program, training is None and in_training is None)
         )
+        if verify:
+            result.warnings.extend(compare_routes(program, example.tensors, options.tolerance))
         if page_path:
             step("measuring the error by layer")
             text = html_report.render(result, exported, example)
