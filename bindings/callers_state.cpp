@@ -4,6 +4,8 @@
 #include <ATen/ThreadLocalState.h>
 #include <torch/csrc/Generator.h>
 
+#include <unordered_set>
+
 #include "bindings/scope.h"
 #include "exporter/torch/generators.h"
 #include "exporter/torch/host_parity.h"
@@ -25,6 +27,21 @@ std::vector<size_t> fingerprints(const AtenTensors& tensors) {
   return found;
 }
 
+// As gc.get_referrers, which passes over the heap once for each object.
+py::list holders_of(const std::vector<py::object>& objects) {
+  std::unordered_set<PyObject*> held;
+  for (const py::object& each : objects) held.insert(each.ptr());
+  const visitproc is_held = [](PyObject* x, void* all) {
+    return static_cast<int>(static_cast<decltype(held)*>(all)->contains(x));
+  };
+  py::list holders;
+  for (const py::handle each : py::module_::import("gc").attr("get_objects")()) {
+    const traverseproc traverse = Py_TYPE(each.ptr())->tp_traverse;
+    if (traverse && traverse(each.ptr(), is_held, &held) != 0) holders.append(each);
+  }
+  return holders;
+}
+
 }  // namespace
 
 void bind_callers_state(py::module_& module) {
@@ -42,6 +59,7 @@ void bind_callers_state(py::module_& module) {
       .def("restore", &TensorSnapshot::restore)
       .def("end", &TensorSnapshot::end);
   module.def("before_write", &TensorSnapshot::before_write);
+  module.def("holders_of", holders_of);
   module.def("fingerprints", fingerprints);
   module.def("own_generator", own_generator);
   module.def("draw_from", [](const at::Generator& generator) {

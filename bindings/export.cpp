@@ -58,7 +58,7 @@ void bind_options(py::module_& module) {
       .def_readwrite("fold_weights", &ExportOptions::fold_weights)
       .def_readwrite("allow_custom_nodes", &ExportOptions::allow_custom_nodes)
       .def_readwrite("state_as_io", &ExportOptions::state_as_io)
-      .def_readwrite("nonempty_axes", &ExportOptions::nonempty_axes)
+      .def_readwrite("defers_to_runtime", &ExportOptions::defers_to_runtime)
       .def_readwrite("tolerance", &ExportOptions::tolerance);
   py::class_<WriteOptions>(module, "WriteOptions")
       .def(py::init<>())
@@ -104,14 +104,13 @@ py::class_<Held<Staged>> bind_held(py::module_& module, const char* name) {
       .def("close", [](Held<Staged>& self) { self.staged.reset(); });
 }
 
-std::pair<std::optional<Held<StagedModel>>, Strings> verify_file(
+std::pair<std::optional<Held<StagedModel>>, std::optional<ExportOptions>> verify_file(
     Exported& exported, const Runtime& runtime, const ExportOptions& options,
     const std::optional<std::filesystem::path>& destination, WriteOptions writing) {
   writing.checkpoint = check_signals;
-  auto [staged, nonempty_axes] =
-      verify_in_runtime(exported, runtime, options, destination, writing);
-  if (!staged) return {std::nullopt, nonempty_axes};
-  return {Held<StagedModel>{std::move(staged)}, nonempty_axes};
+  auto [staged, retry] = verify_in_runtime(exported, runtime, options, destination, writing);
+  if (!staged) return {std::nullopt, retry};
+  return {Held<StagedModel>{std::move(staged)}, retry};
 }
 
 void bind_runtime(py::module_& module) {

@@ -58,6 +58,8 @@ struct ExportOptions {
   bool allow_custom_nodes = true;
   // State that forward carries between calls becomes inputs and outputs, instead of an error.
   bool state_as_io = false;
+  // A runtime will run the file, so the reference kernels may leave the large probes to it.
+  bool defers_to_runtime = false;
   // Axes at whose size 0 the runtime goes wrong, so that the file must raise there.
   Strings nonempty_axes = {};
   DType default_float = DType::Float32;

@@ -43,6 +43,7 @@ Outcome after_error_on_example(Workbench& bench, const ProgramError& error) {
 Outcome finish(Workbench& bench, Path& path, Resolution resolution) {
   Compiled compiled = bench.compile(std::move(resolution.lowered), path.trace);
   Verification verified;
+  bench.may_run_dry = false;
   if (bench.options.verify) verified = verify(bench, path, resolution, compiled);
   if (bench.needs_other_plan()) return Retry{bench.next_plan};
   for (const std::string& axis : verified.must_not_be_empty) {

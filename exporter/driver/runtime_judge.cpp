@@ -96,6 +96,7 @@ Comparison RuntimeJudge::compare(size_t index, AtenTensors got) {
   constexpr int kMostUnits = 8;
   const Trial& trial = exported_.verification.trials[index];
   got.resize(exported_.result_count);
+  if (trial.is_deferred) return exported_.comparer.compare(got, trial.wanted, Strictness::Outputs);
   std::optional<Comparison> direct;
   if (!draws_ && !trial.wanted.empty()) {
     direct = exported_.comparer.compare(got, trial.wanted, Strictness::File);

@@ -33,6 +33,12 @@ class Verifier {
   RuntimeVerification run() && {
     for (int round = 1;; ++round) {
       run_file();
+      ExportOptions other = options_;
+      for (size_t i = 0; i < trials_.size(); ++i) {
+        other.defers_to_runtime =
+            other.defers_to_runtime && (!trials_[i].is_deferred || results_[i].agrees());
+      }
+      if (other.defers_to_runtime != options_.defers_to_runtime) return {nullptr, other};
       if (const RuntimeResult* obstacle = find_obstacle()) {
         report_not_run(*obstacle);
         return {std::move(staged_)};
@@ -45,7 +51,8 @@ class Verifier {
       if (round < kMostRounds && !hangs && steady(failing)) continue;
       // Few models are meant for an empty input, so a fault that shows only there limits the file.
       if (trials_[failing.front()].emptied.empty()) refuse(failing.front());
-      return {nullptr, trials_[failing.front()].emptied};
+      std::ranges::copy(trials_[failing.front()].emptied, std::back_inserter(other.nonempty_axes));
+      return {nullptr, other};
     }
     report_agreement();
     return {std::move(staged_)};

@@ -10,8 +10,8 @@ namespace symport {
 struct RuntimeVerification {
   // The file that was run, to be committed. Null if there is no destination, or it gets no weights.
   std::unique_ptr<StagedModel> staged;
-  // If there are any, the export must be made again with them in ExportOptions::nonempty_axes.
-  Strings nonempty_axes = {};
+  // If the runtime has shown a need for them, the options with which to export again.
+  std::optional<ExportOptions> retry = {};
 };
 
 // Gives the model steadier forms where the runtime needs them, and the report its verdict. Raises

@@ -7,6 +7,7 @@
 
 #include "exporter/driver/mismatch.h"
 #include "exporter/verify/graph_sizes.h"
+#include "ir/builder.h"
 
 namespace symport {
 namespace {
@@ -74,7 +75,9 @@ class Verifier {
       if (probe.values == Probe::Values::Same && !probe.planted) throw;
       return false;
     }
-    const std::optional<Agreement> found = examiner_.examine(probe, wanted);
+    const bool is_deferred = emptied.empty() && may_defer(probe);
+    const std::optional<Agreement> found =
+        is_deferred ? Agreement{NAN, false} : examiner_.examine(probe, wanted);
     if (!found) return false;
     answered_.push_back(probe);
     result_.is_telling = result_.is_telling || found->is_telling;
@@ -82,8 +85,18 @@ class Verifier {
     AtenTensors inputs = probes_.inputs(probe);
     inputs.insert(inputs.end(), compiled_.initial_state.begin(), compiled_.initial_state.end());
     result_.trials.push_back({probes_.describe(probe), as_stored(std::move(inputs)),
-                              found->is_direct ? as_stored(wanted) : AtenTensors(), emptied});
+                              found->is_direct ? as_stored(wanted) : AtenTensors(), emptied,
+                              is_deferred});
     return known->second = true;
+  }
+
+  // Where the runtime is most likely to agree at once. If it does not, the export is made again.
+  bool may_defer(const Probe& probe) const {
+    constexpr double kLeastElements = 1 << 20;
+    const auto is_special = [](const Node& node) { return !node.is_standard() || is_random(node); };
+    return bench_.options.defers_to_runtime &&
+           elements_at(*compiled_.model, probe.sizes) >= kLeastElements &&
+           !find_node(compiled_.model->graph(), is_special);
   }
 
   bool breaks_a_check(const AxisSizes& sizes) const {

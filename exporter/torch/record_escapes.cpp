@@ -59,6 +59,7 @@ Escape& Recorder::escape(Kind kind, Value value, std::optional<double> number) {
 bool Recorder::branch(Value condition, bool truth) {
   if (trace_.model->value_count() > steering_.most_values)
     throw std::length_error("the trace does not end");
+  dry_run_.review();
   const Paused paused;
   const auto visit = [this](uint64_t what) { return mix_hash(what, visits_[what]++); };
   const uint64_t test = mix_hash(site_.instruction, std::hash<std::string>()(modules_.back()));

@@ -13,6 +13,7 @@
 namespace symport {
 
 void Recorder::enter_function(const std::string& key, const AtenTensors& arguments) {
+  dry_run_.need_numbers();
   locate();
   const Quiet quiet;
   if (watch_.any_has_changed()) note_hidden_write();
@@ -57,6 +58,7 @@ AtenTensors Recorder::run_whole(const AtenTensors& arguments,
 void Recorder::record_whole(const std::string& name, const AtenTensors& arguments,
                             Attributes attributes, std::shared_ptr<const HostKernel> kernel,
                             const std::function<AtenTensors()>& run) {
+  dry_run_.need_numbers();
   locate();
   std::optional<Quiet> quiet(std::in_place);
   check_memory(arguments);
@@ -100,6 +102,7 @@ void Recorder::record_whole(const std::string& name, const AtenTensors& argument
 }
 
 Graph& Recorder::record_body(const Body& body, const AtenTensors& inputs, bool is_loop) {
+  dry_run_.need_numbers();
   locate();
   Graph& inner = trace_.model->new_subgraph();
   Graph* const outer = std::exchange(graph_, &inner);

@@ -248,6 +248,7 @@ void Recorder::record(const Operator& op, const AtenTensors& tensors) {
   Values inputs;
   note_handler(op, tensors, false);
   for (const c10::IValue& argument : op.traced) inputs.push_back(import_argument(out, argument));
+  dry_run_.review();
   Node& node = add_operator(schema, inputs);
   note_examples(node, op.traced);
   if (takes_strides(schema.name()) && address_elements(node, schema, arguments))
@@ -272,12 +273,15 @@ void Recorder::record(const Operator& op, const AtenTensors& tensors) {
   const at::Tensor undrawn = seeded ? seeded->get_state() : at::Tensor();
   at::Tensor overwritten;
   try {
-    overwritten =
-        run_watching_inner_calls(node, tensors, !writes.empty(), [&] { op.run_unwatched(); });
+    overwritten = run_watching_inner_calls(node, tensors, !writes.empty(), [&] {
+      const Unwatched plain(tensors);
+      dry_run_.run(node, op.handle, op.stack, [&] { op.run(); });
+    });
   } catch (...) {
     has_failed_operator_ = true;
     note_handler(op, tensors, true);
     node.erase();  // the model may catch the error and go on
+    dry_run_.need_numbers();
     throw;
   }
 

@@ -5,6 +5,7 @@
 namespace symport {
 
 c10::IValue Recorder::record_script(torch::jit::Function& function, const Stack& arguments) {
+  dry_run_.need_numbers();
   locate();
   std::optional<Paused> paused(std::in_place);
   Stack traced;

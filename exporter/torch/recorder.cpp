@@ -36,6 +36,7 @@ Recorder::Recorder(Program& program, const Steering& steering, Trace& trace)
       trace_(trace),
       graph_(&trace.model->graph()),
       tensors_(trace),
+      dry_run_(trace, steering.may_run_dry),
       intercepting_(kKey) {
   if (active || c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::Tracer))
     fail("an export cannot start while another trace is running");
@@ -188,6 +189,8 @@ AtenTensors Recorder::finish(const AtenTensors& results, const std::vector<Named
     if (found == replacements.end()) continue;
     add_state(weight.name, tensors_.first_value_of(weight.tensor), found->second);
   }
+  dry_run_.review();
+  if (!trace_.states.empty()) dry_run_.need_numbers();
   return tensors_.unwritten_constants();
 }
 

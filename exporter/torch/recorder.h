@@ -7,6 +7,7 @@
 #include <map>
 #include <tuple>
 
+#include "exporter/torch/dry_run.h"
 #include "exporter/torch/memory_watch.h"
 #include "exporter/torch/stand_ins.h"
 #include "exporter/torch/tensor_table.h"
@@ -170,6 +171,7 @@ class Recorder final : TensorObserver, NumberObserver {
   TensorTable tensors_;
   MemoryWatch watch_;
   StandIns stand_ins_;
+  DryRun dry_run_;
   c10::impl::IncludeDispatchKeyGuard intercepting_;
   // Traced numbers hold it weakly.
   std::shared_ptr<NumberObserver> self_{static_cast<NumberObserver*>(this), [](auto*) {}};

@@ -3,20 +3,17 @@
 #include <algorithm>
 
 namespace symport {
-namespace {
 
-// Its inputs, less one of which it takes only the sizes or the type.
 Values read_for_elements(const Node& node) {
   const std::string& op = node.op();
   Values inputs = node.inputs();
+  if (inputs.empty()) return inputs;
   if (op == "aten::size" || op == "aten::numel" || op.starts_with("aten::new_") ||
       op.ends_with("_like"))
     inputs.erase(inputs.begin());
   if (op.starts_with("aten::") && op.ends_with("_as")) inputs.pop_back();
   return inputs;
 }
-
-}  // namespace
 
 void add_ancestors(Values pending, std::unordered_set<Value>& found, bool through_sizes) {
   while (!pending.empty()) {

@@ -63,6 +63,8 @@ struct Steering {
   int seed = 0;
   // Copy every tensor into Trace::values, and watch all memory for writes behind PyTorch's back.
   bool diagnose = false;
+  // Large products may give zeros, as the caller reads no result. See torch/dry_run.h.
+  bool may_run_dry = false;
   // A forced answer may keep a loop going. Past this many values, the trace raises.
   size_t most_values = SIZE_MAX;
 };
@@ -99,6 +101,8 @@ struct Trace {
   bool is_rejected = false;
   // Instructions that belong in TracePlan::plain_arguments. If there is any, the trace is void.
   std::set<uint64_t> lost_arguments;
+  // It ran dry, and is void for that.
+  bool needs_numbers = false;
   // Whether any Function or custom operator was recorded, by its body or whole.
   bool has_functions = false;
   // So it may matter whether a reshape gives a view or a copy.

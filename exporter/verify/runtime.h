@@ -39,6 +39,7 @@ struct Trial {
   AtenTensors wanted;
   // The axes that were set to 0 only to see what happens.
   std::vector<std::string> emptied = {};
+  bool is_deferred = false;  // the reference kernels have not run it
 };
 
 }  // namespace symport

@@ -62,7 +62,12 @@ Trace Workbench::trace(const Probe& probe, const Forced& forced, bool diagnose) 
            (next->first == key || next->first.starts_with(key + "."));
   };
   if (first_length_ > 0) steering.most_values = 20 * first_length_ + 200'000;
+  steering.may_run_dry = may_run_dry && !diagnose;
   Trace result = symport::trace(program, probes.inputs(probe), steering);
+  if (result.needs_numbers) {
+    may_run_dry = false;
+    return trace(probe, forced, diagnose);
+  }
   if (first_length_ == 0) first_length_ = result.model->value_count() + 1;
   next_plan.plain_arguments.merge(result.lost_arguments);
   if (!needs_other_plan()) note_hidden_writes(result);

@@ -81,6 +81,8 @@ class Workbench {
   TracePlan next_plan;
   Report report;
   bool has_turned_together = false;
+  // Until a trace or its caller needs the numbers that the model computes.
+  bool may_run_dry = true;
 
  private:
   void begin_step(const std::string& name) const;

@@ -100,7 +100,9 @@ class ModelState:
         """Of a model that has not changed since. It is much faster than another walk."""
         twin = object.__new__(ModelState)
         shared = {"_model": self._model, "_tensors": _C.TensorSnapshot()}
-        vars(twin).update({k: copy.copy(x) for k, x in vars(self).items() if k not in shared}, **shared)
+        vars(twin).update(
+            {k: copy.copy(x) for k, x in vars(self).items() if k not in shared}, **shared
+        )
         return twin
 
     def begin(self, arguments: Any = None) -> None:

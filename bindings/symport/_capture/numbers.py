@@ -4,7 +4,6 @@ Each acts as an int or a float, and records its arithmetic. It is neither, so wh
 plain number must ask for it, and the trace notes that. To PyTorch it is a symbolic number.
 """
 
-import gc
 import math
 import operator
 import weakref
@@ -403,7 +402,7 @@ def number_patches() -> list[Patch]:
 def _make_plain(survivors: list[Traced]) -> None:
     """Wherever forward has left them, as in its caller's list: no operator takes them now."""
     plain = {id(number): number._value for number in survivors}
-    for holder in gc.get_referrers(*survivors):
+    for holder in _C.holders_of(survivors):
         if isinstance(holder, dict):
             holder.update({k: plain[id(x)] for k, x in holder.items() if id(x) in plain})
         elif isinstance(holder, list) and holder is not survivors:

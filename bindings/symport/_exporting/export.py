@@ -90,6 +90,7 @@ def export(
     if opset_version is not None:
         options.opset = option_checks.opset(opset_version)
     options.verify = bool(choice("verify", verify, (True, False, "onnxruntime")))
+    options.defers_to_runtime = True
     options.allow_custom_nodes = choice("custom_ops", custom_ops, ("allow", "forbid")) == "allow"
     options.state_as_io = choice("state", state, ("refuse", "io")) == "io"
     options.check_assertions = choice("check_assertions", check_assertions, (True, False))
@@ -128,12 +129,12 @@ def export(
             for guard in vouched:
                 exported.add_vouched(f"{guard.condition} ({Path(guard.place).name})")
             runtime = onnx_runtime(exported.input_names, time.monotonic() - start)
-            staged, nonempty_axes = (
-                exported.verify_file(runtime, options, path, writing) if verify else (None, [])
+            staged, retry = (
+                exported.verify_file(runtime, options, path, writing) if verify else (None, None)
             )
-            if not nonempty_axes:
+            if not retry:
                 break
-            options.nonempty_axes += nonempty_axes
+            options = retry
         if staged:
             defer(staged.close)
         fields = exported.report

@@ -178,3 +178,14 @@ def test_infinities_must_be_in_the_same_places(runtime_does):
     runtime_does(lambda _, y: [y[0].nan_to_num(neginf=-3e38)])
     with pytest.raises(symport.MismatchError, match="infinity"):
         exported(lambda x: x.masked_fill(x < 0, -math.inf), floats(8).tensor({}))
+
+
+def test_a_fault_on_a_large_input_is_located_as_on_a_small_one():
+    class Tanh(torch.autograd.Function):
+        forward = staticmethod(lambda ctx, x: x.tanh())
+        symbolic = staticmethod(lambda g, x: g.op("Softsign", x))
+
+    x = torch.randn(1024, 1024)
+    assert exported(torch.tanh, x)[0].is_verified
+    with pytest.raises(symport.MismatchError, match=r"first node that diverges is \S*Tanh at"):
+        exported(Fn(Tanh.apply), x)
