@@ -1,5 +1,6 @@
 """How much anonymous memory a block of code adds to the process at its peak. Linux only."""
 
+import contextlib
 import os
 import select
 import subprocess
@@ -7,9 +8,18 @@ import sys
 from pathlib import Path
 
 
-def anonymous_mb(pid: int) -> float:
+def own_mb(pid: int | str) -> float:
     lines = Path(f"/proc/{pid}/status").read_text().splitlines()
     return next(int(line.split()[1]) for line in lines if line.startswith("RssAnon")) / 1024
+
+
+def anonymous_mb(pid: int) -> float:
+    """A forked child, such as ONNX Runtime's, counts its parent's memory as well as its own."""
+    sizes = [own_mb(pid)]
+    for child in Path(f"/proc/{pid}/task/{pid}/children").read_text().split():
+        with contextlib.suppress(OSError, StopIteration):  # it has just ended
+            sizes.append(own_mb(child))
+    return max(sizes)
 
 
 class PeakMemory:

@@ -78,3 +78,30 @@ def count_raising(seed):
 @pytest.mark.parametrize("first", range(0, 60, 15))
 def test_no_combination_is_wrong(first):
     assert sum(count_raising(seed) > 0 for seed in range(first, first + 15)) <= 1
+
+
+def row_of_branches(rng, count):
+    """Each asks something else, so that one trace turns them all. A few steps mislead its joins."""
+    plain = ["y = y.sin()", "y = y * 1.5 + 1", "y = y * kept", "z = z.cos()"]
+    misleading = ["y = y + x", "y = z.sin()", "z = z + y", "y.mul_(0.5)", "kept = kept + 1"]
+    lines = ["y, z, kept = x + 1, x * 2, x.cos()"]
+
+    def step():
+        return rng.choice(misleading if rng.random() < 0.08 else plain)
+
+    for number in range(count):
+        lines += [f"if x[{number}] > 0:", f"    {step()}"]
+        lines += rng.choice([[], [], ["else:", f"    {step()}"], [step()]])
+    return "def model(x):\n" + "".join(f"    {line}\n" for line in [*lines, "return y + 3 * z"])
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_no_route_through_a_row_of_branches_is_wrong(seed):
+    count, rng, scope = 8, random.Random(seed), {}
+    exec(compile(source := row_of_branches(rng, count), f"<row {seed}>", "exec"), scope)
+    signs = torch.tensor(list(itertools.product((1.0, -1.0), repeat=count)))
+    inputs = signs * torch.linspace(0.3, 0.9, count)
+    result = symport.export(scope["model"], rng.choice(inputs), input_names=["in0"], verify=False)
+    session = stock_session(result.model_proto)
+    for x in inputs:
+        torch.testing.assert_close(run(session, x)[0], scope["model"](x), msg=f"at {x}:\n{source}")
