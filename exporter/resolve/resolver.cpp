@@ -30,7 +30,9 @@ Refusal unsteady(const Trace& trace, const Node& branch) {
 }  // namespace
 
 std::variant<Resolution, Refusal> resolve(Workbench& bench, Path& path) {
-  Exploration exploration{most_sides(path.trace, bench.plan.joins_sides)};
+  constexpr int kFewSides = 6;
+  Exploration exploration{
+      bench.plan.keeps_few_sides ? kFewSides : most_sides(path.trace, bench.plan.joins_sides)};
   PathResolver resolver(bench, exploration, path);
   if (std::optional<Refusal> refusal = resolver.run()) return *std::move(refusal);
   if (bench.needs_other_plan()) return Resolution{};

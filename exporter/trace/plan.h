@@ -24,6 +24,8 @@ struct TracePlan {
   bool notes_state = false;
   // Whether the sides of a branch may share what follows it.
   bool joins_sides = true;
+  // The sides are too many for one file, so all but a few branches become checks.
+  bool keeps_few_sides = false;
   // Whether one trace may show the other sides of many branches.
   bool turns_together = true;
 

@@ -22,6 +22,12 @@ const Node* last_shared_fork(const Node& fork, const Node* tail) {
   return found;
 }
 
+// Of what the data selects. Checks of such counts would leave the file hardly any input.
+bool tests_a_count(const Guard& guard) {
+  return guard.is_branch() && guard.condition &&
+         guard.condition->dim.any_symbol([](const Symbol& symbol) { return !symbol.from_input; });
+}
+
 // The side's own way out does not apply to the branch.
 std::string first_sentence(const std::string& message) {
   return message.substr(0, std::min(message.find(". "), message.find(".\n")));
@@ -92,8 +98,10 @@ std::optional<Refusal> PathResolver::find_sides() {
       if (!is_declared && !is_vouched(guard)) return refusal_of(path_.trace, guard, Obstacle::Loop);
       side = {OtherSide::Loop};
     } else if (exploration_.sides_left-- <= 0) {
-      if (!is_declared) return refusal_of(path_.trace, guard, Obstacle::TooManySides);
-      side = {OtherSide::Loop};
+      if (!is_declared && std::ranges::any_of(guards(), tests_a_count))
+        return refusal_of(path_.trace, guard, Obstacle::TooManySides);
+      bench_.next_plan.keeps_few_sides = bench_.plan.keeps_few_sides || !is_declared;
+      side = {is_declared ? OtherSide::Loop : OtherSide::Unjoinable};
     }
   }
   return {};
@@ -207,7 +215,10 @@ std::optional<Refusal> PathResolver::end_branches() {
       return {};
     }
     const std::string why =
-        obstacle ? first_sentence(obstacle->message) : "the model could not be traced there";
+        obstacle ? first_sentence(obstacle->message)
+        : evidence.other_side == OtherSide::Unjoinable
+            ? "too many branches depend on each other; torch.where or torch.cond would avoid that"
+            : "the model could not be traced there";
     if (verdict == Verdict::Refused) return refusal_of(path_.trace, guard, Obstacle::Fixed, why);
     end(i, verdict, why);
     if (evidence.other_side == OtherSide::Rejects) guard.node->attributes.set({kRaises, true});

@@ -222,7 +222,7 @@ def test_a_random_number_from_before_the_branch_is_drawn_once():
     assert min(run(session, torch.zeros(1, 4))[0].min() for _ in range(50)) >= 0.5
 
 
-def test_too_many_branches_that_cannot_join_are_refused():
+def test_too_many_branches_that_cannot_join_are_checked():
     def model(x):
         y, count = x, 0
         for column in range(9):
@@ -231,8 +231,11 @@ def test_too_many_branches_that_cannot_join_are_refused():
                 y = y.sin()
         return y * 2 if count == 3 else y
 
-    with pytest.raises(symport.ExportError, match=r"too many combinations.*torch\.where"):
-        exported(model, signs(9)[0])
+    with pytest.warns(symport.ExportWarning, match=r"too many branches.*torch\.where"):
+        proto = exported(model, signs(9)[0])
+    agrees(proto, model, signs(9)[:2])
+    with pytest.raises(Exception, match="This model needs"):
+        run(stock_session(proto), signs(9)[-8])
 
 
 def in_each_step(count, step):
