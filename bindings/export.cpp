@@ -3,6 +3,7 @@
 #include "bindings/decompositions.h"
 #include "bindings/plugins.h"
 #include "bindings/python_program.h"
+#include "bindings/scope.h"
 #include "bindings/symbolics.h"
 #include "exporter/driver/runtime_verification.h"
 #include "exporter/proto/staged_file.h"
@@ -90,27 +91,28 @@ py::dict report_fields(const Exported& exported) {
                   "runtime"_a = report.runtime, "tolerance"_a = report.tolerance);
 }
 
-// A staged file that Python holds. It must be gone when the export ends, and not when it is
-// collected.
+// Gives the step that commits it. It is gone when the scope ends, whoever still has that step.
 template <typename Staged>
-struct Held {
-  std::unique_ptr<Staged> staged;
-};
-
-template <typename Staged>
-py::class_<Held<Staged>> bind_held(py::module_& module, const char* name) {
-  return py::class_<Held<Staged>>(module, name)
-      .def("commit", [](Held<Staged>& self) { self.staged->commit(); })
-      .def("close", [](Held<Staged>& self) { self.staged.reset(); });
+py::object commit_step(std::unique_ptr<Staged> staged) {
+  if (!staged) return py::none();
+  const auto held = std::make_shared<std::unique_ptr<Staged>>(std::move(staged));
+  defer(py::cpp_function([held] { held->reset(); }));
+  return py::cpp_function([held] { (*held)->commit(); });
 }
 
-std::pair<std::optional<Held<StagedModel>>, std::optional<ExportOptions>> verify_file(
+py::object stage_file(const std::filesystem::path& path, const std::string& content) {
+  auto file = std::make_unique<StagedFile>(path);
+  file->write(std::as_bytes(std::span(content)));
+  file->close();
+  return commit_step(std::move(file));
+}
+
+std::pair<py::object, std::optional<ExportOptions>> verify_file(
     Exported& exported, const Runtime& runtime, const ExportOptions& options,
     const std::optional<std::filesystem::path>& destination, WriteOptions writing) {
   writing.checkpoint = check_signals;
   auto [staged, retry] = verify_in_runtime(exported, runtime, options, destination, writing);
-  if (!staged) return {std::nullopt, retry};
-  return {Held<StagedModel>{std::move(staged)}, retry};
+  return {commit_step(std::move(staged)), retry};
 }
 
 void bind_runtime(py::module_& module) {
@@ -125,14 +127,7 @@ void bind_runtime(py::module_& module) {
   py::class_<RuntimeAnswer>(module, "RuntimeAnswer")
       .def(py::init<RuntimeAnswer::Kind, AtenTensors, std::string>());
   py::class_<Runtime>(module, "Runtime").def(py::init<std::string, decltype(Runtime::run)>());
-  bind_held<StagedModel>(module, "StagedModel");
-  bind_held<StagedFile>(module, "StagedFile")
-      .def(py::init([](const std::filesystem::path& path, const std::string& content) {
-        auto file = std::make_unique<StagedFile>(path);
-        file->write(std::as_bytes(std::span(content)));
-        file->close();
-        return Held<StagedFile>{std::move(file)};
-      }));
+  module.def("stage_file", stage_file);
 }
 
 Strings names_of(const Values& values) {

@@ -13,7 +13,7 @@ from .. import _C
 from .._errors import ExportError, UsageError, warn
 from .._inputs.dynamic_shapes import DynamicAxes, InputAxes, axes_by_name, input_axes
 from .._inputs.example import Example
-from .._scopes import defer, in_own_scope
+from .._scopes import in_own_scope
 from . import html_report, model_remarks, option_checks
 from .export_route import compare_routes
 from .exported_model import ExportedModel, Source, has_weights_as_inputs, write
@@ -129,14 +129,12 @@ def export(
             for guard in vouched:
                 exported.add_vouched(f"{guard.condition} ({Path(guard.place).name})")
             runtime = onnx_runtime(exported.input_names, time.monotonic() - start)
-            staged, retry = (
+            commit, retry = (
                 exported.verify_file(runtime, options, path, writing) if verify else (None, None)
             )
             if not retry:
                 break
             options = retry
-        if staged:
-            defer(staged.close)
         fields = exported.report
         guards = [*(Guard(*guard) for guard in fields.pop("guards")), *vouched]
         ports = exported.input_names, exported.output_names
@@ -151,15 +149,14 @@ def export(
         if page_path:
             step("measuring the error by layer")
             text = html_report.render(result, exported, example)
-            page = _C.StagedFile(page_path, text.encode("utf-8", "backslashreplace"))
-            defer(page.close)
+            commit_page = _C.stage_file(page_path, text.encode("utf-8", "backslashreplace"))
         step("writing")
-        if staged:
-            staged.commit()
+        if commit:
+            commit()
         elif f is not None:
             write(exported, f, writing)
         if page_path:
-            page.commit()
+            commit_page()
         if keeps_graph:
             again = functools.partial(export, **given)
             source = Source(exported, example, options, writing, in_training, again)

@@ -5,15 +5,16 @@ SYMPORT_INTERRUPTS sets how many are tried.
 
 import builtins
 import collections
-import io
 import logging
 import math
 import os
 import random
 import signal
 import sys
+import threading
 import time
 import warnings
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -81,12 +82,14 @@ def state_of(model):
         "weights": {name: x.tolist() for name, x in model.state_dict().items()},
         "attributes": (model.is_merged, [x.training for x in model.modules()], repr(model.log)),
         "gradient": id(model.layer.bias.grad),
+        "files": sorted(os.listdir()),
+        "children": Path(f"/proc/self/task/{threading.get_native_id()}/children").read_text(),
         "turn": repr(symport._patching.turn),
     }
 
 
 def export(model):
-    symport.export(model, X, io.BytesIO(), dynamic_axes={"x": [0]})
+    symport.export(model, X, "model.onnx", dynamic_axes={"x": [0]})
 
 
 def by_signals(model, seconds):
@@ -129,7 +132,8 @@ def by_steps(model, last):
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnraisableExceptionWarning")
 @pytest.mark.parametrize("interrupted", [by_signals, by_steps])
-def test_nothing_is_left_changed(interrupted):
+def test_nothing_is_left_changed(interrupted, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     model, chance = Restless(), random.Random(0)
     model.layer.bias.grad = torch.ones(4)
     export(model)
