@@ -37,10 +37,11 @@ def main() -> None:
         example, axes = torch.randn(2, 3, WIDTH), {"input": {0: "batch"}}
         with PeakMemory() as memory:
             start = time.perf_counter()
-            symport.export(model, example, Path(folder, "model.onnx"), dynamic_axes=axes)
+            path = Path(folder, "model.onnx")
+            symport.export(model, example, path, dynamic_axes=axes, verify=False)
             seconds = time.perf_counter() - start
         written = Path(folder, "model.onnx.data").stat().st_size / 2**30
-    print(f"Verified and wrote {written:.1f} GB in {seconds:.0f} s: {memory.extra_mb:.0f} MB more")
+    print(f"Wrote {written:.1f} GB in {seconds:.0f} s: {memory.extra_mb:.0f} MB more")
 
 
 if __name__ == "__main__":
