@@ -152,12 +152,8 @@ Compiled Examiner::with_fixed_draws(Path& path, bool is_optimized) const {
 }
 
 AtenTensors Examiner::repeatable(const Compiled& compiled, const Probe& probe) const {
-  AtenTensors results = bench_.interpret(compiled, bench_.probes.inputs(probe));
-  const std::vector<bool> is_random = random_outputs(*compiled.model, draws_);
-  for (size_t i = 0; i < results.size(); ++i) {
-    if (is_random[i]) results[i].reset();
-  }
-  return results;
+  return without_random(bench_.interpret(compiled, bench_.probes.inputs(probe)), *compiled.model,
+                        draws_);
 }
 
 // PyTorch's kernels and our formulas for them may both be off by more than a runtime's one kernel.

@@ -103,15 +103,12 @@ Comparison RuntimeJudge::compare(size_t index, AtenTensors got) {
     if (direct->agrees || options_.tolerance) return *direct;
   }
   if (!reference_) reference_ = with_fixed_draws(*exported_.model);
-  const std::vector<bool> is_random = random_outputs(*reference_, exported_.verification.draws);
-  for (size_t i = 0; i < got.size(); ++i) {
-    if (is_random[i]) got[i].reset();
-  }
   RoundingBound& bound = bounds_
                              .try_emplace(index, *reference_, trial.inputs, exported_.comparer,
                                           kMostUnits, checkpoint_)
                              .first->second;
-  Comparison bounded = bound.compare(got);
+  Comparison bounded =
+      bound.compare(without_random(std::move(got), *reference_, exported_.verification.draws));
   if (direct) std::tie(bounded.error, bounded.detail) = std::pair(direct->error, direct->detail);
   return bounded;
 }

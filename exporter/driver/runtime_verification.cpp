@@ -33,12 +33,11 @@ class Verifier {
   RuntimeVerification run() && {
     for (int round = 1;; ++round) {
       run_file();
-      ExportOptions other = options_;
-      for (size_t i = 0; i < trials_.size(); ++i) {
-        other.defers_to_runtime =
-            other.defers_to_runtime && (!trials_[i].is_deferred || results_[i].agrees());
+      if (has_deferred_fault()) {
+        ExportOptions other = options_;
+        other.defers_to_runtime = false;
+        return {nullptr, other};
       }
-      if (other.defers_to_runtime != options_.defers_to_runtime) return {nullptr, other};
       if (const RuntimeResult* obstacle = find_obstacle()) {
         report_not_run(*obstacle);
         return {std::move(staged_)};
@@ -51,6 +50,7 @@ class Verifier {
       if (round < kMostRounds && !hangs && steady(failing)) continue;
       // Few models are meant for an empty input, so a fault that shows only there limits the file.
       if (trials_[failing.front()].emptied.empty()) refuse(failing.front());
+      ExportOptions other = options_;
       std::ranges::copy(trials_[failing.front()].emptied, std::back_inserter(other.nonempty_axes));
       return {nullptr, other};
     }
@@ -74,6 +74,14 @@ class Verifier {
     std::vector<size_t> all(trials_.size());
     std::iota(all.begin(), all.end(), 0);
     results_ = judge_.judge(*exported_.model, all, staged_ ? staged_->path() : std::nullopt);
+  }
+
+  // Only the reference kernels can tell whether that is the graph's or the runtime's.
+  bool has_deferred_fault() const {
+    for (size_t i = 0; i < trials_.size(); ++i) {
+      if (trials_[i].is_deferred && !results_[i].agrees()) return true;
+    }
+    return false;
   }
 
   const RuntimeResult* find_obstacle() const {
@@ -128,8 +136,7 @@ class Verifier {
     throw Mismatch(fmt::format(
         "{} {}.{}\nNo steadier form agrees. Rewrite that call with other operators, or correct its "
         "symbolic if it is yours. If the file is for another runtime, pass verify=False and test "
-        "it "
-        "there. Nothing was written.",
+        "it there. Nothing was written.",
         runtime_.name, fault,
         origin ? fmt::format("\nThe first node that diverges is {}, from {} at {}.", node->op(),
                              origin->op, to_string(origin->location))

@@ -51,7 +51,8 @@ void fix_draws(Model& model) {
   rewrite(model, fix, 1);
 }
 
-std::vector<bool> random_outputs(const Model& model, const std::vector<Location>& calls) {
+AtenTensors without_random(AtenTensors outputs, const Model& model,
+                           const std::vector<Location>& calls) {
   std::vector<bool> is_reached(model.value_count());
   const auto reached = [&](Value value) { return value && is_reached[value.id()]; };
   const NodeTest is_drawn = [&](const Node& node) {
@@ -65,8 +66,9 @@ std::vector<bool> random_outputs(const Model& model, const std::vector<Location>
       continue;
     for (const Value output : node->outputs()) is_reached[output.id()] = true;
   }
-  std::vector<bool> outputs;
-  for (const Value output : model.graph().outputs()) outputs.push_back(reached(output));
+  for (size_t i = 0; i < outputs.size(); ++i) {
+    if (reached(model.graph().outputs()[i])) outputs[i].reset();
+  }
   return outputs;
 }
 

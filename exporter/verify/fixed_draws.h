@@ -3,6 +3,7 @@
 #pragma once
 
 #include "ir/graph.h"
+#include "kernels/tensors.h"
 
 namespace symport {
 
@@ -11,7 +12,9 @@ bool draws_random_numbers(const Model& model);
 // Puts a formula in the place of each random operator.
 void fix_draws(Model& model);
 
-// The outputs that random numbers still reach. A custom node draws them if it is of one of `calls`.
-std::vector<bool> random_outputs(const Model& model, const std::vector<Location>& calls);
+// The model's first outputs, undefined where random numbers still reach them. A custom node draws
+// such numbers if it is of one of `calls`.
+AtenTensors without_random(AtenTensors outputs, const Model& model,
+                           const std::vector<Location>& calls);
 
 }  // namespace symport
