@@ -105,7 +105,8 @@ def report_path(report: Any, folder: str | os.PathLike[str], path: str | None) -
         report = os.path.join(folder, f"{os.path.basename(path or 'model.onnx')}.html")
     if report and not isinstance(report, str | os.PathLike):
         raise UsageError(f"report must be a bool or a path, and is {report!r}")
-    if report and path and os.path.realpath(report).removesuffix(".data") == os.path.realpath(path):
+    taken = [os.path.realpath(path) + suffix for suffix in ("", ".data")] if path else []
+    if report and os.path.realpath(report) in taken:
         raise UsageError(f"report names a file of the model, {os.fspath(report)}; give it another")
     return check_destination(report) if report else None
 

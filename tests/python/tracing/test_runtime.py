@@ -159,10 +159,12 @@ def test_a_page_that_cannot_be_written_leaves_the_old_file(tmp_path):
     assert os.listdir(tmp_path) == ["m.onnx"] and path.read_bytes() == b"old"
 
 
-@pytest.mark.parametrize("name", ["m.onnx", "m.onnx.data"])
-def test_the_page_may_not_take_the_place_of_the_model(name, tmp_path):
+@pytest.mark.parametrize(
+    ("model", "name"), [("m.onnx", "m.onnx"), ("m.onnx", "m.onnx.data"), ("m.data", "m.data")]
+)
+def test_the_page_may_not_take_the_place_of_the_model(model, name, tmp_path):
     with pytest.raises(symport.ExportError, match="report"):
-        symport.export(torch.relu, torch.randn(3), tmp_path / "m.onnx", report=tmp_path / name)
+        symport.export(torch.relu, torch.randn(3), tmp_path / model, report=tmp_path / name)
 
 
 @pytest.mark.parametrize("dtype", [torch.uint16, torch.uint32, torch.uint64])
