@@ -12,9 +12,13 @@ namespace symport {
 
 namespace py = pybind11;
 
+class Recorder;
+
 void bind_builtin_hooks(py::module_& module);
 void bind_comparison(py::module_& module);
 void bind_recorder(py::module_& module);
+void bind_loops(py::module_& module, py::class_<Recorder>& recorder);
+void bind_frame_slots(py::module_& module);
 void bind_decompositions(py::module_& module);
 void bind_script(py::module_& module);
 void bind_export(py::module_& module);
@@ -38,5 +42,7 @@ void run_users_code(const std::function<void()>& code);
 
 // The number that a Python object stands for; null if it is no traced one.
 Number traced_number(py::handle object);
+// A tensor, or a number that is plain or traced.
+c10::IValue to_ivalue(py::handle x);
 
 }  // namespace symport

@@ -77,6 +77,7 @@ PYBIND11_MODULE(_C, module) {
   pybind11::register_local_exception_translator(symport::translate);
   symport::register_vision_operators();
   symport::bind_builtin_hooks(module);
+  symport::bind_frame_slots(module);
   symport::bind_scope(module);
   symport::bind_callers_state(module);
   symport::bind_comparison(module);

@@ -121,12 +121,14 @@ Site PythonProgram::site() {
   const py::gil_scoped_acquire gil;
   Site site;
   const Location* innermost = nullptr;
+  Calls calls;
   for (PyFrameObject* frame = PyEval_GetFrame(); frame && frame != caller_;
        frame = caller_of(frame)) {
     Code& code = code_of(frame);
     if (code.owner == Owner::Symport) continue;
     const Place& place = place_of(code, frame);
     site.instruction = chain_hash(site.instruction, place.identity);
+    calls.emplace_back(code.object.ptr(), PyFrame_GetLasti(frame));
     if (!innermost) {
       innermost = &place.location;
       site.function = &code.first_line;
@@ -140,7 +142,29 @@ Site PythonProgram::site() {
   if (!site.location) site.location = innermost ? innermost : &nowhere_;
   if (!site.users_line) site.users_line = site.location;
   if (!site.function) site.function = &nowhere_;
+  calls_.try_emplace(site.instruction, std::move(calls));
   return site;
+}
+
+py::list PythonProgram::calls_at(uint64_t instruction) const {
+  py::list calls;
+  if (!calls_.contains(instruction)) return calls;
+  for (const auto& [code, offset] : calls_.at(instruction))
+    calls.append(py::make_tuple(py::handle(code), offset));
+  return calls;
+}
+
+bool PythonProgram::learn_of_loop(uint64_t instruction, LoopSign sign) {
+  const py::gil_scoped_acquire gil;
+  return program_.attr("loops").attr("learn")(calls_at(instruction), sign).cast<bool>();
+}
+
+bool PythonProgram::is_rolled_at(uint64_t instruction) {
+  return program_.attr("loops").attr("is_rolled_at")(calls_at(instruction)).cast<bool>();
+}
+
+std::string PythonProgram::loop_obstacle(uint64_t instruction) {
+  return program_.attr("loops").attr("obstacle_at")(calls_at(instruction)).cast<std::string>();
 }
 
 uint64_t PythonProgram::state() {

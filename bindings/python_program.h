@@ -20,6 +20,9 @@ class PythonProgram final : public Program {
   void unwrap_number(c10::IValue& argument) override;
   bool hides_arithmetic(const Location& function) override;
   std::vector<Location> functions_to_follow() override { return type_testers_; }
+  bool learn_of_loop(uint64_t instruction, LoopSign sign) override;
+  bool is_rolled_at(uint64_t instruction) override;
+  std::string loop_obstacle(uint64_t instruction) override;
   void checkpoint() override;
 
  private:
@@ -43,12 +46,16 @@ class PythonProgram final : public Program {
 
   Code& code_of(PyFrameObject* frame);
   Place& place_of(Code& code, PyFrameObject* frame) const;
+  py::list calls_at(uint64_t instruction) const;
 
   py::object program_;
   py::module_ frames_;
   std::vector<NamedTensor> weights_;
   PyFrameObject* caller_ = nullptr;  // the frame that asked for the export
   std::unordered_map<const PyObject*, Code> codes_;
+  // For each Site::instruction, the code and the offset of each frame, from the innermost on.
+  using Calls = std::vector<std::pair<PyObject*, int>>;
+  std::unordered_map<uint64_t, Calls> calls_;
   std::vector<Location> type_testers_;
   Location nowhere_;
 };

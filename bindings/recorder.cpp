@@ -33,15 +33,6 @@ AtenTensors finish(Recorder& recorder, const AtenTensors& results,
   return recorder.finish(results, named);
 }
 
-// A tensor, or a number that is plain or traced.
-c10::IValue to_ivalue(py::handle x) {
-  if (PyBool_Check(x.ptr())) return x.cast<bool>();
-  if (PyLong_Check(x.ptr())) return x.cast<int64_t>();
-  if (PyFloat_Check(x.ptr())) return x.cast<double>();
-  const Number number = traced_number(x);
-  return number ? number->as_ivalue() : c10::IValue(x.cast<at::Tensor>());
-}
-
 std::vector<c10::IValue> to_ivalues(const py::sequence& items) {
   std::vector<c10::IValue> converted;
   for (py::handle item : items) converted.push_back(to_ivalue(item));
@@ -91,6 +82,14 @@ void bind_numbers(py::module_& module, py::class_<Recorder>& recorder) {
 
 }  // namespace
 
+c10::IValue to_ivalue(py::handle x) {
+  if (PyBool_Check(x.ptr())) return x.cast<bool>();
+  if (PyLong_Check(x.ptr())) return x.cast<int64_t>();
+  if (PyFloat_Check(x.ptr())) return x.cast<double>();
+  const Number number = traced_number(x);
+  return number ? number->as_ivalue() : c10::IValue(x.cast<at::Tensor>());
+}
+
 Number traced_number(py::handle object) {
   const py::object node = py::getattr(object, "node", py::none());
   return py::isinstance<c10::SymNodeImpl>(node) ? TracedNumber::in(node.cast<c10::SymNode>())
@@ -102,6 +101,7 @@ void bind_recorder(py::module_& module) {
   module.def("set_recording", &Recorder::set_recording);
   py::class_<Recorder> recorder(module, "Recorder");
   bind_numbers(module, recorder);
+  bind_loops(module, recorder);
   recorder.def("finish", finish)
       .def("enter_module", &Recorder::enter_module)
       .def("leave_module", &Recorder::leave_module)

@@ -1,5 +1,6 @@
 // If and Loop, whose types come from their bodies.
 #include "ir/builder.h"
+#include "ir/inside.h"
 
 namespace symport {
 namespace {
@@ -38,22 +39,6 @@ Type loosen(const Type& assumed, const Type& result, int first_own, DimTable& di
   }
   return join(assumed, seen, assumed.is_sequence ? first_own : dims.next_id(), dims);
 }
-
-// Builds inside a subgraph for as long as it lives.
-class Inside {
- public:
-  Inside(Builder& g, Graph& body) : g_(g), origin_(g.origin()) { g.enter(body); }
-  Inside(const Inside&) = delete;
-  Inside& operator=(const Inside&) = delete;
-  ~Inside() {
-    g_.leave();
-    g_.set_origin(origin_);
-  }
-
- private:
-  Builder& g_;
-  std::shared_ptr<const Origin> origin_;
-};
 
 }  // namespace
 

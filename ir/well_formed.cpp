@@ -32,9 +32,13 @@ const Node* find_fault(const Graph& graph, std::vector<bool>& is_visible) {
 
 }  // namespace
 
-void expect_well_formed(const Model& model, std::string_view stage) {
+const Node* find_ill_formed(const Model& model) {
   std::vector<bool> is_visible(model.value_count());
-  if (const Node* fault = find_fault(model.graph(), is_visible)) {
+  return find_fault(model.graph(), is_visible);
+}
+
+void expect_well_formed(const Model& model, std::string_view stage) {
+  if (const Node* fault = find_ill_formed(model)) {
     fail("After {}, {}{} reads a value that is not computed before it. This is a fault of symport.",
          stage, fault->op(), fault->origin ? " at " + to_string(fault->origin->location) : "");
   }

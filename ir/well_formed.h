@@ -4,8 +4,10 @@
 
 namespace symport {
 
-// Raises unless each node reads only constants and what comes before it in its own graph or an
-// enclosing one. `stage` is what last changed the graph.
+// The first node that reads anything but constants and what comes before it in its own graph or an
+// enclosing one; null if there is none.
+const Node* find_ill_formed(const Model& model);
+// Raises if there is one. `stage` is what last changed the graph.
 void expect_well_formed(const Model& model, std::string_view stage);
 
 }  // namespace symport

@@ -58,7 +58,13 @@ Outcome finish(Workbench& bench, Path& path, Resolution resolution) {
                   std::move(bench.report),   std::move(verified), comparer};
 }
 
-Outcome attempt(Workbench& bench) {
+// Written out, a loop needs no traced counter, and its steps need not be alike.
+TracePlan with_fewer_loops(const TracePlan& plan) {
+  return {.whole = plan.whole,
+          .rolling = plan.rolling == Rolling::All ? Rolling::Needed : Rolling::None};
+}
+
+Outcome resolve_and_finish(Workbench& bench) {
   Path path{bench.trace(bench.probes.example()), bench.probes.example()};
   if (bench.needs_other_plan()) return Retry{bench.next_plan};
   if (path.trace.error) return after_error_on_example(bench, *path.trace.error);
@@ -83,6 +89,14 @@ Outcome attempt(Workbench& bench) {
     }
     if (plan == bench.plan) return Failure{std::current_exception()};
     return Retry{plan, bench.needs_other_plan() ? nullptr : std::current_exception()};
+  }
+}
+
+Outcome attempt(Workbench& bench) {
+  try {
+    return resolve_and_finish(bench);
+  } catch (const ExportError&) {
+    return Failure{std::current_exception()};
   }
 }
 
@@ -112,13 +126,15 @@ Exported export_program(Program& program, const AtenTensors& example,
       plan.turns_together = false;
       continue;
     }
-    if (const Failure* failure = std::get_if<Failure>(&outcome))
-      std::rethrow_exception(first_error ? first_error : failure->error);
+    if (const Failure* failure = std::get_if<Failure>(&outcome)) {
+      if (!bench.has_rolled) std::rethrow_exception(first_error ? first_error : failure->error);
+      outcome = Retry{with_fewer_loops(plan), failure->error};
+    }
     Retry& retry = std::get<Retry>(outcome);
     if (!first_error) first_error = retry.error;
     // Its body alone may have needed plain sizes, as the launch of a Triton kernel does.
     if (retry.plan.whole != plan.whole && plan.plain_sizes)
-      retry.plan = {.whole = retry.plan.whole};
+      retry.plan = {.whole = retry.plan.whole, .rolling = plan.rolling};
     plan = std::move(retry.plan);
   }
   if (first_error) std::rethrow_exception(first_error);

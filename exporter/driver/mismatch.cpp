@@ -74,7 +74,7 @@ std::optional<Agreement> Examiner::examine(const Probe& probe, const AtenTensors
     return Agreement{failed.error, failed.is_telling};
   if (failed.detail == kAtCheck && probe != path_.probe) return {};
   const std::string where = bench_.probes.describe(probe);
-  std::optional<Trace> traced = bench_.try_trace(probe);
+  std::optional<Trace> traced = bench_.try_trace(probe, {.unrolls = path_.trace.has_rolled_loops});
   if (!traced) {
     if (bench_.needs_other_plan() || ask_for_plainer_numbers(bench_.next_plan)) return {};
     throw Mismatch(fmt::format(
@@ -167,7 +167,8 @@ RoundingBound Examiner::bound(const Compiled& compiled, const Probe& probe) cons
 
 void Examiner::examine_alone(const Probe& probe, const Forced& route) {
   std::optional<Trace> traced = bench_.try_trace(probe, route);
-  if (!traced) return;
+  // A trace with a rolled loop has no results that its graph must give.
+  if (!traced || traced->has_rolled_loops) return;
   Path side{*std::move(traced), probe};
   const Compiled alone = bench_.compile(bench_.lower(side), side.trace);
   const Comparison own = run(alone, probe, side.trace.results, Strictness::Outputs);

@@ -1,6 +1,7 @@
 // prim::If and prim::Loop.
 #include <algorithm>
 
+#include "exporter/lowering/holding.h"
 #include "exporter/lowering/layout.h"
 #include "exporter/lowering/lowerer.h"
 #include "passes/aten/vocabulary.h"
@@ -23,21 +24,6 @@ bool is_placeholder(const Operand& x) {
   return x.is_none() || (x.is(Kind::Tensor) && x.value().type().shape == Shape{0});
 }
 
-// Sets a variable for as long as it lives.
-template <typename T>
-class Holding {
- public:
-  Holding(T& variable, T value)
-      : variable_(variable), old_(std::exchange(variable, std::move(value))) {}
-  Holding(const Holding&) = delete;
-  Holding& operator=(const Holding&) = delete;
-  ~Holding() { variable_ = std::move(old_); }
-
- private:
-  T& variable_;
-  T old_;
-};
-
 // The sizes that only a run tells are those of the If's own results from here on.
 void take_example_sizes(const Node& node, const Operands& results, DimTable& dims) {
   for (size_t i = 0; i < results.size(); ++i) {
@@ -52,17 +38,17 @@ void take_example_sizes(const Node& node, const Operands& results, DimTable& dim
 
 }  // namespace
 
-Lowerer::Draft Lowerer::draft(const Graph& body) {
+Lowerer::Draft Lowerer::draft(const Graph& body, const Node* after) {
   // The example ran at most one of the bodies.
   const Holding untraced(follows_trace_, false);
   const Holding own_checks(checks_, {});
   const std::shared_ptr<const Origin> origin = g_.origin();
   Graph& graph = g_.model().new_subgraph();
   g_.enter(graph);
-  Operands results = lower_graph(body);
+  Operands results = lower_graph(body, after);
   g_.leave();
   g_.set_origin(origin);
-  return {&graph, std::move(results), checks_};
+  return {&graph, std::move(results), checks_, std::exchange(stays_, {})};
 }
 
 Operands Lowerer::lower_if(const Node& node, const Operand& condition) {
@@ -98,7 +84,23 @@ Operands Lowerer::lower_if(const Node& node, const Operand& condition) {
   const Draft no = on_else_side([&] { return draft(else_body); });
   const Operands both{Operand::list(yes.results), Operand::list(no.results)};
   if (Failures::is_blocked(both)) return Failures::pass_on(g_, node, both);
-  const Layout layout = Layout::shared_by(both[0], both[1]);
+  return choose(test, yes, no);
+}
+
+// The rest of a side of an If, of which the loop's end makes no use.
+Operands Lowerer::lower_unless_left(const Graph& graph, const Node& after) {
+  const Value stays = std::exchange(stays_, {});
+  Draft rest = draft(graph, &after);
+  const Draft left{&g_.model().new_subgraph(),
+                   Operands(rest.results.size(), unset()),
+                   {},
+                   g_.integer(0, DType::Bool)};
+  return choose(stays, rest, left);
+}
+
+Operands Lowerer::choose(Value test, const Draft& yes, const Draft& no) {
+  const Layout layout = Layout::shared_by(Operand::list(yes.results), Operand::list(no.results));
+  const bool may_leave = yes.stays || no.stays;
   const bool has_checks = !yes.checks.empty() || !no.checks.empty();
   const auto finish = [&](const Draft& drafted) {
     for (Node* inner : drafted.graph->nodes()) {
@@ -106,11 +108,13 @@ Operands Lowerer::lower_if(const Node& node, const Operand& condition) {
       g_.adopt(*inner);
     }
     Values flat = layout.flatten(g_, Operand::list(drafted.results), options_.default_float);
+    if (may_leave) flat.push_back(drafted.stays ? drafted.stays : g_.integer(1, DType::Bool));
     if (has_checks) flat.push_back(sum_of(drafted.checks));
     return flat;
   };
   const Values outputs = g_.branch(test, [&] { return finish(yes); }, [&] { return finish(no); });
   if (has_checks) checks_.push_back(outputs.back());
+  if (may_leave) stays_ = outputs.end()[has_checks ? -2 : -1];
   return layout.rebuild(g_, outputs).items();
 }
 

@@ -138,8 +138,11 @@ void Lowerer::bind(const Values& aten, const Operands& operands) {
   for (size_t i = 0; i < aten.size(); ++i) lowered_.operands.at(aten[i].id()) = operands.at(i);
 }
 
-Operands Lowerer::lower_graph(const Graph& graph) {
-  for (Node* node = graph.first(); node; node = node->next()) lower_node(*node);
+Operands Lowerer::lower_graph(const Graph& graph, const Node* after) {
+  for (Node* node = after ? after->next() : graph.first(); node; node = node->next()) {
+    lower_node(*node);
+    if (stays_) return lower_unless_left(graph, *node);
+  }
   return operands_of(graph.outputs());
 }
 
@@ -234,7 +237,7 @@ void Lowerer::compare_with_trace(const Node& node, const Operands& arguments,
     bool agrees = value.rank() == std::ssize(traced.shape);
     for (int64_t axis = 0; agrees && axis < value.rank(); ++axis) {
       const std::optional<int64_t> size = value.dim(axis).evaluate(dims.example());
-      agrees = !size || traced.shape[axis] == *size;
+      agrees = !size || has_rolled_ || traced.shape[axis] == *size;
       if (!size && value.dim(axis).symbol()) {
         dims.set_example(*value.dim(axis).symbol(), *traced.shape[axis].constant());
       }

@@ -4,6 +4,7 @@
 #include <memory>
 #include <unordered_map>
 
+#include <set>
 #include "exporter/options.h"
 #include "symbolics/registry.h"
 
@@ -38,6 +39,8 @@ struct LoweringHooks {
   std::function<void()> checkpoint = {};
   // Dynamic axes that are to have these sizes, whatever the trace had.
   std::map<std::string, int64_t> fixed_axes = {};
+  // See Lowered::irregular.
+  std::set<std::string> irregular = {};
 };
 
 // On an aten::kEscape: the file is to raise, with this text, unless the value is as in kExpected.
@@ -74,6 +77,10 @@ struct Lowered {
   std::unordered_map<const Node*, Value> escapes = {};
   // The ATen-level nodes that became custom nodes.
   std::vector<Node*> custom_calls = {};
+  // The carried sizes and numbers of Python's loops for which no formula holds.
+  std::set<std::string> irregular = {};
+  // For each of those loops, the least Value::id() of what follows its Loop.
+  std::unordered_map<const Node*, size_t> loop_ends = {};
   // The graph has a further, last output, which counts the checks that fail.
   bool has_checks = false;
   // The least precise type that autocast used inside an operator. The graph need not have it.

@@ -6,8 +6,8 @@
 namespace symport {
 
 // The state of one lowering. Operators are in lower.cpp, the graph's own structure in
-// primitives.cpp and control_flow.cpp, checks in assumptions.cpp, and the fallbacks in
-// decomposed.cpp and custom_calls.cpp.
+// primitives.cpp, control_flow.cpp and rolled_loop.cpp, checks in assumptions.cpp, and the
+// fallbacks in decomposed.cpp and custom_calls.cpp.
 class Lowerer {
  public:
   Lowerer(const Model& aten, const ExportOptions& options, const Registry& registry,
@@ -21,10 +21,13 @@ class Lowerer {
     Graph* graph;
     Operands results;
     Values checks;
+    Value stays = {};  // see stays_
   };
+  class RolledLoop;
 
   void lower_inputs();
-  Operands lower_graph(const Graph& graph);
+  // The nodes that follow `after`, if that is given.
+  Operands lower_graph(const Graph& graph, const Node* after = nullptr);
   void lower_node(Node& node);
   Operands lower_operator(Node& node, const Operands& arguments);
   Operand lower_call(const Call& call);
@@ -47,7 +50,11 @@ class Lowerer {
   Operands lower_loop(Node& node, const Operands& arguments);
   Operands build_loop(const Graph& body, const Operands& arguments, int64_t first_index);
   std::optional<Operands> unroll_loop(const Graph& body, const Operands& arguments);
-  Draft draft(const Graph& body);
+  Operands lower_rolled_loop(const Node& node, const Operands& arguments);
+  Operand lower_last_value(const Operand& last, const Operand& recomputed);
+  Draft draft(const Graph& body, const Node* after = nullptr);
+  Operands choose(Value test, const Draft& yes, const Draft& no);
+  Operands lower_unless_left(const Graph& graph, const Node& after);
   Value truth_of(const Operand& condition);
 
   std::optional<Operand> lower_decomposed(const Call& call);
@@ -69,7 +76,10 @@ class Lowerer {
   Failures failures_;
   Strings decomposing_;  // the overloads whose parts are being lowered
   Values checks_;        // of the graph being built
-  bool follows_trace_;   // the traced types still describe what is being built
+  // Set by a node that may end the enclosing Python loop: whether that goes on.
+  Value stays_;
+  bool has_rolled_ = false;  // so the trace's sizes may be those of another step
+  bool follows_trace_;       // the traced types still describe what is being built
 };
 
 }  // namespace symport

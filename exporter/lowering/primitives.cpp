@@ -4,6 +4,7 @@
 #include "exporter/lowering/layout.h"
 #include "exporter/lowering/lowerer.h"
 #include "passes/aten/refusal.h"
+#include "passes/aten/rolled_loops.h"
 #include "passes/aten/vocabulary.h"
 #include "symbolics/aten/math/numbers.h"
 #include "symbolics/promotion.h"
@@ -51,7 +52,13 @@ std::optional<Operands> Lowerer::lower_primitive(Node& node, const Operands& arg
   if (node.is(aten::kUnpack)) return unpack(g_, arguments[0], node.outputs().size());
   if (node.is("prim::unchecked_cast")) return arguments;
   if (node.is(aten::kIf)) return lower_if(node, arguments[0]);
+  if (aten::is_rolled(node)) return lower_rolled_loop(node, arguments);
   if (node.is(aten::kLoop)) return lower_loop(node, arguments);
+  if (node.is(aten::kLastValue)) return Operands{lower_last_value(arguments[0], arguments[1])};
+  if (node.is(aten::kStayIf)) {
+    stays_ = truth_of(arguments[0]);
+    return Operands{};
+  }
   if (node.is("prim::Uninitialized")) return Operands{unset()};
   if (node.is("prim::RaiseException")) {
     add_assertion(g_.integer(0, DType::Bool));
@@ -97,6 +104,10 @@ void Lowerer::lower_escape(const Node& node, const Operand& value) {
   lowered_.escapes[&node] = value.is_number()
                                 ? to_tensor(g_, value, result_type({value}, DType::Float64))
                                 : value.value();
+  if (node.attributes.has(aten::kStays)) {
+    stays_ = truth_of(value);
+    if (node.attributes.integer(aten::kStays) == 0) stays_ = g_.op("Not", {stays_});
+  }
   if (!node.attributes.has(kRequire)) return;
   const Tensor& expected = node.attributes.tensor(kExpected);
   const Value actual = reshape(g_, to_tensor(g_, value, expected.dtype()), {});

@@ -65,6 +65,8 @@ class Audit {
     if (!value || follows_[value.id()] == Follows::Nothing) return;
     if (node.attributes.has(kGiven))
       return add_truth(known, value, node.attributes.integer(kGiven) != 0);
+    if (node.attributes.has(aten::kStays))
+      return add_truth(known, value, node.attributes.integer(aten::kStays) != 0);
     const bool is_branch = node.attributes.has(kAnswer);
     if (!is_branch && !node.attributes.has(kNumber)) {
       is_complete = is_complete && node.attributes.has(kEnded);

@@ -38,7 +38,9 @@ void mark(const Guard& guard, Verdict verdict) {
   }
   marks.set({kEnded, true});
   if (verdict == Verdict::BecomesIf) marks.set({kFork, true});
-  if (verdict == Verdict::BecomesIf) marks.set({kDecisive, true});
+  if (verdict == Verdict::EndsLoop) marks.set({aten::kStays, guard.expected != 0});
+  if (verdict == Verdict::ProvedByLoop) marks.set({kLeaves, true});
+  if (verdict == Verdict::BecomesIf || verdict == Verdict::EndsLoop) marks.set({kDecisive, true});
   if (!is_checked(verdict)) return;
   const DType dtype = guard.is_branch()                  ? DType::Bool
                       : is_floating(guard.value.dtype()) ? DType::Float64
@@ -47,7 +49,8 @@ void mark(const Guard& guard, Verdict verdict) {
 }
 
 void copy_marks(const Node& from, Node& to) {
-  for (const char* name : {kEnded, kFork, kDecisive, kSameGraph, kRaises, kRequire, kExpected}) {
+  for (const char* name : {kEnded, kFork, kDecisive, kSameGraph, kRaises, kRequire, kExpected,
+                           kLeaves, aten::kStays}) {
     if (const Attribute* mark = from.attributes.find(name)) to.attributes.set(*mark);
   }
 }
@@ -90,6 +93,10 @@ void report_verdict(Report& report, const std::string& text, const Location& pla
       return add(Ending::Proved, "it follows from the sizes and the earlier guards");
     case Verdict::ProvedSameGraph:
       return add(Ending::Proved, kSame);
+    case Verdict::ProvedByLoop:
+      return;  // it repeats the test that ends the Loop
+    case Verdict::EndsLoop:
+      return add(Ending::Proved, "the Loop ends where it does not hold");
     case Verdict::BecomesIf:
       add_line(report.repairs, if_line(place));
       return add(Ending::Proved, kInIf);
@@ -110,6 +117,12 @@ void report_verdict(Report& report, const std::string& text, const Location& pla
     default:
       return add(Ending::Vouched, "you vouched for it");
   }
+}
+
+void report_loop(Report& report, const Location& place) {
+  add_line(report.repairs, fmt::format("the loop at {} is a Loop", to_string(place)));
+  add_line(report.guards,
+           {"the number of steps", place, Report::Guard::Ending::Proved, "it is a Loop"});
 }
 
 void report_dropped_if(Report& report, const Location& place) {

@@ -24,6 +24,7 @@ std::string require_range(Trace& trace, const std::vector<InputSpec>& inputs,
 void report_verdict(Report& report, const std::string& text, const Location& place, Verdict verdict,
                     const std::string& why = {});
 
+void report_loop(Report& report, const Location& place);
 // For an If that has been reported, and has then proved needless.
 void report_dropped_if(Report& report, const Location& place);
 

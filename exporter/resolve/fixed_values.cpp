@@ -11,13 +11,6 @@ namespace {
 
 using Kind = Escape::Kind;
 
-bool counts_steps(const Guard& guard) {
-  if (guard.escape) return guard.is(Kind::Count);
-  return guard.follows == Follows::Sizes &&
-         (guard.node->is("aten::unbind") || guard.node->is("aten::split") ||
-          guard.node->is("aten::tensor_split"));
-}
-
 // This only words the verdict: the file checks the guard whatever PyTorch does at other sizes.
 bool raises_wherever_it_flips(Workbench& bench, GuardedPath& path,
                               const std::vector<Standing>& standings, size_t index) {
@@ -60,6 +53,12 @@ bool follows_optional_axes(const Workbench& bench, const Guard& guard) {
 
 }  // namespace
 
+bool counts_steps(const Guard& guard) {
+  if (guard.escape) return guard.is(Kind::Count);
+  return guard.node->is("aten::unbind") || guard.node->is("aten::split") ||
+         guard.node->is("aten::tensor_split");
+}
+
 bool may_be_followed(const Guard& guard, Program& program) {
   if (!guard.escape) return false;
   const Kind kind = guard.escape->kind;
@@ -96,7 +95,8 @@ Evidence examine_fixed_value(Workbench& bench, GuardedPath& path,
                             !guard.is(Kind::Handler) && !guard.is(Kind::Captured);
   if (is_checkable && raises_wherever_it_flips(bench, path, standings, index)) {
     evidence.other_side = OtherSide::Raises;
-  } else if (counts_steps(guard) && !follows_optional_axes(bench, guard)) {
+  } else if (counts_steps(guard) && (guard.escape || guard.follows == Follows::Sizes) &&
+             !follows_optional_axes(bench, guard)) {
     evidence.other_side = OtherSide::Loop;
   }
   if (guard.escape) {

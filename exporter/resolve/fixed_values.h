@@ -8,6 +8,8 @@
 
 namespace symport {
 
+// Whether it fixes how many steps a loop takes, or how many pieces a tensor is cut into.
+bool counts_steps(const Guard& guard);
 // Whether following the numbers of its function may do away with the guard.
 bool may_be_followed(const Guard& guard, Program& program);
 

@@ -2,8 +2,10 @@
 
 #include "exporter/verify/graph_sizes.h"
 #include "exporter/verify/workbench.h"
+#include "ir/conditions.h"
 #include "ir/facts.h"
 #include "kernels/evaluate.h"
+#include "passes/aten/rolled_loops.h"
 
 namespace symport {
 
@@ -15,12 +17,14 @@ struct Guard {
   Node* node;            // the ATen-level node where it arose
   Value value;           // in the lowered graph; absent if that could not be built
   Follows follows;
-  double expected;                     // what the value is in this trace
-  std::optional<Condition> condition;  // that it is so, if sizes can say that
-  std::string text;                    // the same in words, such as "time > 4"
-  int64_t assumption = 0;              // which of the node's it is
+  double expected;                       // what the value is in this trace
+  std::optional<Condition> condition;    // that it is so, if sizes can say that
+  std::string text;                      // the same in words, such as "time > 4"
+  int64_t assumption = 0;                // which of the node's it is
+  std::vector<const Node*> owners = {};  // the loops and branches around it, outermost first
 
   bool is(Escape::Kind kind) const { return escape && escape->kind == kind; }
+  bool is_in_rolled_loop() const { return !owners.empty() && aten::is_rolled(*owners.back()); }
   bool is_branch() const { return is(Escape::Kind::Branch); }
   // Whether a check can hold its value to the expected one.
   bool is_scalar() const {
@@ -28,6 +32,10 @@ struct Guard {
   }
   const Location& place() const { return node->origin->location; }
 };
+
+// Of what the data selects, or of a loop's steps.
+bool tests_a_count(const Guard& guard);
+const Site& site_of(const Trace& trace, const Guard& guard);
 
 // What a guard is computed from.
 struct Ingredients {
@@ -39,9 +47,6 @@ struct Ingredients {
 
 // What each value of a lowered graph follows, by its id. `state` changes from call to call.
 std::vector<Follows> what_values_follow(const Model& model, const Values& state = {});
-
-// That a bool or an integer of a lowered graph is as expected, if sizes can say that.
-std::optional<Condition> condition_of(Value value, double expected, bool is_truth);
 
 // A path as it is lowered, and its guards in program order, less those that never change.
 class GuardedPath {

@@ -18,6 +18,8 @@ inline constexpr const char* kFork = "fork";
 inline constexpr const char* kSameGraph = "same_graph";
 // On a branch whose other side rejects the inputs.
 inline constexpr const char* kRaises = "raises";
+// On a branch in the step that leaves a rolled loop, whose other side would not leave.
+inline constexpr const char* kLeaves = "leaves";
 // What a node's translation took for granted.
 inline constexpr const char* kCaveats = "caveats";
 

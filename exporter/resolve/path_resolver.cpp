@@ -4,6 +4,7 @@
 
 #include "exporter/resolve/edits.h"
 #include "exporter/resolve/fixed_values.h"
+#include "exporter/trace/ancestors.h"
 
 namespace symport {
 
@@ -16,8 +17,9 @@ void Findings::add(const Findings& other) {
   has_ifs = has_ifs || other.has_ifs;
 }
 
-bool PathResolver::is_before_fork(const Guard& guard) const {
+bool PathResolver::is_inherited(const Guard& guard) const {
   if (!inherited_) return false;
+  if (forked_loop_ && !std::ranges::count(guard.owners, forked_loop_)) return true;
   if (guard.is_branch()) return guard.escape->ordinal <= inherited_->fork;
   return std::any_of(&guard, guards().data() + guards().size(), [&](const Guard& later) {
     return later.is_branch() && later.escape->ordinal == inherited_->fork;
@@ -26,7 +28,7 @@ bool PathResolver::is_before_fork(const Guard& guard) const {
 
 bool PathResolver::is_open(size_t index) const {
   return !verdicts_[index] && standings_[index].kind != Standing::Kind::Proved &&
-         !is_before_fork(guards()[index]);
+         !is_inherited(guards()[index]);
 }
 
 bool PathResolver::is_vouched(const Guard& guard) const {
@@ -37,7 +39,8 @@ void PathResolver::end(size_t index, Verdict verdict, const std::string& why) {
   const Guard& guard = guards()[index];
   verdicts_[index] = verdict;
   mark(guard, verdict);
-  is_edited_ = is_edited_ || is_checked(verdict) || verdict == Verdict::BecomesIf;
+  is_edited_ = is_edited_ || is_checked(verdict) || verdict == Verdict::BecomesIf ||
+               verdict == Verdict::EndsLoop;
   // What only the other side of a branch needs is not asked of all inputs.
   std::string text = guard.text;
   if (inherited_ && verdict > Verdict::BecomesIf) {
@@ -49,6 +52,8 @@ void PathResolver::end(size_t index, Verdict verdict, const std::string& why) {
 
 void PathResolver::analyse() {
   guarded_.emplace(bench_, path_);
+  const Node* fork = inherited_ ? branch_at(path_.trace, inherited_->fork)->node : nullptr;
+  forked_loop_ = fork ? owner_of(fork->graph()) : nullptr;
   standings_ = prove(*guarded_, bench_.options.axis_rules, [&](const Guard& guard) {
     if (!guard.is_branch()) return !guard.escape;
     return !inherited_ || !inherited_->joined.contains(guard.escape->ordinal);
@@ -100,6 +105,26 @@ void PathResolver::ask_to_follow() {
   }
 }
 
+bool PathResolver::learn_of_loop(const Guard& guard, LoopSign sign) {
+  return bench_.learn_of_loop(site_of(path_.trace, guard), sign);
+}
+
+Refusal PathResolver::loop_refusal(const Guard& guard) const {
+  return refusal_of(path_.trace, guard, Obstacle::Loop,
+                    bench_.program.loop_obstacle(site_of(path_.trace, guard).instruction));
+}
+
+void PathResolver::ask_to_roll() {
+  const bool may_be_followed = bench_.needs_other_plan();
+  for (size_t i = 0; i < guards().size(); ++i) {
+    const Guard& guard = guards()[i];
+    if (!is_open(i) || standings_[i].kind != Standing::Kind::Open || is_vouched(guard)) continue;
+    if (counts_steps(guard) || guard.node->is("aten::chunk")) learn_of_loop(guard, LoopSign::Counted);
+    if (!may_be_followed && guard.is_in_rolled_loop() && (!guard.is_branch() || tests_a_count(guard)))
+      learn_of_loop(guard, LoopSign::Indexed);
+  }
+}
+
 std::optional<Refusal> PathResolver::end_fixed_values() {
   std::map<size_t, Evidence> evidence;
   std::map<Value, size_t, decltype([](Value a, Value b) { return a.id() < b.id(); })> examined;
@@ -123,9 +148,12 @@ std::optional<Refusal> PathResolver::end_fixed_values() {
     }
     found.is_vouched = is_vouched(guard) && !guard.is(Escape::Kind::Captured);
     if (decide(found, true) == Verdict::Refused) {
-      return refusal_of(path_.trace, guard,
-                        found.other_side == OtherSide::Loop ? Obstacle::Loop : Obstacle::Fixed);
+      return found.other_side == OtherSide::Loop ? loop_refusal(guard)
+                                                 : refusal_of(path_.trace, guard, Obstacle::Fixed);
     }
+    if (decide(found, true) == Verdict::Limit && guard.is_in_rolled_loop() &&
+        learn_of_loop(guard, LoopSign::Irregular))
+      return {};
   }
   if (!to_fit.empty()) {
     const auto is_free = [&](const std::string& axis) {
@@ -149,7 +177,7 @@ std::optional<Refusal> PathResolver::end_fixed_values() {
   }
   for (const auto& [i, found] : evidence) {
     const Verdict verdict = decide(found, true);
-    is_before_fork(guards()[i]) ? mark(guards()[i], verdict) : end(i, verdict);
+    is_inherited(guards()[i]) ? mark(guards()[i], verdict) : end(i, verdict);
   }
   if (to_fit.empty()) return {};
   is_edited_ = true;
@@ -165,7 +193,10 @@ std::optional<Refusal> PathResolver::run() {
   for (const Step step : {&PathResolver::straighten, &PathResolver::end_fixed_values,
                           &PathResolver::find_sides, &PathResolver::end_branches}) {
     std::optional<Refusal> refusal = (this->*step)();
-    if (!refusal && step == &PathResolver::straighten) ask_to_follow();
+    if (!refusal && step == &PathResolver::straighten) {
+      ask_to_follow();
+      ask_to_roll();
+    }
     if (bench_.needs_other_plan()) return {};
     if (refusal) return refusal;
   }
@@ -173,14 +204,15 @@ std::optional<Refusal> PathResolver::run() {
   for (size_t i = 0; i < guards().size(); ++i) {
     const Guard& guard = guards()[i];
     is_unconditional = is_unconditional && verdicts_[i] != Verdict::BecomesIf;
-    if (is_unconditional && verdicts_[i] && is_checked(*verdicts_[i]) && guard.condition)
+    if (is_unconditional && guard.owners.empty() && verdicts_[i] && is_checked(*verdicts_[i]) &&
+        guard.condition)
       required.push_back(*guard.condition);
-    if (standings_[i].kind != Standing::Kind::Proved || is_before_fork(guard)) continue;
+    if (standings_[i].kind != Standing::Kind::Proved || is_inherited(guard)) continue;
     report_verdict(findings.report, guard.text, guard.place(), Verdict::ProvedBySizes);
     // Without a check or an If, a premise is not in the file for a later audit to find.
     const auto is_in_file = [&](size_t premise) {
       return !verdicts_[premise] || is_checked(*verdicts_[premise]) ||
-             verdicts_[premise] == Verdict::BecomesIf;
+             verdicts_[premise] == Verdict::BecomesIf || verdicts_[premise] == Verdict::EndsLoop;
     };
     if (!std::ranges::all_of(standings_[i].premises, is_in_file))
       mark(guard, Verdict::ProvedBySizes);

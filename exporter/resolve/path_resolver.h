@@ -50,7 +50,9 @@ class PathResolver {
 
  private:
   const std::vector<Guard>& guards() const { return guarded_->guards; }
-  bool is_before_fork(const Guard& guard) const;
+  // Whether it is for the path that this one leaves to end: it comes before their fork, or after
+  // the loop that has the fork.
+  bool is_inherited(const Guard& guard) const;
   bool is_open(size_t index) const;
   bool is_vouched(const Guard& guard) const;
   void end(size_t index, Verdict verdict, const std::string& why = {});
@@ -59,6 +61,10 @@ class PathResolver {
   void analyse();
   std::optional<Refusal> straighten();
   void ask_to_follow();
+  void ask_to_roll();
+  // Whether the loop around the guard will be traced in another way for it.
+  bool learn_of_loop(const Guard& guard, LoopSign sign);
+  Refusal loop_refusal(const Guard& guard) const;
   std::optional<Refusal> end_fixed_values();
 
   // branches/end_branches.cpp
@@ -82,6 +88,7 @@ class PathResolver {
   std::map<size_t, SideRun> sides_;
   std::vector<Fork> forks_;
   std::unordered_set<const Node*> within_forks_;
+  const Node* forked_loop_ = nullptr;  // the innermost around the inherited fork
   bool is_edited_ = false;
 };
 

@@ -14,6 +14,8 @@ enum class OtherSide : uint8_t {
   Raises,      // PyTorch raised on all inputs that were tried there
   Unjoinable,  // it runs, and cannot be in the file
   Loop,        // it takes another number of steps, or there are too many sides
+  Leaves,      // it leads out of a rolled loop
+  Repeats,     // it leads back into one, from the step that is known to leave
 };
 
 struct Evidence {
@@ -30,6 +32,8 @@ struct Evidence {
 enum class Verdict : uint8_t {
   ProvedBySizes,
   ProvedSameGraph,
+  ProvedByLoop,  // the Loop would have gone on otherwise
+  EndsLoop,
   BecomesIf,
   Precondition,  // checked; PyTorch raises outside it too
   Declared,      // checked; it holds in the ranges that the user declared

@@ -59,11 +59,23 @@ std::vector<Standing> prove(const GuardedPath& path, const AxisRules& rules,
                             const std::function<bool(const Guard&)>& is_premise) {
   using Kind = Standing::Kind;
   std::vector<Standing> standings;
-  std::vector<size_t> open;
-  std::map<std::pair<size_t, double>, Standing> proved;
-  Knowledge known;
-  Facts declared = declared_facts(rules, path.lowered.model->dims);
+  // What holds in a body says nothing after it, as it may not run.
+  struct Scope {
+    const Node* owner;
+    Facts declared;
+    Knowledge known = Knowledge();
+    std::vector<size_t> open = {};
+    std::map<std::pair<size_t, double>, Standing> proved = {};
+  };
+  std::vector<Scope> scopes{{nullptr, declared_facts(rules, path.lowered.model->dims)}};
   for (const Guard& guard : path.guards) {
+    while (scopes.size() > 1 && !std::ranges::count(guard.owners, scopes.back().owner))
+      scopes.pop_back();
+    while (scopes.size() <= guard.owners.size()) {
+      scopes.push_back(scopes.back());
+      scopes.back().owner = guard.owners[scopes.size() - 2];
+    }
+    auto& [owner, declared, known, open, proved] = scopes.back();
     Standing& standing = standings.emplace_back();
     if (!guard.is_scalar()) continue;
     const auto key = std::pair(guard.value.id(), guard.expected);

@@ -22,27 +22,32 @@ struct Wording {
   std::string way_out;
 };
 
-Wording loop_wording(const std::string& source, bool follows_sizes, bool is_in_library) {
+Wording loop_wording(const std::string& source, bool follows_sizes, const std::string& why) {
+  const std::string or_static =
+      follows_sizes ? ". Or leave the axis static; or, if the count is the same at all the sizes "
+                      "that you need, give dynamic_shapes a torch.export.Dim with that min and max"
+                    : "";
+  if (why.empty()) {
+    return {fmt::format("a number of steps or items here follows {}, and they go to code that "
+                        "symport cannot make a Loop of",
+                        source),
+            "Go through them with a `for` statement, and join what it collects with torch.stack or "
+            "torch.cat" +
+                or_static};
+  }
   return {
-      fmt::format("the number of steps here follows {}, and a trace holds only the example's "
-                  "steps",
-                  source),
-      fmt::format(
-          "{} with tensor operators, with torch.while_loop, or under "
-          "@torch.jit.script_if_tracing{}",
-          is_in_library ? "Replace this call by a version of your own, written" : "Write the loop",
-          follows_sizes
-              ? ". Or leave the axis static; or, if the count is the same at all the sizes "
-                "that you need, give dynamic_shapes a torch.export.Dim with that min and max"
-              : "")};
+      fmt::format("the number of steps here follows {}, and the loop cannot be shown to repeat: {}",
+                  source, why),
+      "Let each step hand on only tensors, numbers, and lists that it appends those to" +
+          or_static};
 }
 
 Wording pieces_wording(const std::string& source) {
   return {fmt::format("a tensor is taken apart here into a number of pieces that follows {}, and a "
                       "trace holds only the example's steps with them",
                       source),
-          "Work on the whole tensor, as with unfold or reshape; or go through the pieces with "
-          "torch.while_loop or under @torch.jit.script_if_tracing; or leave the axis static"};
+          "Work on the whole tensor, as with unfold or reshape; or go through the pieces with a "
+          "`for` statement; or leave the axis static"};
 }
 
 Wording wording_of(const Guard& guard, const std::string& source, const std::string& why) {
@@ -149,9 +154,8 @@ Refusal refusal_of(const Trace& trace, const Guard& guard, Obstacle obstacle,
                    : fmt::format("the dynamic {} '{}'", axes.size() > 1 ? "axes" : "axis",
                                  fmt::join(axes, "' and '"));
   const Wording wording =
-      obstacle == Obstacle::Loop && !guard.escape ? pieces_wording(source)
-      : obstacle == Obstacle::Loop
-          ? loop_wording(source, follows_sizes, users_line(trace, *guard.node) != guard.place())
+      obstacle == Obstacle::Loop && !guard.escape && why.empty() ? pieces_wording(source)
+      : obstacle == Obstacle::Loop ? loop_wording(source, follows_sizes, why)
       : obstacle != Obstacle::TooManySides
           ? wording_of(guard, source, why)
           : Wording{

@@ -20,7 +20,8 @@ enum class Obstacle : uint8_t {
   TooManySides,
 };
 
-// `why` is what kept the other side of a branch out of the file, if that is known.
+// `why` is what kept the other side of a branch out of the file, or a loop from being rolled, if
+// that is known.
 Refusal refusal_of(const Trace& trace, const Guard& guard, Obstacle obstacle,
                    const std::string& why = {});
 

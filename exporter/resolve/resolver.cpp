@@ -6,6 +6,7 @@
 #include "exporter/resolve/branches/routes.h"
 #include "exporter/resolve/branches/same_graph.h"
 #include "exporter/resolve/edits.h"
+#include "exporter/resolve/last_step.h"
 #include "exporter/resolve/path_resolver.h"
 #include "passes/aten/vocabulary.h"
 
@@ -60,20 +61,35 @@ std::variant<Resolution, Refusal> resolve(Workbench& bench, Path& path) {
                    Verdict::Limit);
   }
 
+  const bool has_shared = share_last_steps(path.trace.model->graph());
   std::optional<Lowered> lowered =
-      exploration.swept.empty() ? resolver.take_lowered() : std::nullopt;
+      exploration.swept.empty() && !has_shared ? resolver.take_lowered() : std::nullopt;
   resolution.lowered = lowered ? *std::move(lowered) : bench.lower(path);
+  if (const Node* test = find_redrawn_test(path.trace.model->graph(), resolution.lowered)) {
+    return refusal_at(
+        path.trace, *test,
+        "random numbers decide here whether a loop ends, and they are drawn under or "
+        "after another branch or loop of the same step. Draw them at the start of the step.");
+  }
+  walk(path.trace.model->graph(), [&](const Node& node) {
+    if (aten::is_rolled(node)) report_loop(bench.report, node.origin->location);
+    resolution.has_ifs = resolution.has_ifs || aten::is_rolled(node);
+  });
   if (resolution.has_ifs) {
     const bool may_keep_apart = bench.plan.joins_sides &&
                                 std::exp2(resolution.sides.size()) <= most_sides(path.trace, false);
     // What follows a join knows less of its sizes than it did on either path.
     const std::optional<bool> has_added =
-        bench.plan.joins_sides && has_new_caveats(resolution.lowered)
+        bench.plan.joins_sides && findings.has_ifs && has_new_caveats(resolution.lowered)
             ? std::nullopt
             : audit(bench, path.trace, resolution.lowered, !may_keep_apart);
+    // A path may have proved a guard by a formula that holds only while each step takes that path.
+    if (has_added != false) bench.next_plan.irregular.merge(std::set(resolution.lowered.irregular));
+    if (bench.needs_other_plan()) return Resolution{};
     if (!has_added) {
       bench.next_plan.joins_sides = false;
-      return unsteady(path.trace, *branch_at(path.trace, 0)->node);
+      return unsteady(path.trace, branch_at(path.trace, 0) ? *branch_at(path.trace, 0)->node
+                                                           : *path.trace.model->graph().last());
     }
     const std::vector<Origin> dropped = drop_needless_ifs(bench, path, resolution.lowered);
     for (const Origin& branch : dropped) {

@@ -19,7 +19,7 @@ struct SideProbe {
 struct Resolution {
   Lowered lowered;  // of the trace with its Ifs and checks
   std::vector<SideProbe> sides = {};
-  bool has_ifs = false;
+  bool has_ifs = false;  // or rolled loops: the graph is more than any one trace
   // What the checks that every input passes leave of the sizes.
   std::vector<Condition> required = {};
 };

@@ -66,12 +66,13 @@ bool Recorder::branch(Value condition, bool truth) {
   const uint64_t place = visit(test);
   const uint64_t point = visit(
       mix_hash(mix_hash(~test, question_of(condition)), plan().notes_state ? program_.state() : 0));
-  const auto& [first, later] = steering_.forced;
-  const size_t ordinal = branch_count_++;
+  const auto& [first, later, unrolls] = steering_.forced;
+  const size_t ordinal = branches_.size();
   const auto forced = later.contains(place) ? later.find(place) : later.find(point);
   const bool answer = ordinal < first.size()  ? first[ordinal]
-                      : forced == later.end() ? truth
+                      : forced == later.end() ? natural_answer(test, truth)
                                               : forced->second;
+  branches_.emplace_back(test, answer, truth);
   Escape& added = escape(Kind::Branch, condition, answer);
   std::tie(added.ordinal, added.place, added.point) = std::tuple(ordinal, place, point);
   added.node->attributes.set({kAnswer, answer});

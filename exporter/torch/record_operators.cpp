@@ -204,6 +204,7 @@ void Recorder::dispatch(Operator& op) {
   if (trace_.model->value_count() > steering_.most_values)
     throw std::length_error("the trace does not end");
   locate();
+  notice_long_loop();
   const Quiet quiet;
   if (site_.is_in_autograd) note_autograd();
   check_memory(arguments);
@@ -231,6 +232,8 @@ Node& Recorder::add_operator(const c10::FunctionSchema& schema, const Values& in
 }
 
 Value Recorder::import_argument(const aten::Writer& out, const c10::IValue& value) {
+  if (const Value list = value.isTensorList() ? tensors_.find_list(tensors_in(value)) : Value())
+    return list;
   return import_value(out, value, [&](const at::Tensor& tensor) {
     if (tensor.is_quantized() && !tensors_.is_explained(tensor))
       return import_quantized(out, tensor);

@@ -57,6 +57,7 @@ Recorder::Recorder(Program& program, const Steering& steering, Trace& trace)
 Recorder::~Recorder() {
   set_recording(false);
   active = nullptr;
+  close_unfinished_loops();
   trace_.lost_arguments = stand_ins_.lost();
 }
 
@@ -67,7 +68,7 @@ void Recorder::intercept(const c10::OperatorHandle& op, c10::DispatchKeySet keys
   if (!is_recording()) {
     active->take_numbers(call);
     if (active->handed_over_) active->note_captured(call);
-    return call.run_unwatched();
+    return active->is_skipping_ ? active->run_skipped(call) : call.run_unwatched();
   }
   try {
     active->dispatch(call);
@@ -93,7 +94,7 @@ void Recorder::rethrow_own_error() const {
 
 bool Recorder::notes_numbers() {
   if (active != this) has_other_thread_ = true;
-  return active == this && !repeats_bodies_;
+  return active == this && !repeats_bodies_ && !is_skipping_;
 }
 
 bool Recorder::is_computed(const at::Tensor& tensor) {
@@ -189,6 +190,7 @@ AtenTensors Recorder::finish(const AtenTensors& results, const std::vector<Named
     if (found == replacements.end()) continue;
     add_state(weight.name, tensors_.first_value_of(weight.tensor), found->second);
   }
+  if (trace_.has_rolled_loops) expect_no_leak();
   dry_run_.review();
   if (!trace_.states.empty()) dry_run_.need_numbers();
   return tensors_.unwritten_constants();
@@ -197,6 +199,7 @@ AtenTensors Recorder::finish(const AtenTensors& results, const std::vector<Named
 Trace trace(Program& program, const AtenTensors& inputs, const Steering& steering) {
   Trace result;
   result.inputs = inputs;
+  result.is_unrolled = steering.forced.unrolls;
   // The model may write to its inputs, and one tensor may be given twice.
   AtenTensors copies;
   for (const at::Tensor& input : inputs) copies.push_back(input.detach().clone());
@@ -207,7 +210,8 @@ Trace trace(Program& program, const AtenTensors& inputs, const Steering& steerin
       program.record(recorder, copies, steering.seed);
     } catch (const ProgramError& error) {
       result.error = error;
-      result.is_rejected = error.is_deliberate() && !recorder.has_failed_operator();
+      result.is_rejected = result.loop_stop != LoopStop::None ||
+                           (error.is_deliberate() && !recorder.has_failed_operator());
     }
   }
   return result;

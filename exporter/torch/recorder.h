@@ -90,6 +90,34 @@ class Recorder final : TensorObserver, NumberObserver {
   void record_while(const AtenTensors& initial, const Body& condition, const Body& body,
                     const std::function<AtenTensors()>& results);
 
+  // Python's loops and the lists that they fill. The front end finds what a loop carries, and puts
+  // tensors and numbers that stand for the body's inputs, or for the results, in its place.
+  bool rolls_loops() const { return plan().rolling != Rolling::None && !steering_.forced.unrolls; }
+  Value value_for(const c10::IValue& value);
+  // `op` may be aten::kList. The result may share its operands' memory.
+  Value add_list_operator(const std::string& op, const std::string& overload,
+                          const std::vector<std::pair<std::string, Value>>& operands);
+  // A copy of the tensor, or a number, that is the value to the graph.
+  at::Tensor tensor_for(Value value, const at::Tensor& hint);
+  Number number_for(Value value, const c10::Scalar& hint);
+  void name_list(const AtenTensors& items, Value list) { tensors_.name_list(items, list); }
+  // Gives the body's inputs. Where no answer is forced, a test in `staying` gets the one there.
+  using Answers = std::vector<std::pair<uint64_t, bool>>;
+  Values enter_loop(const std::string& loop, const Strings& names, const Values& initial,
+                    const AtenTensors& written, const Answers& staying);
+  // The loop ends here unless `index < count`.
+  void stay_below(const c10::IValue& index, const c10::IValue& count);
+  // Gives the results.
+  Values leave_loop(const Values& next);
+  // The further steps run unrecorded, only to give the rest of the trace its sizes.
+  void set_skipping(bool is_skipping);
+  // The branches so far, each as its test, the answer, and the truth.
+  const std::vector<std::tuple<uint64_t, bool, bool>>& branches() const { return branches_; }
+  size_t forced_count() const { return steering_.forced.first.size(); }
+  void stop_at_loop(LoopStop stop);
+  // Undoes a step's writes, of which the graph is to know nothing.
+  void restore_contents(const at::Tensor& tensor, const at::Tensor& contents);
+
  private:
   class Quiet;
   using Stack = std::vector<c10::IValue>;
@@ -158,6 +186,13 @@ class Recorder final : TensorObserver, NumberObserver {
   void note_fixed(const TracedNumber& number) override;
   bool note_test(const TracedNumber& condition) override;
 
+  // record_loops.cpp
+  void run_skipped(const Operator& op);
+  void notice_long_loop();
+  bool natural_answer(uint64_t test, bool truth) const;
+  void close_unfinished_loops();
+  void expect_no_leak() const;
+
   // record_functions.cpp
   Graph& record_body(const Body& body, const AtenTensors& inputs, bool is_loop);
   void bind_results(Node& node, const std::function<AtenTensors()>& results);
@@ -188,7 +223,13 @@ class Recorder final : TensorObserver, NumberObserver {
   bool repeats_bodies_ = false;
   bool has_autograd_ = false;
   int inside_autograd_ = 0;
-  size_t branch_count_ = 0;
+  struct OpenLoop {
+    Node* node;
+    Answers staying;
+  };
+  std::vector<OpenLoop> loops_;
+  bool is_skipping_ = false;
+  std::vector<std::tuple<uint64_t, bool, bool>> branches_;
   std::unordered_map<uint64_t, size_t> visits_;
   // What compiled code has read since the last operator. A kernel may ask in its innermost loop.
   std::set<std::pair<const c10::TensorImpl*, int64_t>> reads_;

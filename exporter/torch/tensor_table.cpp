@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <ranges>
 #include "exporter/torch/memory_watch.h"
 #include "exporter/torch/watched.h"
 
@@ -25,6 +26,9 @@ TensorTable::Handle* TensorTable::find(const c10::TensorImpl& tensor) {
 }
 
 void TensorTable::name(const at::Tensor& tensor, Value value) {
+  if (const Handle* old = bodies_.empty() ? nullptr : find(*tensor.unsafeGetTensorImpl());
+      old && (old->value.constant() || old->value.id() < bodies_.back().first_id))
+    bodies_.back().renamed.emplace_back(tensor.unsafeGetTensorImpl(), old->value);
   handles_.insert_or_assign(tensor.unsafeGetTensorImpl(),
                             Handle{decltype(Handle::tensor)(tensor.getIntrusivePtr()), value});
   if (!value.constant()) watch(*tensor.unsafeGetTensorImpl());
@@ -58,10 +62,51 @@ void TensorTable::bind(const at::Tensor& tensor, Value value) {
   Memory& memory = memories_.try_emplace(key, tensor.storage().getWeakStorageImpl()).first->second;
   memory.views.push_back({tensor.sizes().vec(), tensor.strides().vec(), tensor.storage_offset(),
                           tensor.scalar_type(), value});
+  if (!bodies_.empty()) bodies_.back().viewed.push_back(&memory);
+}
+
+void TensorTable::leave_body() {
+  const Body& body = bodies_.back();
+  for (const auto& [key, value] : body.renamed | std::views::reverse) {
+    Handle& handle = handles_.at(key);
+    handle.value = value;
+    handle.sizes = {};
+  }
+  for (Memory* memory : body.viewed) {
+    std::erase_if(memory->views, [&](const View& view) {
+      return !view.value.constant() && view.value.id() >= body.first_id;
+    });
+  }
+  bodies_.pop_back();
+}
+
+void TensorTable::add_stray(const at::Tensor& tensor) {
+  strays_.try_emplace(tensor.unsafeGetTensorImpl(), tensor.getIntrusivePtr());
+}
+
+void TensorTable::name_list(const AtenTensors& items, Value list) {
+  Identities key;
+  for (const at::Tensor& item : items) {
+    add_stray(item);
+    key.push_back(item.unsafeGetTensorImpl());
+  }
+  if (!key.empty()) lists_[key] = list;
+}
+
+Value TensorTable::find_list(const AtenTensors& items) const {
+  Identities key;
+  for (const at::Tensor& item : items) key.push_back(item.unsafeGetTensorImpl());
+  const auto found = lists_.find(key);
+  return found == lists_.end() ? Value() : found->second;
 }
 
 Value TensorTable::value_of(const at::Tensor& tensor) {
   if (const Handle* known = find(*tensor.unsafeGetTensorImpl())) return known->value;
+  if (strays_.contains(tensor.unsafeGetTensorImpl())) {
+    unsupported(
+        "it reads a tensor that a loop has made, and that has come here in a way that symport "
+        "cannot follow. Keep the loop's results in local variables, lists or attributes");
+  }
   const Memory* memory = find_memory(tensor);
   if (!memory) return add_constant(tensor, {});
   for (auto view = memory->views.rbegin(); view != memory->views.rend(); ++view) {

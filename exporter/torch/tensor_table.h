@@ -56,6 +56,17 @@ class TensorTable {
   // Makes the tensor one with `source`. The front end gives a weight its own data back.
   void set_data(const at::Tensor& tensor, const at::Tensor& source);
 
+  // Between these two calls a body is recorded. Tensors from before it then have their old values
+  // again, which an operator that returns its argument has replaced.
+  void enter_body() { bodies_.push_back({trace_.model->value_count()}); }
+  void leave_body();
+  // The tensor has the contents of one run, and no value stands for it.
+  void add_stray(const at::Tensor& tensor);
+  // To an operator these strays, in this order, are the list.
+  void name_list(const AtenTensors& items, Value list);
+  // Absent if they are no such list.
+  Value find_list(const AtenTensors& items) const;
+
   struct Written {
     std::string name;
     Value value;
@@ -86,6 +97,13 @@ class TensorTable {
     bool is_written = false;
   };
 
+  struct Body {
+    size_t first_id;
+    std::vector<std::pair<const c10::TensorImpl*, Value>> renamed = {};
+    std::vector<Memory*> viewed = {};
+  };
+  using Identities = std::vector<const c10::TensorImpl*>;
+
   Memory* find_memory(const at::Tensor& tensor);
   Value add_constant(const at::Tensor& tensor, const std::string& name);
 
@@ -95,6 +113,9 @@ class TensorTable {
   std::unordered_map<const c10::StorageImpl*, Memory> memories_;
   std::vector<const Memory*> written_;
   std::vector<Written> reassigned_;
+  std::vector<Body> bodies_;
+  std::unordered_map<const c10::TensorImpl*, decltype(Handle::tensor)> strays_;
+  std::map<Identities, Value> lists_;
 };
 
 }  // namespace symport

@@ -34,4 +34,11 @@ bool follows_inputs(Value value, bool through_sizes) {
   return std::ranges::any_of(sources, [](Value x) { return !x.producer() && !x.constant(); });
 }
 
+const Node* owner_of(const Graph& graph) {
+  if (&graph == &graph.model().graph()) return nullptr;
+  return find_node(graph.model().graph(), [&](const Node& node) {
+    return std::ranges::count(node.subgraphs(), &graph) > 0;
+  });
+}
+
 }  // namespace symport

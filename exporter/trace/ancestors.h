@@ -15,4 +15,7 @@ void add_ancestors(Values pending, std::unordered_set<Value>& found, bool throug
 
 bool follows_inputs(Value value, bool through_sizes = true);
 
+// The node whose body the graph is; null for a model's own graph.
+const Node* owner_of(const Graph& graph);
+
 }  // namespace symport

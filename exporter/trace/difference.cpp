@@ -3,10 +3,18 @@
 #include <algorithm>
 #include <set>
 
+#include "passes/aten/rolled_loops.h"
 #include "passes/aten/vocabulary.h"
 
 namespace symport {
 namespace {
+
+// They decide a loop's results, and nothing reads them.
+std::vector<Node*> counts_in(const Graph& body) {
+  std::vector<Node*> nodes = body.nodes();
+  std::erase_if(nodes, [](const Node* node) { return !node->is(aten::kStayIf); });
+  return nodes;
+}
 
 // Pairs values from the outputs back, so that what is only printed or logged does not count.
 class Pairing {
@@ -37,6 +45,10 @@ class Pairing {
       difference_.counterparts[a.inputs()[i]] = b.inputs()[i];
     for (size_t i = 0; i < a.outputs().size(); ++i)
       pending_.push_back({&a.end(), i, b.outputs()[i]});
+    const std::vector<Node*> ours = counts_in(a);
+    const std::vector<Node*> theirs = counts_in(b);
+    if (ours.size() != theirs.size()) return diverge(a.end());
+    for (size_t i = 0; i < ours.size(); ++i) pair_conditions(*ours[i], *theirs[i]);
   }
 
   Value along_route(Value value) const {

@@ -8,6 +8,9 @@
 
 namespace symport {
 
+// Which Python loops may become Loops: none, those whose count varies, or long ones too.
+enum class Rolling : uint8_t { None, Needed, All };
+
 // How all traces of one attempt are made. An attempt that fails may ask for another plan.
 struct TracePlan {
   // Functions and custom operators that become one node, because their bodies cannot stand for
@@ -28,6 +31,12 @@ struct TracePlan {
   bool keeps_few_sides = false;
   // Whether one trace may show the other sides of many branches.
   bool turns_together = true;
+  Rolling rolling = Rolling::All;
+  // The Program keeps what it learns of its loops. This counts the lessons, as each voids the
+  // traces before it.
+  int loop_lessons = 0;
+  // Carried sizes and numbers that follow no formula, though they do on some path through a step.
+  std::set<std::string> irregular = {};
 
   bool operator==(const TracePlan&) const = default;
 };

@@ -48,6 +48,15 @@ class ProgramError : public std::runtime_error {
   bool is_deliberate_;
 };
 
+// Why the loop around an instruction is not right as it was traced.
+enum class LoopSign : uint8_t {
+  Counted,    // a count of steps or pieces that varies is taken there
+  Left,       // a branch there decides how many steps there are
+  Long,       // the instruction has run many times
+  Indexed,  // it is rolled, and a guard there follows a count
+  Irregular,  // it is rolled, and a guard there has no good ending, as in a first step that differs
+};
+
 // A model as a function from flat tensors to flat tensors. Each run starts from the same state,
 // and leaves the model, its arguments and the random generators as they were.
 class Program {
@@ -72,6 +81,13 @@ class Program {
   virtual bool hides_arithmetic(const Location& /*function*/) { return false; }
   // The functions that have run, and that could tell a traced number from a plain one.
   virtual std::vector<Location> functions_to_follow() { return {}; }
+
+  // Whether later traces will treat the loop in another way for it.
+  virtual bool learn_of_loop(uint64_t /*instruction*/, LoopSign /*sign*/) { return false; }
+  // Whether the loop that a branch at the instruction could leave is rolled.
+  virtual bool is_rolled_at(uint64_t /*instruction*/) { return false; }
+  // Why the loop around the instruction could not be rolled; empty if that was not tried.
+  virtual std::string loop_obstacle(uint64_t /*instruction*/) { return {}; }
 
   // Raises if the user has asked to stop.
   virtual void checkpoint() = 0;

@@ -52,6 +52,7 @@ inline constexpr const char* kNumber = "number";
 struct Forced {
   std::vector<bool> first = {};         // to the first branches, one after another
   std::map<uint64_t, bool> later = {};  // by Escape::place or, failing that, Escape::point
+  bool unrolls = false;                 // the branches are those of a trace that rolls no loop
 };
 
 // How to make one trace.
@@ -67,6 +68,8 @@ struct Steering {
   bool may_run_dry = false;
   // A forced answer may keep a loop going. Past this many values, the trace raises.
   size_t most_values = SIZE_MAX;
+  // Set as soon as a loop is rolled, since the trace may then raise for it.
+  bool* has_rolled = nullptr;
 };
 
 // A tensor that forward wrote to or replaced, and that the next call would find changed.
@@ -80,6 +83,15 @@ struct State {
 struct HiddenWrite {
   std::string function;  // the key of the innermost Function, if any
   Site site;
+};
+
+// Why a trace was cut short at a Python loop. See passes/aten/rolled_loops.h.
+enum class LoopStop : uint8_t {
+  None,
+  Leaves,   // a forced answer has led out of the step that is the body
+  Repeats,  // one has led the step that leaves back to the head
+  Retrace,  // the program knows better now how the loop goes on these inputs
+  Lesson,   // it has learned something that holds for all traces
 };
 
 // One run of a program as an ATen-level graph, with mutation. Types are those of this run.
@@ -103,6 +115,9 @@ struct Trace {
   std::set<uint64_t> lost_arguments;
   // It ran dry, and is void for that.
   bool needs_numbers = false;
+  LoopStop loop_stop = LoopStop::None;
+  bool has_rolled_loops = false;
+  bool is_unrolled = false;  // as Forced::unrolls asked
   // Whether any Function or custom operator was recorded, by its body or whole.
   bool has_functions = false;
   // So it may matter whether a reshape gives a view or a copy.

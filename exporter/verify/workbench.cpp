@@ -13,6 +13,9 @@ namespace symport {
 
 namespace {
 
+// For one set of inputs. Each further one is made with more knowledge of the model's loops.
+constexpr int kMostTraces = 500;
+
 bool writes_after_reshape(const Model& model) {
   bool has_reshape = false;
   return find_node(model.graph(), [&](const Node& node) {
@@ -24,7 +27,7 @@ bool writes_after_reshape(const Model& model) {
 }  // namespace
 
 Forced Path::route() const {
-  Forced forced;
+  Forced forced{.unrolls = trace.is_unrolled};
   for (const Escape& escape : trace.escapes) {
     if (escape.is_branch()) forced.first.push_back(escape.answer());
   }
@@ -63,11 +66,20 @@ Trace Workbench::trace(const Probe& probe, const Forced& forced, bool diagnose) 
   };
   if (first_length_ > 0) steering.most_values = 20 * first_length_ + 200'000;
   steering.may_run_dry = may_run_dry && !diagnose;
+  steering.has_rolled = &has_rolled;
   Trace result = symport::trace(program, probes.inputs(probe), steering);
-  if (result.needs_numbers) {
-    may_run_dry = false;
-    return trace(probe, forced, diagnose);
+  // A lesson voids the traces before it, unless there are none.
+  const auto is_void = [&] {
+    return result.needs_numbers || result.loop_stop == LoopStop::Retrace ||
+           (result.loop_stop == LoopStop::Lesson && first_length_ == 0);
+  };
+  for (int traces = 1; is_void() && traces < kMostTraces; ++traces) {
+    program.checkpoint();
+    if (result.needs_numbers) steering.may_run_dry = may_run_dry = false;
+    result = symport::trace(program, probes.inputs(probe), steering);
   }
+  if (is_void()) result.is_rejected = false;
+  if (result.loop_stop == LoopStop::Lesson) ++next_plan.loop_lessons;
   if (first_length_ == 0) first_length_ = result.model->value_count() + 1;
   next_plan.plain_arguments.merge(result.lost_arguments);
   if (!needs_other_plan()) note_hidden_writes(result);
@@ -81,6 +93,12 @@ Trace Workbench::trace(const Probe& probe, const Forced& forced, bool diagnose) 
 std::optional<Trace> Workbench::try_trace(const Probe& probe, const Forced& forced) {
   Trace result = trace(probe, forced);
   return result.error || needs_other_plan() ? std::nullopt : std::optional(std::move(result));
+}
+
+bool Workbench::learn_of_loop(const Site& site, LoopSign sign) {
+  if (plan.rolling == Rolling::None || !program.learn_of_loop(site.instruction, sign)) return false;
+  ++next_plan.loop_lessons;
+  return true;
 }
 
 AtenTensors Workbench::run_eager(const Probe& probe) {
@@ -99,6 +117,7 @@ Lowered Workbench::lower(Path& path, const AxisSizes& fixed_axes) {
   };
   hooks.checkpoint = [this] { program.checkpoint(); };
   hooks.fixed_axes = fixed_axes;
+  hooks.irregular = plan.irregular;
   return symport::lower(*path.trace.model, options, *extensions_.registry, hooks);
 }
 

@@ -58,6 +58,8 @@ class Workbench {
   Trace trace(const Probe& probe, const Forced& forced = {}, bool diagnose = false);
   // Nothing where the model raises.
   std::optional<Trace> try_trace(const Probe& probe, const Forced& forced = {});
+  // Whether the program will trace the loop in another way for it. The plan is then another.
+  bool learn_of_loop(const Site& site, LoopSign sign);
   // Untraced eager.
   AtenTensors run_eager(const Probe& probe);
 
@@ -81,6 +83,7 @@ class Workbench {
   TracePlan next_plan;
   Report report;
   bool has_turned_together = false;
+  bool has_rolled = false;
   // Until a trace or its caller needs the numbers that the model computes.
   bool may_run_dry = true;
 

@@ -7,6 +7,7 @@
 #include <unordered_set>
 
 #include "passes/aten/inverse_views.h"
+#include "passes/aten/rolled_loops.h"
 #include "passes/aten/sharing.h"
 #include "passes/aten/vocabulary.h"
 
@@ -26,6 +27,10 @@ std::string functional_name(std::string op) {
 bool is_list_edit(const Node& node) {
   return node.is("aten::append") || node.is("aten::extend") || node.is("aten::insert") ||
          node.is("aten::_set_item") || node.is("aten::reverse");
+}
+
+Ints written_inputs(const Node& node) {
+  return node.is(aten::kMayWrite) ? Ints{0} : node.attributes.integers(aten::kWrites, {});
 }
 
 // What is known before any node changes: which value is a view of which.
@@ -58,7 +63,7 @@ class Aliases {
         for (const Graph* body : nested.subgraphs()) {
           for (const Value input : body->inputs()) inner.insert(input.id());
         }
-        for (const int64_t index : nested.attributes.integers(aten::kWrites, {})) {
+        for (const int64_t index : written_inputs(nested)) {
           const Value target = root(nested.input(index));
           written[target.id()] = target;
         }
@@ -80,7 +85,7 @@ class Aliases {
   }
 
   void note(const Node& node) {
-    const Ints writes = node.attributes.integers(aten::kWrites, {});
+    const Ints writes = written_inputs(node);
     const Ints aliases = node.attributes.integers(aten::kAliases, {});
     for (const int64_t index : writes) written_.insert(root(node.input(index)));
     for (size_t i = 0; i < node.outputs().size(); ++i) {
@@ -137,6 +142,10 @@ class MutationRemover {
 
   void rewrite(Graph& graph) {
     for (Node* node : graph.nodes()) {
+      if (node->is(aten::kMayWrite)) {
+        node->erase();
+        continue;
+      }
       const Values targets = node->inputs();
       if (node->is(aten::kList)) list_items_[node] = targets;
       refresh_inputs(*node);

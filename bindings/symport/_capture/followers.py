@@ -16,8 +16,12 @@ import numpy as np
 import torch
 
 from .. import _C
+from .._loops.lists import Listed
+from .._loops.patches import collected
+from .._loops.session import lazy_line
+from .._loops.steps import Range, Rows, Steps
 from .._patching import Patch, hook_patch, subscript_patch
-from .frames import tests_number_types
+from .frames import Owner, owner_of, tests_number_types
 from .numbers import (
     REAL_FUNCTIONS,
     compute,
@@ -82,6 +86,8 @@ def _is_close(x: Any, y: Any) -> Any:
 
 
 def _len(x: Any) -> Any:
+    if isinstance(x, Listed) or type(x) is Range:
+        return x.traced_length()
     x = x.tensor if isinstance(x, _Rows) else x
     return x.size(0) if isinstance(x, torch.Tensor) and x.dim() > 0 else NotImplemented
 
@@ -100,9 +106,12 @@ def _array(items: Any, *others: Any) -> Any:
     return np.fromiter(items, object, len(items))
 
 
-def _range(*numbers: Any) -> range:
+def _range(*numbers: Any) -> Any:
     """Of its end, only the count of steps is fixed."""
     start, stop, step = (0, *numbers, 1) if len(numbers) == 1 else (*numbers, 1)[:3]
+    if line := lazy_line():
+        range(*map(value_of, numbers))  # it raises for what no range takes
+        return Range(start, stop, step, line)
     start, step = fixed(start, _C.Escape.COUNT), fixed(step, _C.Escape.COUNT)
     steps = range(start, value_of(stop), step)
     count = stop if (start, step) == (0, 1) else torch.sym_max(-((start - stop) // step), 0)
@@ -148,6 +157,12 @@ class _Rows(list[Any]):
         self._fix()
         return self._make()[place]
 
+    def __iter__(self) -> Iterator[Any]:
+        if self.tensor is not None and (line := lazy_line()):
+            return Steps(Rows(self.tensor, line, as_numbers=True))
+        self._fix()
+        return super().__iter__()
+
     def __contains__(self, item: object) -> bool:
         if self.tensor is None or self.tensor.dim() > 1 or not isinstance(item, int | float):
             self._fix()
@@ -158,7 +173,7 @@ class _Rows(list[Any]):
 def _taking_apart(name: str) -> Any:
     def method(rows: _Rows, *args: Any, **kwargs: Any) -> Any:
         rows._fix()
-        if name not in ("__len__", "__iter__", "__getitem__"):
+        if name not in ("__len__", "__getitem__"):
             rows._note_change()
         return getattr(list, name)(rows, *args, **kwargs)
 
@@ -196,12 +211,23 @@ def _plain_data(data: Any) -> Any:
     return [_plain_data(x) for x in data] if isinstance(data, tuple | list) else value_of(data)
 
 
+def _as_tensor(data: Any) -> torch.Tensor | None:
+    """Of a list whose length is traced, also as the one item of others."""
+    if isinstance(data, Listed):
+        return data.as_tensor()
+    if type(data) in (list, tuple) and len(data) == 1 and isinstance(data[0], list | tuple):
+        row = _as_tensor(data[0])
+        return None if row is None else row[None]
+    return data.tensor if isinstance(data, _Rows) else None
+
+
 def _stacked(data: Any, make: Callable[[Any], torch.Tensor]) -> Any:
     """What `make` gives for nested lists of numbers, each of which stays the one that it is."""
-    if isinstance(data, _Rows) and data.tensor is not None:
+    whole = _as_tensor(data)
+    if whole is not None:
         with paused():
-            like = make(data.tensor.tolist())
-        return data.tensor.detach().to(like, copy=True).requires_grad_(like.requires_grad)
+            like = make(whole.tolist())
+        return whole.detach().to(like, copy=True).requires_grad_(like.requires_grad)
     items = list(_items(data))
     if isinstance(data, torch.Tensor) or not any(is_live(x) or _is_computed(x) for x in items):
         return NotImplemented
@@ -309,8 +335,8 @@ class _TypeStandIn(type):
 class Followers:
     """Those of one trace, for these functions and their modules' globals."""
 
-    def __init__(self, functions: Sequence[tuple[CodeType, dict[str, Any]]]) -> None:
-        self._functions = functions
+    def __init__(self, functions: Sequence[tuple[CodeType, dict[str, Any]]], has_loops: bool) -> None:
+        self._functions, self._has_loops = functions, has_loops
         self._starts = {(code.co_filename, code.co_firstlineno) for code, _ in functions}
         self.used_at: set[tuple[str, int]] = set()
 
@@ -319,6 +345,9 @@ class Followers:
             numbers = [_as_number(x) for x in args]
             return _range(*numbers) if any(map(is_live, numbers)) else NotImplemented
         caller = sys._getframe(1)
+        if kind in (list, tuple):
+            is_models = owner_of(caller.f_code) >= Owner.RUNTIME and len(args) == 1
+            return collected(kind, *args) if is_models else NotImplemented
         if (caller.f_code.co_filename, caller.f_code.co_firstlineno) not in self._starts or len(
             args
         ) > 1:
@@ -326,7 +355,7 @@ class Followers:
         if kind in _CONSTRUCTORS:
             return self._note(_CONSTRUCTORS[kind](*args), caller)
         # A torch.Size or a number alone gives the new tensor's shape.
-        is_data = type(args[0]) in (list, tuple, _Rows)
+        is_data = type(args[0]) in (list, tuple, _Rows) or isinstance(args[0], Listed)
         return self._note(_stacked(args[0], kind), caller) if is_data else NotImplemented
 
     def _note(self, result: Any, caller: Any) -> Any:
@@ -376,7 +405,8 @@ class Followers:
 
     def patches(self) -> list[Patch]:
         """To be asked for while the other patches of a trace are in place."""
-        kinds = (range, *_CONSTRUCTORS, *_LEGACY_TENSORS) if self._functions else (range,)
+        kinds: tuple[Any, ...] = (range, *_CONSTRUCTORS, *_LEGACY_TENSORS) if self._functions else (range,)
+        kinds += (list, tuple) if self._has_loops else ()
         hook = hook_patch(functools.partial(_C.hook_constructors, kinds), self._construct)
         if not self._functions:
             return [hook]

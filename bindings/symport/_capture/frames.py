@@ -27,6 +27,7 @@ _OPERATOR_ERRORS = frozenset(
     {"BaseException", "Exception", "RuntimeError", "LinAlgError", "ValueError", "LookupError"}
     | {"IndexError", "ArithmeticError", "ZeroDivisionError"}
 )
+_Edges = dict[int, list[int]]
 _ENDS = ("RETURN", "RAISE", "RERAISE", "JUMP_FORWARD", "JUMP_BACKWARD")
 
 
@@ -145,8 +146,17 @@ def tests_number_types(code: CodeType, scope: dict[str, Any]) -> bool:
 
 
 @functools.lru_cache(256)
-def _steps(code: CodeType) -> list[dis.Instruction]:
-    return list(dis.get_instructions(code))
+def flow_of(code: CodeType) -> tuple[list[dis.Instruction], _Edges, _Edges]:
+    """Its instructions, and where each may lead: as it runs, and if it raises."""
+    steps = list(dis.get_instructions(code))
+    handlers: Any = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
+    normal, raising = {}, {}
+    for step, following in itertools.zip_longest(steps, steps[1:]):
+        is_end = step.opname.startswith(_ENDS) and step.opname != "RETURN_GENERATOR"
+        normal[step.offset] = [] if is_end or not following else [following.offset]
+        normal[step.offset] += [step.argval] if step.opcode in dis.hasjrel else []
+        raising[step.offset] = [x.target for x in handlers if x.start <= step.offset < x.end]
+    return steps, normal, raising
 
 
 def _variables(step: dis.Instruction) -> tuple[tuple[str, ...], tuple[str, ...]]:
@@ -157,21 +167,24 @@ def _variables(step: dis.Instruction) -> tuple[tuple[str, ...], tuple[str, ...]]
     return (names, ()) if step.opname.startswith("LOAD_FAST") else ((), ())
 
 
-def live_names(code: CodeType, offset: int) -> tuple[str, ...]:
-    """The variables that the code may read after this offset, before it sets them again."""
-    steps = _steps(code)
-    places = {step.offset: i for i, step in enumerate(steps)}
-    live: list[frozenset[str]] = [frozenset()] * (len(steps) + 1)
+@functools.lru_cache(256)
+def _live_variables(code: CodeType) -> dict[int, frozenset[str]]:
+    steps, normal, raising = flow_of(code)
+    live: dict[int, frozenset[str]] = dict.fromkeys(normal, frozenset())
     is_changing = True
     while is_changing:
         is_changing = False
-        for i, step in reversed(list(enumerate(steps))):
-            after = frozenset() if step.opname.startswith(_ENDS) else live[i + 1]
-            if step.opcode in dis.hasjrel:
-                after |= live[places[step.argval]]
+        for step in reversed(steps):
             reads, sets = _variables(step)
-            before = after.difference(sets).union(reads)
-            is_changing |= before != live[i]
-            live[i] = before
-    now = max(i for start, i in places.items() if start <= offset)
+            after = frozenset().union(*(live[x] for x in normal[step.offset]))
+            before = after.difference(sets).union(reads, *(live[x] for x in raising[step.offset]))
+            is_changing |= before != live[step.offset]
+            live[step.offset] = before
+    return live
+
+
+def live_names(code: CodeType, offset: int) -> tuple[str, ...]:
+    """The variables that the code may read after this offset, before it sets them again."""
+    live = _live_variables(code)
+    now = max(start for start in live if start <= max(offset, 0))
     return (*sorted(live[now]), *code.co_cellvars, *code.co_freevars)

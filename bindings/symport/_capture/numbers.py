@@ -26,8 +26,10 @@ _DIVISIONS = ("aten::div", "aten::floor_divide", "aten::remainder")
 class _Session:
     """What the numbers of one trace share. Exports take turns, so there is one at most."""
 
-    def __init__(self, recorder: "_C.Recorder", lookups: Any) -> None:
+    def __init__(self, recorder: "_C.Recorder", lookups: Any, repeat: Any) -> None:
         self.recorder, self.lookups = recorder, lookups
+        self.repeat = repeat  # gives a list times a number
+        self.is_skipping = False  # steps of a loop run, and are not recorded
         self.made: list[weakref.ref[Traced]] = []
 
 
@@ -147,6 +149,21 @@ class TracedInt(Traced, torch.SymInt):
         return math.floor(compute("aten::log2", math.log2, abs(self) + 0.5)) + 1
 
 
+class _TracedBool(TracedInt):
+    """A flag that a loop carries. The graph has it as 0 or 1."""
+
+    __class__ = property(lambda _: bool)
+    __hash__ = Traced.__hash__
+
+    def _logical(self, name: str, other: Any) -> Any:
+        result = getattr(TracedInt, name)(self, other)
+        is_flag = isinstance(other, bool) and _session and is_live(result)
+        return _adopt(result, bool(result._value), _TracedBool) if is_flag else result
+
+    __and__ = __rand__ = lambda self, other: self._logical("__and__", other)
+    __or__ = __ror__ = lambda self, other: self._logical("__or__", other)
+
+
 class TracedFloat(Traced, torch.SymFloat):
     __class__ = property(lambda _: float)
     __hash__ = Traced.__hash__
@@ -200,7 +217,31 @@ def deferred(value: float, make: Callable[[], Any]) -> Any:
 
 
 def is_live(x: Any) -> bool:
-    return isinstance(x, Traced) and x._made_in is _session and _session is not None
+    is_current = isinstance(x, Traced) and x._made_in is _session
+    return is_current and _session is not None and not _session.is_skipping
+
+
+def is_skipping() -> bool:
+    return _session is not None and _session.is_skipping
+
+
+def set_skipping(is_on: bool) -> None:
+    if _session and _session.is_skipping != is_on:
+        _session.is_skipping = is_on
+        _session.recorder.set_skipping(is_on)
+
+
+def traced_like(value: "_C.TracedValue", hint: Any) -> Any:
+    """A number that is `value` in the graph, and `hint` in this run."""
+    assert _session
+    number: Any = object.__new__(torch.SymFloat if type(hint) is float else torch.SymInt)
+    number.node = _session.recorder.number_like(value, int(hint) if type(hint) is bool else hint)
+    return _adopt(number, hint, _TracedBool if type(hint) is bool else None)
+
+
+def with_value(x: Any, hint: Any) -> Any:
+    """The same number to the graph."""
+    return traced_like(_session.recorder.value_for(x), hint) if _session and is_live(x) else hint
 
 
 def _lookups_for(x: Any) -> Any:
@@ -245,6 +286,7 @@ def _operands(numbers: tuple[Any, ...]) -> list[Any] | None:
     """None if one is too large for a graph."""
     operands = [x if is_live(x) else value_of(x) for x in numbers]
     operands = [x.item() if isinstance(x, np.generic) else x for x in operands]
+    operands = [int(x) if type(x) is bool else x for x in operands]
     fits = all(type(value) is not int or value in _INT64 for value in map(value_of, operands))
     return operands if fits else None
 
@@ -266,6 +308,7 @@ def compute(op: str, function: Callable[..., Any], *numbers: Any) -> Any:
     if op in _DIVISIONS and _session.recorder.is_in_try() and operands[1] == 0:
         raise ZeroDivisionError("division by zero")
     value = function(*map(value_of, operands))
+    value = int(value) if type(value) is bool else value
     if type(value) is not float and (type(value) is not int or value not in _INT64):
         return _fixed_result(function, numbers)
     number: Any = object.__new__(torch.SymFloat if type(value) is float else torch.SymInt)
@@ -327,6 +370,8 @@ def _method(function: Callable[..., Any], on_numbers: Any, is_reflected: bool) -
         operands = (other, self) if is_reflected else (self, other)
         if is_number(other):
             return on_numbers(*operands)
+        if function is operator.__mul__ and type(other) in (list, tuple) and _session:
+            return _session.repeat(other, self)
         # A Fraction or a complex number takes only a plain one.
         return _fixed_result(function, operands) if isinstance(other, Number) else NotImplemented
 
@@ -423,9 +468,9 @@ def _end(session: _Session) -> None:
 
 
 @scoped
-def traced_numbers(recorder: "_C.Recorder", lookups: Any) -> None:
+def traced_numbers(recorder: "_C.Recorder", lookups: Any, repeat: Any) -> None:
     global _session
-    session = _Session(recorder, lookups)
+    session = _Session(recorder, lookups, repeat)
     defer(_end, session)
     _session = session
 

@@ -12,6 +12,10 @@ from torch import nn
 from .. import _C
 from .._custom.onnx_ops import WrittenNodes
 from .._errors import ExportError, vouching_hint
+from .._loops.lessons import Lessons
+from .._loops.lists import repeated
+from .._loops.rolling import limit_steps
+from .._loops.trace import call_rolled, has_loops
 from .._patching import Patch, hidden_from_script, patch, patched, redirection
 from .._scopes import defer, in_own_scope
 from .._structure import Leaf, all_leaves, leaves, tensor_leaves, with_tensors
@@ -55,6 +59,7 @@ class Program:
         self.followed_at: set[Line] = set()
         self.trusted_caches: set[Line] = set()
         self.vouched_draws: set[Line] = set()
+        self.loops = Lessons()
         self._plan: object = None  # by which `outputs` were found
         self._other_weights: dict[str, torch.Tensor] = {}
         self._has_gradients = False
@@ -123,6 +128,7 @@ class Program:
     @in_own_scope
     def run(self, inputs: Sequence[torch.Tensor], seed: int) -> list[torch.Tensor]:
         self._start_run(seed)
+        limit_steps(self.loops)
         with patched(Draws(()).uniform_patches()):
             results = self._flatten(self._call(self._with(inputs)))
         # A result may be a buffer, which is about to get its old contents back.
@@ -138,8 +144,8 @@ class Program:
     ) -> None:
         if self._plan != (plan := (len(followed), has_plain_sizes)):
             self._plan, self.outputs, self.followed_at = plan, None, set()
-        followers = Followers(followed)
-        with traced_numbers(recorder, Lookups(self._state.keep, self.trusted_caches)):
+        followers = Followers(followed, has_loops(recorder, self.loops))
+        with traced_numbers(recorder, Lookups(self._state.keep, self.trusted_caches), repeated):
             self._start_run(seed)
             draws = Draws(self._state.generators)
             patches = [
@@ -157,7 +163,7 @@ class Program:
             ]
             record_with(recorder)
             with patched(patches), patched(followers.patches()):
-                self._trace(recorder, inputs)
+                self._trace(recorder, inputs, seed)
             has_drawn, may_have_drawn = draws.has_drawn(), draws.has_drawn(counts_shared=True)
         make_numbers_plain()
         self.followed_at |= followers.used_at
@@ -165,9 +171,14 @@ class Program:
             with paused():
                 self._refuse_draws(inputs, seed, has_drawn)
 
-    def _trace(self, recorder: "_C.Recorder", inputs: Sequence[torch.Tensor]) -> None:
+    def _trace(self, recorder: "_C.Recorder", inputs: Sequence[torch.Tensor], seed: int) -> None:
         arguments = self._with(inputs)
-        result = self._call(arguments)
+        if has_loops(recorder, self.loops):
+            with paused():
+                key = seed, *(tuple(x.shape) for x in inputs)
+            result = call_rolled(recorder, self.loops, key, lambda: self._call(arguments))
+        else:
+            result = self._call(arguments)
         end_lookups()
         with paused():
             if self.outputs is None:

@@ -22,12 +22,6 @@ const Node* last_shared_fork(const Node& fork, const Node* tail) {
   return found;
 }
 
-// Of what the data selects. Checks of such counts would leave the file hardly any input.
-bool tests_a_count(const Guard& guard) {
-  return guard.is_branch() && guard.condition &&
-         guard.condition->dim.any_symbol([](const Symbol& symbol) { return !symbol.from_input; });
-}
-
 // The side's own way out does not apply to the branch.
 std::string first_sentence(const std::string& message) {
   return message.substr(0, std::min(message.find(". "), message.find(".\n")));
@@ -38,15 +32,16 @@ std::string first_sentence(const std::string& message) {
 void PathResolver::share_branches() {
   for (size_t i = 0; inherited_ && i < guards().size(); ++i) {
     const Guard& guard = guards()[i];
-    if (!guard.is_branch() || is_before_fork(guard)) continue;
+    if (!guard.is_branch() || is_inherited(guard)) continue;
     const auto twin = inherited_->shared.find(guard.escape->point);
     if (twin == inherited_->shared.end() || twin->second->answer() != guard.escape->answer())
       continue;
     const Node& marked = *twin->second->node;
     copy_marks(marked, *guard.node);
-    verdicts_[i] = marked.attributes.has(kFork)      ? Verdict::BecomesIf
-                   : marked.attributes.has(kRequire) ? Verdict::Limit
-                                                     : Verdict::ProvedSameGraph;
+    verdicts_[i] = marked.attributes.has(kFork)          ? Verdict::BecomesIf
+                   : marked.attributes.has(kRequire)     ? Verdict::Limit
+                   : marked.attributes.has(aten::kStays) ? Verdict::EndsLoop
+                                                         : Verdict::ProvedSameGraph;
     is_edited_ = exploration_.shares_branches = true;
   }
 }
@@ -94,10 +89,19 @@ std::optional<Refusal> PathResolver::find_sides() {
     if (!was_last && bench_.plan.joins_sides) bench_.next_plan.notes_state = true;
     const Escape* fork = inherited_ ? branch_at(path_.trace, inherited_->fork) : nullptr;
     const bool is_nested = fork && fork->site.instruction == guard.escape->site.instruction;
-    if (ends_open_loop(path_.trace, *guard.escape, side.path->trace, is_nested)) {
-      if (!is_declared && !is_vouched(guard)) return refusal_of(path_.trace, guard, Obstacle::Loop);
+    const Trace& other = side.path->trace;
+    const bool is_rolled = bench_.plan.rolling != Rolling::None &&
+                           bench_.program.is_rolled_at(guard.escape->site.instruction);
+    const bool is_open_loop = !is_rolled && ends_open_loop(path_.trace, *guard.escape, other, is_nested);
+    if (!is_declared && !is_vouched(guard) &&
+        (is_open_loop || leaves_long_loop(path_.trace, *guard.escape, other)) &&
+        learn_of_loop(guard, LoopSign::Left))
+      return {};
+    if (is_open_loop) {
+      if (!is_declared && !is_vouched(guard)) return loop_refusal(guard);
       side = {OtherSide::Loop};
     } else if (exploration_.sides_left-- <= 0) {
+      // Checks of such counts would leave the file hardly any input.
       if (!is_declared && std::ranges::any_of(guards(), tests_a_count))
         return refusal_of(path_.trace, guard, Obstacle::TooManySides);
       bench_.next_plan.keeps_few_sides = bench_.plan.keeps_few_sides || !is_declared;
@@ -154,7 +158,7 @@ OtherSide PathResolver::join_side(size_t index, std::optional<Refusal>& obstacle
                           guard.escape->site.instruction};
     const bool is_same = is_same_after(path_.trace, other.trace, guard.escape->ordinal);
     if (!is_same) {
-      if (&guard.node->graph() != &path_.trace.model->graph())
+      if (!std::ranges::all_of(guard.owners, [](const Node* x) { return aten::is_rolled(*x); }))
         return unjoinable("it is inside the body of torch.cond or torch.while_loop");
       // A join does not look at checks, so only an If outdates the side's own translation.
       const Lowered theirs =
@@ -162,14 +166,19 @@ OtherSide PathResolver::join_side(size_t index, std::optional<Refusal>& obstacle
       mark_caveats(theirs);
       mark_caveats(guarded_->lowered);
       const Node& twin = *branch_at(other.trace, guard.escape->ordinal)->node;
-      Join join = find_join({path_.trace, *guard.node, guarded_->lowered},
-                            {other.trace, twin, theirs}, within_forks_, bench_.plan.joins_sides);
+      std::optional<Join> found =
+          find_join({path_.trace, *guard.node, guarded_->lowered}, {other.trace, twin, theirs},
+                    within_forks_, bench_.plan.joins_sides);
+      if (!found) return unjoinable("the loop around it is not the same on that side");
+      Join& join = *found;
       if (last_shared_fork(twin, join.other_tail)) {
         // The side must settle for itself all that its If takes in.
         const size_t before = first_shared;
         for (const Node* node = guard.node->next(); node && node != join.tail;
              node = node->next()) {
-          while (first_shared < guards().size() && guards()[first_shared].node == node)
+          while (first_shared < guards().size() &&
+                 (guards()[first_shared].node == node ||
+                  std::ranges::count(guards()[first_shared].owners, node)))
             ++first_shared;
         }
         if (first_shared == before) first_shared = guards().size();
@@ -205,6 +214,9 @@ std::optional<Refusal> PathResolver::end_branches() {
                            evidence.other_side != OtherSide::SameGraph &&
                            pins_axis(bench_, *guarded_, standings_, i);
     const Verdict verdict = decide(evidence, bench_.options.check_assertions);
+    if ((verdict == Verdict::Limit || verdict == Verdict::Refused) && guard.is_in_rolled_loop() &&
+        learn_of_loop(guard, LoopSign::Irregular))
+      return {};
     // As one node, a Function answers for all inputs.
     const std::string function = obstacle && !obstacle->function.empty()
                                      ? obstacle->function

@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include <span>
+#include "passes/aten/rolled_loops.h"
 #include "passes/aten/vocabulary.h"
 
 namespace symport {
@@ -34,7 +36,8 @@ class Scope {
     const Value first = value;
     Value visible;
     while (value) {
-      if (!value.producer() || &value.producer()->graph() == &graph_) visible = value;
+      if (!value.producer() || std::ranges::count(open_, &value.producer()->graph()))
+        visible = value;
       const auto next = chosen_.find(value);
       value = next == chosen_.end() ? Value() : next->second;
     }
@@ -42,11 +45,21 @@ class Scope {
     return visible ? visible : first;
   }
 
+  // What is chosen in a loop's body means nothing after it.
+  void within(const Graph& body, const std::function<void()>& visit) {
+    const std::unordered_map<Value, Value> outer = chosen_;
+    open_.push_back(&body);
+    visit();
+    open_.pop_back();
+    chosen_ = outer;
+  }
+
   // Whether each value that was asked for could be seen.
   bool has_all() const { return has_all_; }
 
  private:
   Graph& graph_;
+  std::vector<const Graph*> open_;
   std::unordered_set<Value> seen_;
   std::multimap<std::string, Value> constants_;
   std::unordered_map<Value, Value> chosen_;
@@ -179,6 +192,23 @@ void close(const OpenFork& opened, Scope& scope) {
   }
 }
 
+// Takes the forks that are in the graph from the front of `forks`.
+void graft_in(Graph& graph, std::span<const Fork>& forks, Scope& scope) {
+  std::vector<Node*> nodes = graph.nodes();
+  nodes.push_back(&graph.end());
+  scope.within(graph, [&] {
+    std::vector<OpenFork> opened;
+    for (const Node* node : nodes) {
+      for (; !opened.empty() && opened.back().fork.join.tail == node; opened.pop_back())
+        close(opened.back(), scope);
+      if (aten::is_rolled(*node)) graft_in(node->attributes.graph("body"), forks, scope);
+      if (forks.empty() || forks.front().escape->node != node) continue;
+      opened.push_back(open(forks.front(), scope));
+      forks = forks.subspan(1);
+    }
+  });
+}
+
 }  // namespace
 
 std::optional<std::string> unlike_results(const Trace& trace, const Trace& other) {
@@ -197,17 +227,9 @@ std::optional<std::string> unlike_results(const Trace& trace, const Trace& other
 }
 
 bool graft(Trace& trace, const std::vector<Fork>& forks) {
-  Graph& graph = trace.model->graph();
-  std::vector<Node*> nodes = graph.nodes();
-  nodes.push_back(&graph.end());
   Scope scope(trace);
-  std::vector<OpenFork> opened;
-  auto next = forks.begin();
-  for (const Node* node : nodes) {
-    for (; !opened.empty() && opened.back().fork.join.tail == node; opened.pop_back())
-      close(opened.back(), scope);
-    if (next != forks.end() && next->escape->node == node) opened.push_back(open(*next++, scope));
-  }
+  std::span<const Fork> left = forks;
+  graft_in(trace.model->graph(), left, scope);
   return scope.has_all();
 }
 

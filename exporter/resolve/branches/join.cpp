@@ -4,7 +4,9 @@
 
 #include "exporter/lowering/checks.h"
 #include "exporter/resolve/branches/tail.h"
+#include "exporter/trace/ancestors.h"
 #include "exporter/trace/difference.h"
+#include "passes/aten/rolled_loops.h"
 #include "passes/aten/vocabulary.h"
 
 namespace symport {
@@ -24,6 +26,10 @@ Attributes meaning_of(const Node& node) {
   for (const char* name :
        {aten::kAliases, kRepair, kDecisive, kExamples, kNumber, kEnded, kEnforcedTexts})
     attributes.erase(name);
+  // Bodies are compared node by node.
+  for (const Attribute& each : node.attributes) {
+    if (std::holds_alternative<Graph*>(each.content)) attributes.erase(each.name);
+  }
   // Its words follow the names of sizes.
   if (attributes.has(kRequire)) attributes.set({kRequire, true});
   return attributes;
@@ -53,14 +59,19 @@ class Joiner {
  public:
   Joiner(const Side& taken, const Side& other) : taken_(taken), other_(other) {}
 
-  Join run(const std::unordered_set<const Node*>& excluded, bool may_share) && {
-    match_heads();
+  std::optional<Join> run(const std::unordered_set<const Node*>& excluded, bool may_share) && {
+    if (!match_owners(taken_.fork.graph(), other_.fork.graph())) return {};
+    join_.other_first = match_heads(taken_.fork, other_.fork);
+    join_.other_fork = &other_.fork;
     Tail tail(taken_.fork.graph().end(), other_.fork.graph().end());
     if (may_share) tail.extend(taken_.fork, other_.fork, does_the_same);
     // An If can give any of the graph's own results.
-    const auto may_read = [this](size_t place, Value a, Value b) {
-      return place == 0 || is_common(a, b) ||
-             may_cross(taken_.lowered.operand(a), other_.lowered.operand(b));
+    const auto may_read = [&](size_t place, Value a, Value b) {
+      const Operand& ours = taken_.lowered.operand(a);
+      const Operand& theirs = other_.lowered.operand(b);
+      // What a loop starts from is no constant to its body.
+      const bool is_carried = aten::is_rolled(*tail[place].first) && ours.kind() == theirs.kind();
+      return place == 0 || is_common(a, b) || is_carried || may_cross(ours, theirs);
     };
     const size_t length =
         tail.longest(may_read, [&](const Node& x) { return !excluded.contains(&x); }).value_or(0);
@@ -82,22 +93,46 @@ class Joiner {
     return found == join_.common.end() ? is_same_constant(a, b) : found->second == a;
   }
 
-  void match_heads() {
-    const auto pair = [this](const Values& ours, const Values& theirs) {
-      for (size_t i = 0; i < ours.size(); ++i) join_.common[theirs[i]] = ours[i];
-    };
-    const auto is_common = [this](Value a, Value b) { return this->is_common(a, b); };
-    pair(taken_.fork.graph().inputs(), other_.fork.graph().inputs());
-    const Node* a = taken_.fork.graph().first();
-    const Node* b = other_.fork.graph().first();
-    for (; a != &taken_.fork && b != &other_.fork; a = a->next(), b = b->next()) {
-      // What is to be done about an escape before the branch has been settled on the taken side.
-      const bool is_same = a->is(aten::kEscape) ? b->is(aten::kEscape) : does_the_same(*a, *b);
-      if (!is_same || !std::ranges::equal(a->inputs(), b->inputs(), is_common)) break;
-      pair(a->outputs(), b->outputs());
+  bool match_owners(const Graph& ours, const Graph& theirs) {
+    const Node* a = owner_of(ours);
+    const Node* b = owner_of(theirs);
+    if (!a || !b) return !a && !b;
+    return match_owners(a->graph(), b->graph()) && match_heads(*a, *b) == b &&
+           is_same_head(*a, *b) && has_common_inputs(*a, *b);
+  }
+
+  // What is to be done about an escape before the branch is settled on the taken side.
+  static bool is_same_head(const Node& a, const Node& b) {
+    return a.is(aten::kEscape) ? b.is(aten::kEscape) : does_the_same(a, b);
+  }
+
+  bool has_common_inputs(const Node& a, const Node& b) const {
+    return std::ranges::equal(a.inputs(), b.inputs(),
+                              [this](Value x, Value y) { return is_common(x, y); });
+  }
+
+  void pair(const Values& ours, const Values& theirs) {
+    for (size_t i = 0; i < ours.size(); ++i) join_.common[theirs[i]] = ours[i];
+  }
+
+  // Up to these two, in their graphs. Gives the other side's first node that has no twin.
+  const Node* match_heads(const Node& end, const Node& other_end) {
+    pair(end.graph().inputs(), other_end.graph().inputs());
+    Node* a = end.graph().first();
+    const Node* b = other_end.graph().first();
+    for (; a != &end && b != &other_end && match(*a, *b); a = a->next()) b = b->next();
+    return b;
+  }
+
+  bool match(Node& a, const Node& b) {
+    const std::vector<Tail::Pair> pairs = pair_with_bodies(a, b, is_same_head);
+    for (const auto& [ours, theirs] : pairs) {
+      if (!has_common_inputs(*ours, *theirs)) return false;
+      for (size_t i = 0; i < ours->subgraphs().size(); ++i)
+        pair(ours->subgraphs()[i]->inputs(), theirs->subgraphs()[i]->inputs());
+      pair(ours->outputs(), theirs->outputs());
     }
-    join_.other_first = b;
-    join_.other_fork = &other_.fork;
+    return !pairs.empty();
   }
 
   const Side& taken_;
@@ -111,8 +146,8 @@ bool is_same_constant(Value a, Value b) {
   return a.constant() && b.constant() && a.name() == b.name() && *a.constant() == *b.constant();
 }
 
-Join find_join(const Side& taken, const Side& other,
-               const std::unordered_set<const Node*>& excluded, bool may_share) {
+std::optional<Join> find_join(const Side& taken, const Side& other,
+                              const std::unordered_set<const Node*>& excluded, bool may_share) {
   return Joiner(taken, other).run(excluded, may_share);
 }
 

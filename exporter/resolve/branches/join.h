@@ -46,8 +46,9 @@ struct Join {
 
 // The longest tail that both sides have, that starts at none of `excluded`, and into which an If
 // can hand the values that differ. Without `may_share`, the tail is the graph's end alone.
-Join find_join(const Side& taken, const Side& other,
-               const std::unordered_set<const Node*>& excluded, bool may_share);
+// Nothing if the branch is in a loop that the two traces do not come to alike.
+std::optional<Join> find_join(const Side& taken, const Side& other,
+                              const std::unordered_set<const Node*>& excluded, bool may_share);
 
 bool is_same_constant(Value a, Value b);
 

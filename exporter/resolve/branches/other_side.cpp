@@ -19,6 +19,22 @@ struct Trial {
   bool is_witness;
 };
 
+OtherSide kind_of_stop(const Trace& trace) {
+  return trace.loop_stop == LoopStop::Leaves    ? OtherSide::Leaves
+         : trace.loop_stop == LoopStop::Repeats ? OtherSide::Repeats
+                                                : OtherSide::Rejects;
+}
+
+// Of a side that ends in one of the two ways, by its further tests.
+OtherSide either(OtherSide a, OtherSide b) {
+  using enum OtherSide;
+  const auto has = [&](OtherSide kind) { return a == kind || b == kind; };
+  if (a == b) return a;
+  if (has(Unknown) || (has(Leaves) && !has(Rejects))) return Unknown;
+  // The step that leaves is in the file again, with the checks that it makes.
+  return has(Leaves) ? Leaves : has(Raises) ? Raises : Rejects;
+}
+
 class Search {
  public:
   explicit Search(Workbench& bench) : bench_(bench) {}
@@ -39,7 +55,8 @@ class Search {
       if (!other.trace.error)
         return SideRun{OtherSide::Joinable, std::make_unique<Path>(std::move(other)),
                        trial.is_witness};
-      if (other.trace.is_rejected) return past_error(other, branch.ordinal, OtherSide::Rejects);
+      if (other.trace.is_rejected)
+        return past_error(other, branch.ordinal, kind_of_stop(other.trace));
       if (!failed) failed = std::move(other);
       return {};
     };
@@ -142,8 +159,7 @@ class Search {
         continue;
       SideRun further = turn(path, standings, i);
       if (further.path) return further;
-      if (further.kind == OtherSide::Unknown) kind = OtherSide::Unknown;
-      if (further.kind == OtherSide::Raises && kind == OtherSide::Rejects) kind = further.kind;
+      kind = either(kind, further.kind);
     }
     return {kind};
   }
@@ -185,6 +201,13 @@ struct Visits {
 SideRun find_other_side(Workbench& bench, GuardedPath& path, const std::vector<Standing>& standings,
                         size_t index) {
   return Search(bench).turn(path, standings, index);
+}
+
+bool leaves_long_loop(const Trace& trace, const Escape& branch, const Trace& other) {
+  constexpr int kMostWrittenOut = 3;
+  const int64_t ours = Visits(trace, branch).rounds;
+  const int64_t theirs = Visits(other, branch).rounds;
+  return ours != theirs && std::max(ours, theirs) > kMostWrittenOut;
 }
 
 bool ends_open_loop(const Trace& trace, const Escape& branch, const Trace& other, bool is_nested) {

@@ -4,6 +4,7 @@
 #include <random>
 
 #include "exporter/trace/difference.h"
+#include "passes/aten/rolled_loops.h"
 #include "passes/aten/vocabulary.h"
 
 namespace symport {
@@ -46,6 +47,7 @@ void follow(const Graph& graph, const Turn& turn, Trial& trial) {
       trial.raises = node->attributes.has(kRaises);
       trial.last_turned = node;
     }
+    if (aten::is_rolled(*node)) follow(node->attributes.graph("body"), turn, trial);
     if (!is_fork(*node)) continue;
     const Graph& side = node->attributes.graph(is_turned ? "else" : "then");
     route.sides[node] = &side;
@@ -58,6 +60,7 @@ int depth_of(const Graph& graph) {
   int depth = 0;
   for (const Node* node = graph.first(); node; node = node->next()) {
     depth += may_turn(*node);
+    if (aten::is_rolled(*node)) depth += depth_of(node->attributes.graph("body"));
     if (is_fork(*node))
       depth += std::max(depth_of(node->attributes.graph("then")),
                         depth_of(node->attributes.graph("else")));

@@ -8,13 +8,15 @@
 namespace symport {
 namespace {
 
-// The nodes after a branch that put a check or an If into the file, whatever reads them.
+// The nodes after a branch, in its graph, that put a check, an If or the end of a Loop into the
+// file, whatever reads them.
 std::vector<Node*> decisive_nodes(const Trace& trace, size_t ordinal) {
   std::vector<Node*> found;
   const Node* branch = branch_at(trace, ordinal)->node;
-  walk(trace.model->graph(), [&](Node& node) {
+  walk(branch->graph(), [&](Node& node) {
     const bool is_decisive = node.attributes.has(kRequire) || node.attributes.has(kFork) ||
-                             node.attributes.has(kEnforce) || node.attributes.has(kElseAxes);
+                             node.attributes.has(kEnforce) || node.attributes.has(kElseAxes) ||
+                             node.attributes.has(aten::kStays);
     if (!branch && is_decisive) found.push_back(&node);
     if (&node == branch) branch = nullptr;
   });
@@ -141,6 +143,7 @@ bool is_same_after(const Trace& ours, const Trace& theirs, size_t ordinal) {
     const Attributes& a = first[i]->attributes;
     const Attributes& b = second[i]->attributes;
     if (!is_same_kind(*first[i], *second[i]) || a.has(kFork) != b.has(kFork) ||
+        a.has(aten::kStays) != b.has(aten::kStays) ||
         a.integer(kAnswer, 0) != b.integer(kAnswer, 0) ||
         a.real(kNumber, 0) != b.real(kNumber, 0) ||
         a.integers(kEnforce, {}) != b.integers(kEnforce, {}))

@@ -14,7 +14,8 @@ class Tail {
 
   Tail(Node& end, const Node& other_end) { add(end, other_end); }
 
-  // Goes back while the nodes are alike, and stops short of `start` and `other_start`.
+  // Goes back while the nodes are alike, and stops short of `start` and `other_start`. The nodes of
+  // a rolled loop's body have places of their own, after the loop's.
   void extend(const Node& start, const Node& other_start,
               const std::function<bool(const Node&, const Node&)>& are_alike);
 
@@ -29,9 +30,16 @@ class Tail {
 
  private:
   void add(Node& ours, const Node& theirs);
+  size_t index_of(Value value) const;
 
   std::vector<Pair> pairs_;
   std::unordered_map<const Node*, size_t> places_;
+  // For the inputs of bodies: the place of their node, and an index that none of its outputs has.
+  std::unordered_map<Value, std::pair<size_t, size_t>> inputs_;
 };
+
+// The two nodes and those of their bodies, in the order of execution; none unless all are alike.
+std::vector<Tail::Pair> pair_with_bodies(
+    Node& ours, const Node& theirs, const std::function<bool(const Node&, const Node&)>& are_alike);
 
 }  // namespace symport

@@ -1,7 +1,10 @@
 #include <array>
 
+#include "ir/layout.h"
+#include "ir/shapes.h"
 #include "symbolics/aten/nn/families.h"
 #include "symbolics/aten/nn/spatial.h"
+#include "symbolics/aten/tensor/sequences.h"
 
 namespace symport::nn {
 namespace {
@@ -103,20 +106,37 @@ Symbolic padding_backward(bool reflects) {
   };
 }
 
+Value padded_to(const Call& call, const Expr& item, const Dim& length) {
+  const bool on_left = call.has("padding_side") && call.text("padding_side") == "left";
+  const Dim missing = length - item.dim(0);
+  return item.padded(0, on_left ? missing : 0, on_left ? 0 : missing,
+                     call.tensor("padding_value", item.dtype()));
+}
+
+// For a list whose length only a run tells.
+Value pad_each(Builder& g, const Call& call, Value items) {
+  const Dim count = g.read_dims(g.op("SequenceLength", {items})).front();
+  const auto item = [&](Value index) { return Expr(g, g.op("SequenceAt", {items, index})); };
+  const Value lengths =
+      stack_loop(g, {count}, [&](Value index) { return g.dim(item(index).dim(0)); });
+  const Dim longest = g.read_dims(reduce(g, "ReduceMax", lengths, {0}, false)).front();
+  const Shape shape = splice(item(g.integer(0)).shape(), 0, 1, {count, longest});
+  return stack_loop(g, shape, [&](Value index) { return padded_to(call, item(index), longest); });
+}
+
 Operand pad_sequence(Builder& g, const Call& call) {
+  const int64_t axis = call.flag("batch_first") ? 0 : 1;
+  if (const Operand& list = call["sequences"]; list.is(Operand::Kind::Sequence)) {
+    const Value stacked = stacked_items(g, list);
+    return move_axis(g, stacked ? stacked : pad_each(g, call, list.value()), 0, axis);
+  }
   const Values items = call.tensors("sequences");
   Dim longest = 0;
   for (const Value item : items) longest = max(longest, item.dim(0));
-  const bool on_left = call.has("padding_side") && call.text("padding_side") == "left";
-
   Values rows;
-  for (const Value item : items) {
-    const Expr x = Expr(g, item).to(items.front().dtype());
-    const Dim missing = longest - x.dim(0);
-    rows.push_back(x.padded(0, on_left ? missing : 0, on_left ? 0 : missing,
-                            call.tensor("padding_value", x.dtype())));
-  }
-  return stack(g, rows, call.flag("batch_first") ? 0 : 1);
+  for (const Value item : items)
+    rows.push_back(padded_to(call, Expr(g, item).to(items.front().dtype()), longest));
+  return stack(g, rows, axis);
 }
 
 }  // namespace

@@ -3,6 +3,7 @@
 
 #include "symbolics/aten/tensor/families.h"
 #include "symbolics/aten/tensor/layout.h"
+#include "symbolics/aten/tensor/sequences.h"
 
 namespace symport::tensor_ops {
 namespace {
@@ -24,18 +25,27 @@ Value join_nonempty(Builder& g, Values parts, int64_t axis) {
   return parts.empty() ? widest : concat(g, parts, axis);
 }
 
-Value join_sequence(Builder& g, const Call& call, bool new_axis) {
-  const Attributes how{{"axis", call.integer("dim")}, {"new_axis", new_axis}};
-  return g.op("ConcatFromSequence", {call["tensors"].value()}, how);
+Value join_sequence(Builder& g, const Operand& list, int64_t axis, bool new_axis) {
+  if (const Value stacked = stacked_items(g, list)) {
+    axis = normalize_axis(axis, stacked.rank() - (new_axis ? 0 : 1));
+    const Value moved = move_axis(g, stacked, 0, axis);
+    return new_axis ? moved : merge_axes(g, moved, axis, axis + 2);
+  }
+  const Node* split = list.value().producer("SplitToSequence");
+  if (split && !new_axis && split->axis("axis", 0) == normalize_axis(axis, split->input(0).rank()))
+    return split->input(0);
+  return g.op("ConcatFromSequence", {list.value()}, {{"axis", axis}, {"new_axis", new_axis}});
 }
 
 Operand cat(Builder& g, const Call& call) {
-  if (call["tensors"].is(Kind::Sequence)) return join_sequence(g, call, false);
+  if (call["tensors"].is(Kind::Sequence))
+    return join_sequence(g, call["tensors"], call.integer("dim"), false);
   return join_nonempty(g, promoted_tensors(g, call), call.integer("dim"));
 }
 
 Operand stack_tensors(Builder& g, const Call& call) {
-  if (call["tensors"].is(Kind::Sequence)) return join_sequence(g, call, true);
+  if (call["tensors"].is(Kind::Sequence))
+    return join_sequence(g, call["tensors"], call.integer("dim"), true);
   return stack(g, promoted_tensors(g, call), call.integer("dim"));
 }
 
@@ -54,13 +64,18 @@ Symbolic at_least_rank(int64_t rank) {
 }
 
 Value join_at_rank(Builder& g, const Call& call, int64_t rank, int64_t axis) {
+  if (const Operand& list = call["tensors"];
+      list.is(Kind::Sequence) && list.value().rank() >= rank - 1)
+    return join_sequence(g, list, axis, list.value().rank() < rank);
   Values parts = promoted_tensors(g, call);
   for (Value& part : parts) part = at_least(g, part, rank);
   return join_nonempty(g, parts, axis);
 }
 
 Operand hstack(Builder& g, const Call& call) {
-  return join_at_rank(g, call, 1, call.tensors("tensors").at(0).rank() <= 1 ? 0 : 1);
+  const Operand& list = call["tensors"];
+  const Value item = list.is(Kind::Sequence) ? list.value() : call.tensors("tensors").at(0);
+  return join_at_rank(g, call, 1, item.rank() <= 1 ? 0 : 1);
 }
 
 Operand vstack(Builder& g, const Call& call) { return join_at_rank(g, call, 2, 0); }

@@ -1,6 +1,9 @@
-// TorchScript's lists. An operator that changes its list returns the new one.
+// TorchScript's lists, and those that Python's loops fill. An operator that changes its list
+// returns the new one.
 #include <algorithm>
 
+#include "ir/layout.h"
+#include "ir/shapes.h"
 #include "symbolics/aten/tensor/families.h"
 #include "symbolics/aten/tensor/layout.h"
 #include "symbolics/aten/tensor/sequences.h"
@@ -11,7 +14,10 @@ namespace {
 Dim length_of(Builder& g, const Operand& list) {
   if (list.is(Kind::List)) return std::ssize(list.items());
   if (list.is(Kind::Text)) return std::ssize(list.text());
-  if (list.is(Kind::Sequence)) return g.read_dims(g.op("SequenceLength", {list.value()})).front();
+  if (list.is(Kind::Sequence)) {
+    const Value stacked = stacked_items(g, list);
+    return stacked ? stacked.dim(0) : g.read_dims(g.op("SequenceLength", {list.value()})).front();
+  }
   const Shape shape = shape_of(list);
   if (shape.empty()) fail("a tensor with no axes has no length");
   return shape.front();
@@ -51,11 +57,12 @@ Operand get_item(Builder& g, const Call& call) {
     return list.items()[place_in(list.items(), index.constant_term())];
   }
   if (holds_numbers(list)) return as_number(call, select(g, numbers_of(g, list.items()), 0, index));
+  if (const Value stacked = list.is(Kind::Sequence) ? stacked_items(g, list) : Value())
+    return select(g, stacked, 0, index);
   return g.op("SequenceAt", {to_sequence(g, list, call.default_float()), g.dim(index)});
 }
 
-// An absent position is the end.
-Value with_element(Builder& g, const Operand& list, const Operand& element, Value position = {}) {
+Value with_element(Builder& g, const Operand& list, const Operand& element, Value position) {
   const Value single = to_sequence(g, Operand::list({element}), DType::Undefined);
   const Value sequence = to_sequence(g, list, single.dtype());
   if (sequence.producer("SequenceEmpty")) return single;
@@ -67,10 +74,7 @@ Value with_element(Builder& g, const Operand& list, const Operand& element, Valu
 }
 
 Operand append(Builder& g, const Call& call) {
-  if (!call.at(0).is(Kind::List)) return with_element(g, call.at(0), call.at(1));
-  Operands items = call.at(0).items();
-  items.push_back(call.at(1));
-  return items;
+  return joined_lists(g, call.at(0), Operand::list({call.at(1)}));
 }
 
 Operand insert(Builder& g, const Call& call) {
@@ -107,32 +111,7 @@ Operand set_item(Builder& g, const Call& call) {
   return with_element(g, rest, call.at(2), place);
 }
 
-// Appends `count` elements of a sequence, `step` apart from `start` on.
-Value append_run(Builder& g, Value target, Value source, const Dim& start, const Dim& count,
-                 const Dim& step) {
-  const auto copy_one = [&](Value index, const Values& carried) -> Builder::Iteration {
-    const Value place = g.dim(start + g.read_dims(index).front() * step);
-    return {{g.op("SequenceInsert", {carried.front(), g.op("SequenceAt", {source, place})})}};
-  };
-  return g.loop(g.dim(count), {}, {target}, copy_one).front();
-}
-
-Operand extend(Builder& g, const Call& call) {
-  Operand list = call.at(0);
-  const Operand& more = call.at(1);
-  if (more.is(Kind::Sequence)) {
-    const Value target = to_sequence(g, list, more.value().dtype());
-    if (target.producer("SequenceEmpty")) return more;
-    return append_run(g, target, more.value(), 0, length_of(g, more), 1);
-  }
-  if (list.is(Kind::Sequence)) {
-    for (const Operand& item : more.items()) list = with_element(g, list, item);
-    return list;
-  }
-  Operands items = list.items();
-  items.insert(items.end(), more.items().begin(), more.items().end());
-  return items;
-}
+Operand extend(Builder& g, const Call& call) { return joined_lists(g, call.at(0), call.at(1)); }
 
 Dim range_length(const Dim& start, const Dim& end, const Dim& step) {
   return max(ceil_div(end - start, step), 0);
@@ -147,6 +126,8 @@ Operand take_run(Builder& g, const Call& call, const Dim& start, const Dim& coun
     }
     return items;
   }
+  if (const Value stacked = stacked_items(g, list))
+    return unstacked(g, g.op("Gather", {stacked, progression(g, start, count, step)}));
   const Value source = to_sequence(g, list, call.default_float());
   return append_run(g, to_sequence(g, Operand::list({}), source.dtype()), source, start, count,
                     step);
@@ -185,7 +166,11 @@ Operand pop(Builder& g, const Call& call) {
   return Operands{element, Operand::list(items)};
 }
 
-Operand repeat_list(Builder& /*g*/, const Call& call) {
+Operand repeat_list(Builder& g, const Call& call) {
+  if (const Value once = call.size("n").is_constant() ? Value() : stacked_items(g, call["l"])) {
+    const Shape shape = joined({max(call.size("n"), 0)}, once.shape());
+    return unstacked(g, merge_axes(g, expand(g, unsqueeze(g, once, {0}), shape), 0, 2));
+  }
   const Operands& once = call["l"].items();
   Operands items;
   for (int64_t i = call.integer("n"); i > 0; --i)

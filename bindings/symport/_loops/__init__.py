@@ -1,0 +1,1 @@
+"""Records a Python loop as one step that repeats. docs/architecture.md has the method."""

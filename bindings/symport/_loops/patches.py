@@ -1,0 +1,107 @@
+"""Keeps a count traced where Python or PyTorch would make that many objects at once."""
+
+import builtins
+import sys
+from collections.abc import Callable, Iterable
+from types import GeneratorType
+from typing import Any
+
+import torch
+
+from .._capture.numbers import value_of
+from .._capture.recording import active_recorder, paused, while_recording
+from .._patching import Patch
+from .lists import Listed, pieces, traced
+from .session import lazy_line
+from .steps import Counted, Range, Rows, Steps
+
+
+def _rows(_: Any, original: Any, x: torch.Tensor) -> Any:
+    line = x.dim() > 0 and lazy_line()
+    return Steps(Rows(x, line)) if line else original(x)
+
+
+def _unbind(x: torch.Tensor, dim: int = 0) -> tuple[str, Any, dict[str, Any]] | None:
+    return "aten::unbind.int", lambda i: x.select(dim, i), {"self": x, "dim": dim}
+
+
+def _cut(x: torch.Tensor, size: Any, dim: int) -> Callable[[Any], torch.Tensor]:
+    return lambda i: torch.ops.aten.slice.Tensor(x, dim, i * size, (i + 1) * size)
+
+
+def _split(x: torch.Tensor, split_size: Any, dim: int = 0) -> Any:
+    operands = {"self": x, "split_size": split_size, "dim": dim}
+    is_even = isinstance(split_size, int)
+    return ("aten::split.Tensor", _cut(x, split_size, dim), operands) if is_even else None
+
+
+def _chunk(x: torch.Tensor, chunks: Any, dim: int = 0) -> Any:
+    size = (x.size(dim) + chunks - 1) // chunks
+    return "aten::chunk", _cut(x, size, dim), {"self": x, "chunks": chunks, "dim": dim}
+
+
+def _cutting(owner: Any, name: str, describe: Callable[..., Any]) -> Patch:
+    def method(_: Any, original: Any, *args: Any, **kwargs: Any) -> Any:
+        line = args and set(kwargs) <= {"dim", "chunks", "split_size"} and lazy_line()
+        if not line or not (found := describe(*args, **kwargs)):
+            return original(*args, **kwargs)
+        with paused():
+            hints = original(*map(value_of, args), **{k: value_of(x) for k, x in kwargs.items()})
+        return pieces(found[0], hints, line, found[1], found[2])
+
+    return while_recording(owner, name, method)
+
+
+def _varies(items: Any) -> bool:
+    """Whether to go through it may be a loop to roll."""
+    if type(items) in (zip, enumerate):
+        return any(map(_varies, items.__reduce__()[1]))
+    return type(items) in (GeneratorType, Steps, Counted, Range) or isinstance(items, Listed)
+
+
+# The built-in functions that go through an iterable, as loops that a trace function can follow.
+
+
+def _listed(items: Iterable[Any]) -> list[Any]:
+    found = []
+    for item in items:
+        found.append(item)
+    return found
+
+
+def _summed(items: Iterable[Any], start: Any = 0) -> Any:
+    for item in items:
+        start = start + item
+    return start
+
+
+def collected(kind: type, items: Any) -> Any:
+    """What `list` or `tuple` gives, or NotImplemented."""
+    if not _varies(items):
+        return NotImplemented
+    found = items if isinstance(items, Listed) else _listed(items)
+    if isinstance(found, Listed):
+        return traced(kind, found.traced_items())
+    return found if kind is list else (*found,)
+
+
+def _sum_patch() -> Patch:
+    original = builtins.sum
+
+    def summed(items: Any, /, *args: Any, **kwargs: Any) -> Any:
+        function = _summed if active_recorder() and _varies(items) else original
+        return function(items, *args, **kwargs)
+
+    return builtins, "sum", summed
+
+
+def loop_patches() -> list[Patch]:
+    cutters = {"unbind": _unbind, "split": _split, "chunk": _chunk}
+    bars = sys.modules.get("tqdm.std")
+    return [
+        while_recording(torch.Tensor, "__iter__", _rows),
+        *(_cutting(owner, *each) for owner in (torch, torch.Tensor) for each in cutters.items()),
+        _sum_patch(),
+        # A progress bar only watches, and its clock would differ in each step.
+        *([while_recording(bars.tqdm, "__iter__", lambda _, __, bar: iter(bar.iterable))] if bars else []),
+    ]

@@ -1,0 +1,264 @@
+"""Follows the loops that are to be rolled, from a trace function.
+
+A run of one has four phases. Its first steps are recorded as they are. The next becomes the body,
+on inputs of its own. The further ones run unrecorded, so that what follows has the example's sizes.
+The step that leaves is recorded again, on the Loop's results.
+"""
+
+import enum
+import sys
+import time
+from types import FrameType
+from typing import Any
+
+from .. import _C
+from .._capture.numbers import is_skipping, set_skipping
+from .._capture.recording import active_recorder
+from .._scopes import set_for_now
+from .bytecode import Loop, loops_of
+from .heap import Place
+from .lessons import LONG_LOOP, Lessons
+from .session import Session
+from .state import State
+from .steps import Steps, carriable, steps_in
+
+
+class _Phase(enum.Enum):
+    WRITTEN_OUT = enum.auto()
+    FIRST = enum.auto()
+    BODY = enum.auto()
+    SKIPPED = enum.auto()
+    LAST = enum.auto()
+
+
+class _Patience:
+    """On inputs that the user never chose, a `while` may have no end."""
+
+    def __init__(self, lessons: Lessons) -> None:
+        self._most_steps = 20 * lessons.most_steps + 1000
+        self._deadline = time.monotonic() + 5
+
+    def spend(self, steps: int) -> None:
+        if steps > self._most_steps and time.monotonic() > self._deadline:
+            raise RuntimeError("a loop does not end on these inputs")
+
+
+class _Run:
+    def __init__(self, tracer: "Tracer", loop: Loop, frame: FrameType) -> None:
+        self.loop, self.frame, self._tracer = loop, frame, tracer
+        self._session, self._recorder = tracer.session, tracer.session.recorder
+        self._lesson = self._session.lessons.of(loop)
+        self.phase, self.is_raising = _Phase.FIRST, False
+        self._steps: list[Steps] = []
+        self._count = 0  # of steps in this phase
+        self._is_undone = False
+        if loop.is_for:
+            self._take_iterator()
+
+    def _take_iterator(self) -> None:
+        slots = _C.frame_slots(self.frame, None)
+        # A comprehension's first variable is its iterator too.
+        iterator = carriable(slots[-1], 2 * sum(x is slots[-1] for x in slots))
+        if iterator is None:
+            self._lesson.give_up(f"it goes through a {type(slots[-1]).__name__}")
+            self._session.stop(_C.LoopStop.LESSON)
+        self._steps = steps_in(iterator)
+        is_long = self._steps and min(x.steps_left() for x in self._steps) >= LONG_LOOP
+        if not self._lesson.is_needed and not is_long:
+            self.phase = _Phase.WRITTEN_OUT
+            return
+        _C.set_frame_slot(self.frame, len(slots) - 1, iterator)
+
+    def at_head(self) -> None:
+        if self.phase == _Phase.FIRST:
+            self._count += 1
+            if self._count > self._lesson.peeled:
+                self._enter_body()
+        elif self.phase == _Phase.BODY:
+            self._leave_body()
+        elif self.phase == _Phase.SKIPPED:
+            self._count += 1
+            self._skip_unless_last(None)
+        elif self.phase == _Phase.LAST:
+            self._repeat()
+
+    def at_exit(self) -> None:
+        for steps in self._steps:
+            steps.driver = None
+        if self.phase == _Phase.BODY:
+            self._leave_too_soon()
+        elif self.phase == _Phase.SKIPPED:
+            self._retrace(self._count)
+
+    def goes_on(self, steps: Steps) -> bool:
+        count = steps.source.traced_length()
+        if self.phase == _Phase.BODY:
+            self._recorder.stay_below(steps.index, count)
+            self._is_undone |= steps.steps_left() <= 0
+            return True
+        return self.loop.has_exit and bool(steps.index < count)
+
+    def _enter_body(self) -> None:
+        self._key = self.loop, self._tracer.count_run()
+        if self._session.lessons.fresh_steps.get(self._key, 0) is None:
+            self.phase = _Phase.WRITTEN_OUT
+            return
+        self.phase, self._first_branch = _Phase.BODY, self._recorder.branch_count()
+        self._state = State(self.frame, self._lesson)
+        names, initial = self._state.parts()
+        staying = list(self._lesson.staying.items())
+        inputs = self._recorder.enter_loop(self.loop.name, names, initial, self._state.written, staying)
+        self._state.enter(inputs)
+        for steps in self._steps:
+            steps.driver = self
+
+    def _leave_body(self) -> None:
+        heap = self._state.after_step()
+        self._results = self._recorder.leave_loop(self._state.parts(heap)[1])
+        branches = self._recorder.branches(self._first_branch)
+        self._is_undone |= any(
+            answer != truth and test in self._lesson.staying for test, answer, truth in branches
+        )
+        self._tracer.has_left_fork |= self._has_fork()
+        self._state.leave(heap, self._is_undone)
+        self.phase, self._count = _Phase.SKIPPED, 0
+        self._patience = _Patience(self._session.lessons)
+        self._skip_unless_last(heap)
+
+    def _skip_unless_last(self, heap: dict[str, Place] | None) -> None:
+        is_at_end = any(steps.steps_left() <= 0 for steps in self._steps)
+        may_leave = self.loop.has_exit or not self._steps
+        if not is_at_end and not (may_leave and self._tracer.steps.get(self._key) == self._count):
+            if not self._steps and self._session.lessons.most_steps:
+                self._patience.spend(self._count)
+            if not is_skipping():
+                set_skipping(True)
+            return
+        set_skipping(False)
+        lessons = self._session.lessons
+        lessons.most_steps = max(lessons.most_steps, self._count + 1)
+        self._state.finish(heap or self._state.after_step(), self._results)
+        self.phase, self._first_branch = _Phase.LAST, self._recorder.branch_count()
+
+    def _has_fork(self) -> bool:
+        """Whether the branch whose other side is being traced is one of this phase's own."""
+        is_here = self._first_branch < self._recorder.forced_count() <= self._recorder.branch_count()
+        return is_here and not self._tracer.has_left_fork
+
+    def _leave_too_soon(self) -> None:
+        if self._has_fork():
+            self._session.stop(_C.LoopStop.LEAVES)
+        unforced = max(self._first_branch, self._recorder.forced_count())
+        for test, answer, _ in reversed(self._recorder.branches(unforced)):
+            if test not in self._lesson.staying:
+                self._lesson.staying[test] = not answer
+                self._session.stop(_C.LoopStop.RETRACE)
+        self._retrace(None)
+
+    def _repeat(self) -> None:
+        if self._has_fork():
+            self._session.stop(_C.LoopStop.REPEATS)
+        if self._key in self._session.lessons.fresh_steps or self._key not in self._tracer.steps:
+            raise RuntimeError("a loop does not end where it did before")
+        del self._tracer.steps[self._key]
+        self._session.stop(_C.LoopStop.RETRACE)
+
+    def _retrace(self, further_steps: int | None) -> None:
+        """None: no step comes back to the head here, whatever the answers are."""
+        self._session.lessons.fresh_steps[self._key] = further_steps
+        if further_steps is not None:
+            self._tracer.steps[self._key] = further_steps
+        self._session.stop(_C.LoopStop.RETRACE)
+
+
+class Tracer:
+    def __init__(self, session: Session, inputs: Any) -> None:
+        """`inputs` tells runs apart in which the loops are likely to have other counts."""
+        self.session = session
+        self.steps = session.lessons.further_steps.setdefault(inputs, {})
+        self.has_left_fork = False  # the fork was in a body that has ended
+        self._codes = {loop.code for loop in session.rolled}
+        self._run_count = 0
+        self._raised: _Run | None = None  # an error has left its body
+
+    def start(self) -> None:
+        """Until the scope ends."""
+        if self._codes:
+            set_for_now(sys.gettrace, sys.settrace, self._on_call)
+
+    def count_run(self) -> int:
+        self._run_count += 1
+        return self._run_count
+
+    def expect_no_open_body(self) -> None:
+        """The model has caught the error, so that was a way out."""
+        if self._raised:
+            self._raised.at_exit()
+
+    def _on_call(self, frame: FrameType, *_: Any) -> Any:
+        if frame.f_code not in self._codes or not active_recorder():
+            return None
+        loops = [loop for loop in reversed(loops_of(frame.f_code)) if loop in self.session.rolled]
+        heads = {head for loop in loops for head in loop.heads}
+        own: list[_Run] = []
+
+        def on_event(frame: FrameType, event: str, argument: Any) -> Any:
+            offset = frame.f_lasti
+            if event == "exception":
+                for run in own:
+                    run.is_raising |= argument[0] is not StopIteration
+                return on_event
+            while own and (event == "return" or offset not in own[-1].loop.offsets):
+                self._leave(own.pop())
+            if event == "opcode" and offset in heads and self.session.stopped is None:
+                self._at_head(frame, loops, own)
+            return on_event
+
+        frame.f_trace_lines, frame.f_trace_opcodes = False, True
+        return on_event
+
+    def _leave(self, run: _Run) -> None:
+        if self.session.stopped is not None:
+            return
+        if run.is_raising and run.phase == _Phase.BODY:
+            self._raised = self._raised or run
+        else:
+            run.at_exit()
+
+    def _at_head(self, frame: FrameType, loops: list[Loop], own: list[_Run]) -> None:
+        self.expect_no_open_body()
+        for loop in loops:
+            if frame.f_lasti not in loop.heads:
+                continue
+            depth = next((i for i, run in enumerate(own) if run.loop is loop), None)
+            if depth is None:
+                if not active_recorder():
+                    return
+                own.append(_Run(self, loop, frame))
+            while depth is not None and len(own) > depth + 1:
+                self._leave(own.pop())
+            own[-1].is_raising = False
+            own[-1].at_head()
+
+
+def limit_steps(lessons: Lessons) -> None:
+    """For a run that is not recorded, until the scope ends."""
+    heads: dict[Any, set[int]] = {}
+    for loop in lessons.rolled(with_long=False):
+        if not loop.is_for:
+            heads.setdefault(loop.code, set()).update(loop.heads)
+    patience = _Patience(lessons)
+
+    def on_call(frame: FrameType, *_: Any) -> Any:
+        steps = 0
+
+        def on_line(frame: FrameType, *_: Any) -> Any:
+            nonlocal steps
+            if frame.f_lasti in heads[frame.f_code]:
+                patience.spend(steps := steps + 1)
+            return on_line
+
+        return on_line if frame.f_code in heads else None
+
+    if heads:
+        set_for_now(sys.gettrace, sys.settrace, on_call)

@@ -1,0 +1,54 @@
+"""What the loops and the lists of one trace share. Exports take turns, so there is one at most."""
+
+import sys
+from typing import Any, NoReturn
+
+from .. import _C
+from .._capture.frames import Owner, callers, owner_of
+from .._capture.recording import active_recorder
+from .lessons import Lessons, Line, line_at
+
+
+class Stop(BaseException):
+    """Ends the trace. No handler of the model's catches it."""
+
+
+class Session:
+    def __init__(self, recorder: "_C.Recorder", lessons: Lessons) -> None:
+        self.recorder, self.lessons = recorder, lessons
+        self.rolled = lessons.rolled(recorder.rolls_long_loops())
+        self.lists: dict[int, Any] = {}  # the state of each traced list, by its id
+        self.stopped: _C.LoopStop | None = None
+
+    def stop(self, why: "_C.LoopStop") -> NoReturn:
+        self.stopped = why if self.stopped is None else self.stopped
+        self.recorder.stop_at_loop(why)
+        raise Stop
+
+
+_current: list[Session] = []
+
+
+def current() -> Session:
+    return _current[0]
+
+
+def set_current(session: Session | None) -> None:
+    _current[:] = [session] if session else []
+
+
+def lazy_line() -> Line | None:
+    """The model's line that is running, if what it makes is to keep its count traced."""
+    if not _current or not active_recorder():
+        return None
+    frames = callers(sys._getframe())
+    frame = next((x for x in frames if owner_of(x.f_code) >= Owner.LIBRARY), None)
+    line = frame and line_at(frame.f_code, frame.f_lasti)
+    return line if line and current().lessons.lazy_lines.get(line) else None
+
+
+def give_up_lazy(line: Line, why: str = "") -> NoReturn:
+    """Its count is then a guard again."""
+    lessons = current().lessons
+    lessons.lazy_lines[line], lessons.obstacles[line] = False, why
+    current().stop(_C.LoopStop.LESSON)

@@ -1,0 +1,156 @@
+// Python's loops, and the lists that they fill.
+#include <ATen/ATen.h>
+
+#include <ranges>
+
+#include "exporter/torch/recorder.h"
+#include "exporter/torch/schemas.h"
+#include "ir/hash.h"
+#include "ir/well_formed.h"
+#include "passes/aten/rolled_loops.h"
+#include "passes/aten/sharing.h"
+
+namespace symport {
+namespace {
+
+// A loop of fixed count is rolled from this many steps on.
+constexpr size_t kLongLoop = 65;
+
+}  // namespace
+
+Value Recorder::value_for(const c10::IValue& value) {
+  locate();
+  const Quiet quiet;
+  check_memory(tensors_in(value));
+  return import_argument(writer(aten::kLoop), value);
+}
+
+Value Recorder::add_list_operator(const std::string& op, const std::string& overload,
+                                  const std::vector<std::pair<std::string, Value>>& operands) {
+  dry_run_.need_numbers();
+  locate();
+  const aten::Writer out = writer(op);
+  if (op == aten::kList) {
+    const auto items = operands | std::views::values;
+    return out.list({items.begin(), items.end()});
+  }
+  const Value result = out.call(op, operands, overload);
+  Ints shared(operands.size());
+  std::iota(shared.begin(), shared.end(), 0);
+  result.producer()->attributes.set({aten::kMayShare, shared});
+  return result;
+}
+
+at::Tensor Recorder::tensor_for(Value value, const at::Tensor& hint) {
+  const Quiet quiet;
+  const at::Tensor copy = hint.detach().clone();
+  bind_result(copy, value);
+  return copy;
+}
+
+Number Recorder::number_for(Value value, const c10::Scalar& hint) {
+  return TracedNumber::of(self_, value, hint);
+}
+
+Values Recorder::enter_loop(const std::string& loop, const Strings& names, const Values& initial,
+                            const AtenTensors& written, const Answers& staying) {
+  dry_run_.need_numbers();
+  locate();
+  const Quiet quiet;
+  check_memory(written);
+  const aten::Writer out = writer(aten::kLoop);
+  Values inputs{out.integer(INT64_MAX), out.boolean(true)};
+  inputs.insert(inputs.end(), initial.begin(), initial.end());
+  graph_ = &trace_.model->new_subgraph();
+  Node& node = out.node(aten::kLoop, inputs,
+                        {{"body", graph_}, {aten::kRolled, loop}, {aten::kCarried, names}});
+  loops_.push_back({&node, staying});
+  trace_.has_rolled_loops = true;
+  if (steering_.has_rolled) *steering_.has_rolled = true;
+  tensors_.enter_body();
+  for (size_t i = 0; i <= initial.size(); ++i) graph_->add_input(Type::unknown());
+  for (const at::Tensor& tensor : written)
+    writer(aten::kLoop).node(aten::kMayWrite, {tensors_.value_of(tensor)});
+  return {graph_->inputs().begin() + 1, graph_->inputs().end()};
+}
+
+void Recorder::stay_below(const c10::IValue& index, const c10::IValue& count) {
+  const Value holds = add_arithmetic("aten::lt", {index, count});
+  writer(aten::kLoop).node(aten::kStayIf, {holds});
+}
+
+Values Recorder::leave_loop(const Values& next) {
+  Node& node = *loops_.back().node;
+  Graph& body = node.attributes.graph("body");
+  body.add_output(aten::Writer(body.end(), node.origin).boolean(true));
+  for (const Value value : next) {
+    body.add_output(value);
+    node.add_output();
+  }
+  graph_ = &node.graph();
+  loops_.pop_back();
+  tensors_.leave_body();
+  return node.outputs();
+}
+
+void Recorder::close_unfinished_loops() {
+  while (!loops_.empty()) {
+    Attributes& attributes = loops_.back().node->attributes;
+    attributes.set({aten::kUnfinished, true});
+    const Values& inputs = attributes.graph("body").inputs();
+    leave_loop({inputs.begin() + 1, inputs.end()});
+  }
+}
+
+void Recorder::set_skipping(bool is_skipping) {
+  is_skipping_ = is_skipping;
+  set_recording(!is_skipping);
+}
+
+void Recorder::run_skipped(const Operator& op) {
+  if (op.schema().is_mutable()) {
+    for (const at::Tensor& tensor : tensors_in(op.arguments())) watch_.forget(tensor);
+  }
+  op.run_unwatched();
+  for (const at::Tensor& result :
+       tensors_in(torch::jit::last(op.stack, op.schema().returns().size())))
+    tensors_.add_stray(result);
+}
+
+void Recorder::restore_contents(const at::Tensor& tensor, const at::Tensor& contents) {
+  const Quiet quiet;
+  watch_.forget(tensor);
+  if (!tensor.equal(contents)) tensor.detach().copy_(contents);
+}
+
+void Recorder::stop_at_loop(LoopStop stop) {
+  if (trace_.loop_stop == LoopStop::None) trace_.loop_stop = stop;
+}
+
+void Recorder::notice_long_loop() {
+  if (plan().rolling != Rolling::All || !rolls_loops() || site_.is_in_autograd) return;
+  const uint64_t call = mix_hash(~site_.instruction, std::hash<std::string>()(modules_.back()));
+  if (++visits_[call] != kLongLoop) return;
+  if (const Paused paused; !program_.learn_of_loop(site_.instruction, LoopSign::Long)) return;
+  stop_at_loop(LoopStop::Lesson);
+  throw std::runtime_error("the trace is made again, with a loop rolled");
+}
+
+bool Recorder::natural_answer(uint64_t test, bool truth) const {
+  for (const OpenLoop& loop : loops_) {
+    const auto found = std::ranges::find(loop.staying, test, &Answers::value_type::first);
+    if (found != loop.staying.end()) return found->second;
+  }
+  return truth;
+}
+
+void Recorder::expect_no_leak() const {
+  const Node* node = find_ill_formed(*trace_.model);
+  if (!node) return;
+  fail(
+      "{}: a value that is used here comes from a step of a loop, in a way that symport cannot "
+      "follow. Keep the loop's results in local variables, lists or attributes.",
+      node->origin ? to_string(node->origin->location) : "forward's result");
+}
+
+}  // namespace symport
