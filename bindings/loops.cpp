@@ -19,7 +19,10 @@ void bind_loops(py::module_& module, py::class_<Recorder>& recorder) {
       .value("IRREGULAR", LoopSign::Irregular);
   recorder.def("rolls_loops", &Recorder::rolls_loops)
       .def("rolls_long_loops", [](Recorder& self) { return self.plan().rolling == Rolling::All; })
-      .def("value_for", [](Recorder& self, py::handle x) { return self.value_for(x.is_none() ? c10::IValue() : to_ivalue(x)); })
+      .def("value_for",
+           [](Recorder& self, py::handle x) {
+             return self.value_for(x.is_none() ? c10::IValue() : to_ivalue(x));
+           })
       .def("add_list_operator", &Recorder::add_list_operator)
       .def("tensor_like", [](Recorder& self, Value value,
                              const at::Tensor& hint) { return self.tensor_for(value, hint); })
@@ -36,9 +39,11 @@ void bind_loops(py::module_& module, py::class_<Recorder>& recorder) {
       .def("leave_loop", &Recorder::leave_loop)
       .def("set_skipping", &Recorder::set_skipping)
       .def("branch_count", [](Recorder& self) { return self.branches().size(); })
-      .def("branches", [](Recorder& self, size_t first) {
+      .def("branches",
+           [](Recorder& self, size_t first) {
              const auto& all = self.branches();
-             return std::vector(all.begin() + std::min(first, all.size()), all.end()); })
+             return std::vector(all.begin() + std::min(first, all.size()), all.end());
+           })
       .def("restore_contents", &Recorder::restore_contents)
       .def("forced_count", &Recorder::forced_count)
       .def("stop_at_loop", &Recorder::stop_at_loop);

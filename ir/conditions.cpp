@@ -36,7 +36,7 @@ std::optional<Condition> condition_of(Value value, double expected, bool is_trut
     return Condition{*dim - static_cast<int64_t>(expected), Relation::Zero};
   }
   const Node* node = value.producer();
-  if (!node || !is_truth || node->inputs().empty()) return {};
+  if (!node || !is_truth || !node->input(0)) return {};
   if (node->is("Not")) return condition_of(node->input(0), expected == 0, true);
   if (node->is("Cast") && value.dtype() == DType::Bool)
     return condition_of(node->input(0), expected, true);

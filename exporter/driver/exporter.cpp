@@ -8,6 +8,7 @@
 #include "exporter/resolve/edits.h"
 #include "exporter/resolve/fit/result_types.h"
 #include "ir/copy.h"
+#include "passes/aten/rolled_loops.h"
 
 namespace symport {
 namespace {
@@ -34,10 +35,38 @@ Outcome after_refusal(Workbench& bench, const Refusal& refusal) {
 }
 
 // What the model raises in eager too is the user's to see. Otherwise the trace is to blame.
-Outcome after_error_on_example(Workbench& bench, const ProgramError& error) {
+Outcome after_error_on_example(Workbench& bench, const Trace& trace) {
   bench.run_eager(bench.probes.example());
+  const Node* loop = find_node(trace.model->graph(),
+                               [](const Node& x) { return x.attributes.has(aten::kUnfinished); });
+  if (loop) {
+    return Failure{std::make_exception_ptr(
+        ExportError(refusal_at(trace, *loop,
+                               fmt::format("a step of this loop could not be recorded, as it "
+                                           "raised {}. If the example takes few "
+                                           "steps of it, give one that takes more.",
+                                           trace.error->what()))
+                        .message))};
+  }
   if (ask_for_plainer_numbers(bench.next_plan)) return Retry{bench.next_plan};
-  return Failure{std::make_exception_ptr(error)};
+  return Failure{std::make_exception_ptr(*trace.error)};
+}
+
+// The example may be too short for the step that is to repeat.
+void trace_more_steps(Workbench& bench, Path& path) {
+  const ProbeMaker& probes = bench.probes;
+  for (const int64_t factor : {2, 5, 32}) {
+    for (const std::string& axis : probes.free_axes()) {
+      const int64_t size = std::max<int64_t>(probes.example_sizes().at(axis), 2) * factor;
+      for (const AxisSizes& sizes : probes.moving(probes.example_sizes(), axis, size)) {
+        if (!probes.is_allowed(sizes) || bench.needs_other_plan()) continue;
+        if (std::optional<Trace> trace = bench.try_trace({sizes})) {
+          path = {*std::move(trace), {sizes}};
+          return;
+        }
+      }
+    }
+  }
 }
 
 Outcome finish(Workbench& bench, Path& path, Resolution resolution) {
@@ -67,7 +96,9 @@ TracePlan with_fewer_loops(const TracePlan& plan) {
 Outcome resolve_and_finish(Workbench& bench) {
   Path path{bench.trace(bench.probes.example()), bench.probes.example()};
   if (bench.needs_other_plan()) return Retry{bench.next_plan};
-  if (path.trace.error) return after_error_on_example(bench, *path.trace.error);
+  if (path.trace.error && path.trace.has_rolled_loops) trace_more_steps(bench, path);
+  if (bench.needs_other_plan()) return Retry{bench.next_plan};
+  if (path.trace.error) return after_error_on_example(bench, path.trace);
   if (path.trace.results.empty()) fail("forward returns no tensor, so there is nothing to export");
   const auto has_if = [&] {
     return find_node(path.trace.model->graph(),

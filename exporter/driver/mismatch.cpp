@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "exporter/driver/loop_checks.h"
 #include "exporter/lowering/checks.h"
 #include "exporter/resolve/refusal.h"
 #include "exporter/trace/difference.h"
@@ -135,6 +136,10 @@ bool Examiner::excuses_difference(const Graph& traced) {
 
 // Whether the whole graph does on the probe what that probe's own trace does.
 bool Examiner::is_as_its_path(Path& own, const Probe& probe) {
+  if (path_.trace.has_rolled_loops) {
+    if (repeats_its_steps(bench_, compiled_, own)) return true;
+    if (draws_random_numbers(*compiled_.model)) return false;
+  }
   const Compiled whole = with_fixed_draws(path_, true);
   const Compiled alone = with_fixed_draws(own, true);
   try {

@@ -5,6 +5,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "exporter/driver/loop_checks.h"
 #include "exporter/driver/mismatch.h"
 #include "exporter/verify/graph_sizes.h"
 #include "ir/builder.h"
@@ -44,10 +45,12 @@ class Verifier {
 
   Verification run() && {
     passes(path_.probe);
+    passes(probes_.example());
     for (const Probe& probe : probes_.given()) passes(probe);
     try_other_sizes();
     if (path_.trace.writes_after_reshape) try_breakpoints();
     try_sides();
+    if (path_.trace.has_rolled_loops) try_step_counts();
     if (survives_empty_tensors(path_.trace))
       std::ranges::for_each(groups_, [this](auto& x) { try_empty(x); });
     for (const auto& [axis, size] : probes_.example_sizes()) {
@@ -67,7 +70,8 @@ class Verifier {
     const auto [known, is_new] = outcomes_.try_emplace(probe, false);
     if (!is_new || !probes_.is_allowed(probe.sizes) || bench_.needs_other_plan())
       return known->second;
-    if (probe != path_.probe && breaks_a_check(probe.sizes)) return false;
+    if (probe != path_.probe && probe != probes_.example() && breaks_a_check(probe.sizes))
+      return false;
     AtenTensors wanted;
     try {
       wanted = bench_.run_eager(probe);
@@ -158,6 +162,26 @@ class Verifier {
       if (probes_.is_affordable(sizes, base) || elements_at(*compiled_.model, sizes) <= kElements)
         passes({sizes});
     }
+  }
+
+  void try_step_counts() {
+    constexpr double kElements = 1 << 24;
+    const AxisSizes& base = path_.probe.sizes;
+    for (const AxisSizes& sizes : sizes_for_counts(*compiled_.model, probes_, base)) {
+      if (probes_.is_affordable(sizes, base) || elements_at(*compiled_.model, sizes) <= kElements)
+        passes({sizes});
+    }
+    const auto follows_data = [](const Node& node) {
+      const Value count = node.is("Loop") ? node.input(0) : Value();
+      return count && count.as_dims() &&
+             count.as_dims()->front().any_symbol([](const Symbol& x) { return x.may_be_negative; });
+    };
+    // A kernel of the user's may trust its indices.
+    if (!path_.trace.has_functions && find_node(compiled_.model->graph(), follows_data)) {
+      for (const int64_t steps : kStepCounts)
+        passes({base, Probe::Values::Same, 0, {}, static_cast<double>(steps)});
+    }
+    if (!bench_.needs_other_plan()) examine_early_exits(bench_, path_);
   }
 
   void try_sides() {

@@ -55,6 +55,11 @@ std::optional<Operands> Lowerer::lower_primitive(Node& node, const Operands& arg
   if (aten::is_rolled(node)) return lower_rolled_loop(node, arguments);
   if (node.is(aten::kLoop)) return lower_loop(node, arguments);
   if (node.is(aten::kLastValue)) return Operands{lower_last_value(arguments[0], arguments[1])};
+  if (node.is(aten::kSteered)) {
+    Node& steered = g_.typed_op("Identity", {truth_of(arguments[0])}, {}, {{DType::Bool, {}}});
+    steered.metadata[aten::kSteered];
+    return Operands{Operand::number(steered.output())};
+  }
   if (node.is(aten::kStayIf)) {
     stays_ = truth_of(arguments[0]);
     return Operands{};

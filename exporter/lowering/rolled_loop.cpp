@@ -85,7 +85,7 @@ class Lowerer::RolledLoop {
     DimTable& dims = g_.model().dims;
     Graph& graph = g_.model().new_subgraph();
     const Holding own_checks(lowerer_.checks_, {});
-    is_corrected_ = false;
+    is_corrected_ = has_met_exit_ = false;
     count_.reset();
     failed_.reset();
     step_.first_symbol = dims.next_id();
@@ -115,7 +115,7 @@ class Lowerer::RolledLoop {
       if (!stays || takes_for_count(stays, *node) ||
           (stays.constant() && stays.constant()->integers()[0]))
         continue;
-      is_corrected_ = !std::exchange(may_leave_, true) || is_corrected_;
+      has_met_exit_ = true;
       return unless_left(stays, *node);
     }
     return going_on();
@@ -173,6 +173,8 @@ class Lowerer::RolledLoop {
     for (size_t i = 0; i < carried_.size(); ++i)
       is_corrected_ = carried_[i].correct(g_, results[i + 1], step_) || is_corrected_;
     if (!lowerer_.checks_.empty() && !std::exchange(has_checks_, true)) is_corrected_ = true;
+    const bool may_leave = has_met_exit_ || node_.attributes.has(aten::kMayHaveExits);
+    if (std::exchange(may_leave_, may_leave) != may_leave) is_corrected_ = true;
     if (is_corrected_) return {};
     Values outputs{g_.integer(1, DType::Bool)};
     for (size_t i = 0; i < carried_.size(); ++i) {
@@ -264,6 +266,7 @@ class Lowerer::RolledLoop {
   std::optional<Dim> count_;
   std::optional<Operands> failed_;  // the body's results, if some have no translation
   bool may_leave_ = false;          // other than at the count
+  bool has_met_exit_ = false;
   bool has_checks_ = false;
   bool has_given_up_ = false;
   bool is_corrected_ = false;  // so the body must be lowered again

@@ -24,10 +24,9 @@ class LastStep {
     while (!prefix_.empty() && !find_node(*prefix_.back(), is_exit)) prefix_.pop_back();
   }
 
-  bool share() && {
+  void share() && {
     match(loop_.next(), 0);
     // Sizes and lists cost nothing to compute again, and tensors that only they read are needed.
-    bool has_shared = false;
     for (Node* node : matched_) {
       for (const Value value : node->outputs()) {
         if (!value.type().is_known_tensor() || !is_read_by_others(value)) continue;
@@ -36,10 +35,8 @@ class LastStep {
                          .node(aten::kLastValue, {result_for(twins_.at(value))});
         value.replace_uses_with(last.add_output(value.type()));
         last.add_input(value);
-        has_shared = true;
       }
     }
-    return has_shared;
   }
 
  private:
@@ -99,14 +96,12 @@ class LastStep {
 
 }  // namespace
 
-bool share_last_steps(Graph& graph) {
+void share_last_steps(Graph& graph) {
   std::vector<Node*> loops;
   walk(graph, [&](Node& node) {
     if (aten::is_rolled(node)) loops.push_back(&node);
   });
-  bool has_shared = false;
-  for (Node* loop : loops) has_shared = LastStep(*loop).share() || has_shared;
-  return has_shared;
+  for (Node* loop : loops) LastStep(*loop).share();
 }
 
 const Node* find_redrawn_test(const Graph& graph, const Lowered& lowered) {

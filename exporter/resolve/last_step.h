@@ -7,8 +7,8 @@
 namespace symport {
 
 // Lets what follows each loop read the values that its body has computed, and not compute them
-// again. Returns whether it changed anything.
-bool share_last_steps(Graph& graph);
+// again.
+void share_last_steps(Graph& graph);
 
 // A test whose answer the Loop's end is taken to prove, but that would be made on new random
 // numbers; null if there is none.

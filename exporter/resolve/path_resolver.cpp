@@ -119,8 +119,10 @@ void PathResolver::ask_to_roll() {
   for (size_t i = 0; i < guards().size(); ++i) {
     const Guard& guard = guards()[i];
     if (!is_open(i) || standings_[i].kind != Standing::Kind::Open || is_vouched(guard)) continue;
-    if (counts_steps(guard) || guard.node->is("aten::chunk")) learn_of_loop(guard, LoopSign::Counted);
-    if (!may_be_followed && guard.is_in_rolled_loop() && (!guard.is_branch() || tests_a_count(guard)))
+    if (counts_steps(guard) || guard.node->is("aten::chunk"))
+      learn_of_loop(guard, LoopSign::Counted);
+    if (!may_be_followed && guard.is_in_rolled_loop() &&
+        (!guard.is_branch() || tests_a_count(guard)))
       learn_of_loop(guard, LoopSign::Indexed);
   }
 }

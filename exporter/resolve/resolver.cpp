@@ -61,9 +61,16 @@ std::variant<Resolution, Refusal> resolve(Workbench& bench, Path& path) {
                    Verdict::Limit);
   }
 
-  const bool has_shared = share_last_steps(path.trace.model->graph());
-  std::optional<Lowered> lowered =
-      exploration.swept.empty() && !has_shared ? resolver.take_lowered() : std::nullopt;
+  walk(path.trace.model->graph(), [&](Node& node) {
+    if (!aten::is_rolled(node)) return;
+    node.attributes.erase(aten::kMayHaveExits);
+    report_loop(bench.report, node.origin->location);
+    resolution.has_ifs = path.trace.has_rolled_loops = true;
+  });
+  share_last_steps(path.trace.model->graph());
+  std::optional<Lowered> lowered = exploration.swept.empty() && !path.trace.has_rolled_loops
+                                       ? resolver.take_lowered()
+                                       : std::nullopt;
   resolution.lowered = lowered ? *std::move(lowered) : bench.lower(path);
   if (const Node* test = find_redrawn_test(path.trace.model->graph(), resolution.lowered)) {
     return refusal_at(
@@ -71,10 +78,6 @@ std::variant<Resolution, Refusal> resolve(Workbench& bench, Path& path) {
         "random numbers decide here whether a loop ends, and they are drawn under or "
         "after another branch or loop of the same step. Draw them at the start of the step.");
   }
-  walk(path.trace.model->graph(), [&](const Node& node) {
-    if (aten::is_rolled(node)) report_loop(bench.report, node.origin->location);
-    resolution.has_ifs = resolution.has_ifs || aten::is_rolled(node);
-  });
   if (resolution.has_ifs) {
     const bool may_keep_apart = bench.plan.joins_sides &&
                                 std::exp2(resolution.sides.size()) <= most_sides(path.trace, false);

@@ -53,7 +53,7 @@ Number Recorder::number_for(Value value, const c10::Scalar& hint) {
 }
 
 Values Recorder::enter_loop(const std::string& loop, const Strings& names, const Values& initial,
-                            const AtenTensors& written, const Answers& staying) {
+                            const AtenTensors& written, const Answers& staying, bool has_exit) {
   dry_run_.need_numbers();
   locate();
   const Quiet quiet;
@@ -64,6 +64,7 @@ Values Recorder::enter_loop(const std::string& loop, const Strings& names, const
   graph_ = &trace_.model->new_subgraph();
   Node& node = out.node(aten::kLoop, inputs,
                         {{"body", graph_}, {aten::kRolled, loop}, {aten::kCarried, names}});
+  if (has_exit) node.attributes.set({aten::kMayHaveExits, true});
   loops_.push_back({&node, staying});
   trace_.has_rolled_loops = true;
   if (steering_.has_rolled) *steering_.has_rolled = true;

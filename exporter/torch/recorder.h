@@ -104,7 +104,7 @@ class Recorder final : TensorObserver, NumberObserver {
   // Gives the body's inputs. Where no answer is forced, a test in `staying` gets the one there.
   using Answers = std::vector<std::pair<uint64_t, bool>>;
   Values enter_loop(const std::string& loop, const Strings& names, const Values& initial,
-                    const AtenTensors& written, const Answers& staying);
+                    const AtenTensors& written, const Answers& staying, bool has_exit);
   // The loop ends here unless `index < count`.
   void stay_below(const c10::IValue& index, const c10::IValue& count);
   // Gives the results.

@@ -53,7 +53,7 @@ enum class LoopSign : uint8_t {
   Counted,    // a count of steps or pieces that varies is taken there
   Left,       // a branch there decides how many steps there are
   Long,       // the instruction has run many times
-  Indexed,  // it is rolled, and a guard there follows a count
+  Indexed,    // it is rolled, and a guard there follows a count
   Irregular,  // it is rolled, and a guard there has no good ending, as in a first step that differs
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "exporter/trace/ancestors.h"
 #include "ir/expr.h"
 #include "passes/onnx/rewriter.h"
 
@@ -13,7 +14,13 @@ Expr scattered(Builder& g, const Node& node, const Shape& shape) {
   constexpr int64_t kPrime = 65521;
   constexpr int64_t kFactor = 40503;
   const int64_t start = node.origin ? node.origin->location.line : 0;
-  const Expr place = modulo(Expr(g, iota(g, product(shape))) + (start + 1), kPrime);
+  Expr place = Expr(g, iota(g, product(shape))) + (start + 1);
+  // A loop that draws until it is content must not get the same again.
+  for (const Node* owner = &node; (owner = owner_of(owner->graph()));) {
+    if (owner->is("Loop"))
+      place = place * 31 + Expr(g, owner->attributes.graph("body").inputs()[0]) * 7919;
+  }
+  place = modulo(place, kPrime);
   const Expr number = modulo(place * (place + 1) * kFactor, kPrime).to(DType::Float32);
   return ((number + 0.5) * 0x1p-16).reshape(shape);
 }

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <set>
 #include <unordered_set>
 
@@ -82,6 +83,33 @@ std::vector<AxisSizes> past_breakpoints(Model& lowered, const ProbeMaker& probes
       moved.push_back(probes.moving(base, probes.free_axes()[axis], size).front());
   }
   return moved;
+}
+
+std::vector<AxisSizes> sizes_for_counts(Model& lowered, const ProbeMaker& probes,
+                                        const AxisSizes& base) {
+  constexpr int64_t kLargest = 1 << 22;
+  Shape counts;
+  walk(lowered.graph(), [&](const Node& node) {
+    if (node.is("Loop") && node.input(0) && node.input(0).as_dims())
+      add_line(counts, node.input(0).as_dims()->front());
+  });
+  std::vector<AxisSizes> found;
+  for (const Dim& count : counts) {
+    for (const std::string& axis : probes.free_axes()) {
+      const auto at = [&](int64_t size) { return probes.moving(base, axis, size).front(); };
+      const auto count_at = [&](int64_t size) {
+        return count.evaluate(by_symbol(at(size), lowered.dims)).value_or(0);
+      };
+      if (count_at(1) == count_at(kLargest)) continue;
+      for (const int64_t steps : kStepCounts) {
+        const auto sizes = std::views::iota(int64_t{1}, kLargest);
+        const int64_t size =
+            *std::ranges::partition_point(sizes, [&](int64_t x) { return count_at(x) < steps; });
+        for (const AxisSizes& way : probes.moving(base, axis, size)) add_line(found, way);
+      }
+    }
+  }
+  return found;
 }
 
 }  // namespace symport

@@ -1,10 +1,12 @@
-// Operators that make new elements. The random ones draw from ATen's default generator, and ignore
-// the attribute "seed".
+// Operators that make new elements. The random ones draw from ATen's default generator, unless
+// kernels/draws.h says otherwise, and ignore the attribute "seed".
 #include <ATen/ATen.h>
+#include <ATen/CPUGeneratorImpl.h>
 
 #include <cmath>
 #include <numbers>
 
+#include "kernels/draws.h"
 #include "kernels/onnx/kernel.h"
 
 namespace symport::reference {
@@ -53,6 +55,8 @@ at::Tensor cosine_window(const Arguments& in, const Reals& coefficients) {
   return window.to(in.element_type("output_datatype", at::kFloat));
 }
 
+thread_local std::optional<at::Generator> generator;
+
 // For an operator that takes either a shape or a tensor to be like.
 at::Tensor blank(const Arguments& in) {
   if (in.has(0)) return at::empty(in[0].sizes(), in.element_type("dtype", in[0].scalar_type()));
@@ -60,16 +64,16 @@ at::Tensor blank(const Arguments& in) {
 }
 
 Results random_normal(const Arguments& in) {
-  return blank(in).normal_(in.real("mean", 0), in.real("scale", 1));
+  return blank(in).normal_(in.real("mean", 0), in.real("scale", 1), generator);
 }
 
 Results random_uniform(const Arguments& in) {
-  return blank(in).uniform_(in.real("low", 0), in.real("high", 1));
+  return blank(in).uniform_(in.real("low", 0), in.real("high", 1), generator);
 }
 
 Results multinomial(const Arguments& in) {
   return at::multinomial(at_least_float(in[0]).softmax(1), in.attributes.integer("sample_size", 1),
-                         true)
+                         true, generator)
       .to(in.element_type("dtype", at::kInt));
 }
 
@@ -80,7 +84,7 @@ Results dropout(const Arguments& in) {
     return AtenTensors{x, at::ones({}, at::kBool).expand_as(x)};
   }
   if (ratio < 0 || ratio >= 1) fail("the ratio must be in [0, 1)");
-  const at::Tensor kept = at::empty(x.sizes(), x.options()).bernoulli_(1 - ratio);
+  const at::Tensor kept = at::empty(x.sizes(), x.options()).bernoulli_(1 - ratio, generator);
   return AtenTensors{x * (kept / (1 - ratio)), kept.to(at::kBool)};
 }
 
@@ -100,7 +104,7 @@ void add_creation(Kernels& kernels) {
   }
 
   kernels["Bernoulli"] = {
-      +[](const Arguments& in) -> Results { return blank(in).bernoulli_(in[0]); }};
+      +[](const Arguments& in) -> Results { return blank(in).bernoulli_(in[0], generator); }};
   kernels["Dropout"] = {dropout};
   kernels["Multinomial"] = {multinomial};
   kernels["RandomNormal"] = kernels["RandomNormalLike"] = {random_normal};
@@ -108,3 +112,9 @@ void add_creation(Kernels& kernels) {
 }
 
 }  // namespace symport::reference
+
+symport::SeededDraws::SeededDraws(uint64_t seed) {
+  reference::generator = at::detail::createCPUGenerator(seed);
+}
+
+symport::SeededDraws::~SeededDraws() { reference::generator.reset(); }

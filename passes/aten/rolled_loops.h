@@ -14,6 +14,8 @@ namespace symport::aten {
 // does.
 inline constexpr const char* kRolled = "rolled";
 inline constexpr const char* kCarried = "carried";
+// On one that may have ways out that are not marked yet.
+inline constexpr const char* kMayHaveExits = "may_have_exits";
 // On one whose body the trace did not finish, so that nothing is known of the next values.
 inline constexpr const char* kUnfinished = "unfinished";
 
@@ -26,6 +28,9 @@ inline constexpr const char* kMayWrite = "symport::may_write";
 
 // (result, recomputed): one of those further outputs, in place of the same value computed again.
 inline constexpr const char* kLastValue = "symport::last_value";
+
+// (condition): the same, as a node that a run of the graph can steer.
+inline constexpr const char* kSteered = "symport::steered";
 
 inline bool is_rolled(const Node& node) { return node.attributes.has(kRolled); }
 

@@ -107,7 +107,7 @@ class _Run:
         self._state = State(self.frame, self._lesson)
         names, initial = self._state.parts()
         staying = list(self._lesson.staying.items())
-        inputs = self._recorder.enter_loop(self.loop.name, names, initial, self._state.written, staying)
+        inputs = self._recorder.enter_loop(self.loop.name, names, initial, self._state.written, staying, self._may_leave())
         self._state.enter(inputs)
         for steps in self._steps:
             steps.driver = self
@@ -127,8 +127,7 @@ class _Run:
 
     def _skip_unless_last(self, heap: dict[str, Place] | None) -> None:
         is_at_end = any(steps.steps_left() <= 0 for steps in self._steps)
-        may_leave = self.loop.has_exit or not self._steps
-        if not is_at_end and not (may_leave and self._tracer.steps.get(self._key) == self._count):
+        if not is_at_end and not (self._may_leave() and self._tracer.steps.get(self._key) == self._count):
             if not self._steps and self._session.lessons.most_steps:
                 self._patience.spend(self._count)
             if not is_skipping():
@@ -139,6 +138,10 @@ class _Run:
         lessons.most_steps = max(lessons.most_steps, self._count + 1)
         self._state.finish(heap or self._state.after_step(), self._results)
         self.phase, self._first_branch = _Phase.LAST, self._recorder.branch_count()
+
+    def _may_leave(self) -> bool:
+        """Other than at a count that is known ahead."""
+        return self.loop.has_exit or not self._steps
 
     def _has_fork(self) -> bool:
         """Whether the branch whose other side is being traced is one of this phase's own."""

@@ -92,7 +92,8 @@ std::optional<Refusal> PathResolver::find_sides() {
     const Trace& other = side.path->trace;
     const bool is_rolled = bench_.plan.rolling != Rolling::None &&
                            bench_.program.is_rolled_at(guard.escape->site.instruction);
-    const bool is_open_loop = !is_rolled && ends_open_loop(path_.trace, *guard.escape, other, is_nested);
+    const bool is_open_loop =
+        !is_rolled && ends_open_loop(path_.trace, *guard.escape, other, is_nested);
     if (!is_declared && !is_vouched(guard) &&
         (is_open_loop || leaves_long_loop(path_.trace, *guard.escape, other)) &&
         learn_of_loop(guard, LoopSign::Left))
