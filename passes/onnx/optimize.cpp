@@ -1,3 +1,4 @@
+#include "passes/onnx/loops/loops.h"
 #include "passes/onnx/passes.h"
 #include "passes/onnx/simplify/constant_folder.h"
 #include "passes/onnx/simplify/equal_constants.h"
@@ -26,6 +27,17 @@ Rules rules_for(int target_opset, bool fold_weights) {
   return rules;
 }
 
+// Says whether that gives the rules anything new to see.
+bool prune_control_flow(Model& model) {
+  bool changed = false;
+  for (int sweep = 0; sweep < kMostSweeps; ++sweep) {
+    const bool forwards = loops::forward_equal_results(model);
+    changed |= loops::erase_dead_results(model) || forwards;
+    if (!forwards) break;
+  }
+  return changed;
+}
+
 }  // namespace
 
 void optimize(Model& model, int target_opset, bool fold_weights) {
@@ -41,7 +53,18 @@ void optimize(Model& model, int target_opset, bool fold_weights) {
     if (node.is("Identity")) return g.replace(node, node.input(0));
     return folder.fold(g, node) || rules.apply(g, node);
   };
+  const bool has_control_flow =
+      find_node(model.graph(), [](const Node& node) { return node.is("Loop") || node.is("If"); });
+  for (int sweep = 0; has_control_flow && sweep < kMostSweeps; ++sweep) {
+    prune_control_flow(model);
+    if (!loops::defer_writes(model)) break;
+  }
   rewrite(model, simplify_node, kMostSweeps);
+  if (has_control_flow && prune_control_flow(model)) rewrite(model, simplify_node, kMostSweeps);
+  // Last, as it takes apart what the rules would match. Equal nodes may now be side by side.
+  if (has_control_flow && loops::hoist_invariants(model)) {
+    rewrite(model, [](Rewriter&, Node&) { return false; }, 1);
+  }
   merge_equal_constants(
       model, [&](Value value) { return is_mergeable(value) && !folder.is_recipe(value); });
 }
