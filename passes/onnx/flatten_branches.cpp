@@ -134,20 +134,28 @@ Node* too_deep_inside(const Node& outer) {
   return nullptr;
 }
 
-}  // namespace
-
-void flatten_branches(Model& model) {
+bool flatten(Graph& graph) {
   bool is_changed = false;
-  for (Node* node = model.graph().first(); node;) {
+  for (Node* node = graph.first(); node;) {
     Node* const inner = too_deep_inside(*node);
     Node* const before = node->previous();
     if (inner && lift(*node, *inner)) {
       is_changed = true;
-      node = before ? before->next() : model.graph().first();
+      node = before ? before->next() : graph.first();
     } else {
       node = node->next();
     }
   }
+  return is_changed;
+}
+
+}  // namespace
+
+void flatten_branches(Model& model) {
+  bool is_changed = flatten(model.graph());
+  walk(model.graph(), [&](const Node& node) {
+    if (node.is("Loop")) is_changed |= flatten(node.attributes.graph("body"));
+  });
   if (!is_changed) return;
   walk(model.graph(), [](const Node& node) {
     for (Graph* body : node.is("If") ? node.subgraphs() : std::vector<Graph*>())

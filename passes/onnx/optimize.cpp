@@ -57,7 +57,7 @@ void optimize(Model& model, int target_opset, bool fold_weights) {
       find_node(model.graph(), [](const Node& node) { return node.is("Loop") || node.is("If"); });
   for (int sweep = 0; has_control_flow && sweep < kMostSweeps; ++sweep) {
     prune_control_flow(model);
-    if (!loops::defer_writes(model)) break;
+    if (!loops::defer_writes(model, target_opset)) break;
   }
   rewrite(model, simplify_node, kMostSweeps);
   if (has_control_flow && prune_control_flow(model)) rewrite(model, simplify_node, kMostSweeps);

@@ -4,6 +4,7 @@
 #include <set>
 
 #include "passes/onnx/legalize/compositions.h"
+#include "passes/onnx/loops/loops.h"
 #include "passes/onnx/passes.h"
 #include "passes/onnx/rewriter.h"
 #include "passes/onnx/steady/forms.h"
@@ -246,6 +247,7 @@ void legalize(Model& model, int target_opset) {
     unsupported("opset {} cannot be written: choose one from {} to {}", target_opset, kOldestOpset,
                 kNewestOpset);
   }
+  loops::restore_scan_sizes(model);
   legal::make_legal(model, target_opset);
   if (legal::refine_sensitive_nodes(model, target_opset)) legal::make_legal(model, target_opset);
   legal::round_where_it_shows(model);

@@ -223,6 +223,11 @@ std::vector<Use> element_uses(Value value) {
   return uses;
 }
 
+Value before_unsqueeze(Value source, int64_t axis) {
+  const Node* node = made_by(without_identities(source), "Unsqueeze");
+  return node && simplify::literal_integers(node->input(1)) == Ints{axis} ? node->input(0) : Value();
+}
+
 Value written_version(const Node& write, const Access& access) {
   if (!write.is("Concat")) return write.input(0);
   return write.input(access.source == 0 ? 1 : 0).producer()->input(0);

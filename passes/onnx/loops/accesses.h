@@ -42,6 +42,9 @@ std::optional<Accesses> find_accesses(const Loop& loop, size_t carried);
 // The version of the buffer that a write starts from.
 Value written_version(const Node& write, const Access& access);
 
+// A scatter along a later axis takes its source with that axis put back. Absent if this is not so.
+Value before_unsqueeze(Value source, int64_t axis);
+
 // The nodes that use the value's elements, past any Identity.
 std::vector<Use> element_uses(Value value);
 

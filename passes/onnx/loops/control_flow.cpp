@@ -29,16 +29,21 @@ Graph& with_carried_inputs(Graph& body, const std::vector<size_t>& carried) {
 bool is_loop(const Node& node) { return node.is("Loop") && !is_pinned(node); }
 bool is_branch(const Node& node) { return node.is("If") && !is_pinned(node); }
 
+bool Loop::has_positive_count() const {
+  return !count() || provably_less(0, most_steps().value_or(0));
+}
+
+bool Loop::starts() const { return !condition() || is_always(condition(), true); }
+
 std::optional<Dim> Loop::most_steps() const {
   if (!count() || !count().as_dims()) return std::nullopt;
   return count().as_dims()->front();
 }
 
 std::optional<Dim> Loop::steps() const {
-  const bool starts = !condition() || is_always(condition(), true);
   const bool goes_on =
       without_identities(proceed()) == body().inputs()[1] || is_always(proceed(), true);
-  if (!starts || !goes_on || !most_steps()) return std::nullopt;
+  if (!starts() || !goes_on || !most_steps()) return std::nullopt;
   return max(*most_steps(), 0);
 }
 
@@ -53,10 +58,20 @@ Value without_identities(Value value) {
   return value;
 }
 
-void substitute(Value old, Value value, Node& place) {
-  if (old.type() == value.type() && (!old.as_dims() || old.as_dims() == value.as_dims())) {
-    return old.replace_uses_with(value);
+bool is_available(Builder& g, const Dim& size) {
+  try {
+    g.dims({size});
+    return true;
+  } catch (const ExportError&) {
+    return false;
   }
+}
+
+void substitute(Value old, Value value, Node& place) {
+  const bool says_more =
+      old.type() != value.type() || (old.as_dims() && old.as_dims() != value.as_dims());
+  // Identity takes no sequence before opset 14.
+  if (!says_more || old.type().is_sequence) return old.replace_uses_with(value);
   Node& identity = place.graph().insert(place, "Identity", {value});
   identity.origin = place.origin;
   succeed(old, identity.add_output(old.type()));

@@ -3,7 +3,7 @@
 
 #include <vector>
 
-#include "ir/graph.h"
+#include "ir/builder.h"
 
 namespace symport::loops {
 
@@ -31,6 +31,9 @@ class Loop {
   Value next(size_t k) const { return body().outputs().at(k + 1); }
   Value result(size_t k) const { return node_->output(k); }
 
+  // Whether the count, and the condition, are known to allow a first step.
+  bool has_positive_count() const;
+  bool starts() const;
   // The count, where it is known as a size.
   std::optional<Dim> most_steps() const;
   // The number of steps, where nothing but the count ends the loop.
@@ -44,6 +47,13 @@ class Loop {
 bool is_always(Value condition, bool truth);
 
 Value without_identities(Value value);
+
+// Places to insert before.
+inline Node& first_of(Graph& graph) { return graph.first() ? *graph.first() : graph.end(); }
+inline Node& after(Node& node) { return node.next() ? *node.next() : node.graph().end(); }
+
+// Whether the builder can compute the size where it stands. It may leave dead nodes there.
+bool is_available(Builder& g, const Dim& size);
 
 // Hands over the uses of `old`. If its type or contents say more than those of `value`, an Identity
 // before `place` says it for them.

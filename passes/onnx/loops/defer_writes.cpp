@@ -14,12 +14,12 @@ namespace {
 
 using Kind = WritePlan::Kind;
 
+// What stands in for it in older opsets is slower than the copies.
+constexpr int kFirstWithScatterAdd = 16;
+
 // Window w has its places at 2w, -1 where it is not written, and its elements at 2w + 1. The
 // elements of a window of width 1 lack the axis, so that an inner loop finds its writes to them.
 using State = Values;
-
-Node& first_of(Graph& graph) { return graph.first() ? *graph.first() : graph.end(); }
-Node& after(Node& node) { return node.next() ? *node.next() : node.graph().end(); }
 
 class Deferral {
  public:
@@ -40,7 +40,7 @@ class Deferral {
     g_.set_origin(node.origin);
     positions_ = iota(g_, size_);
     // An index may be out of range in a step that does not use it, even that of an empty axis.
-    if (reads_window_ && !provably_less(0, size_)) {
+    if (reads_window_ && !is_index_always_used()) {
       not_empty_ = pad_axis(g_, buffer_, axis_, 0, max(1 - size_, 0));
     }
     const Value written = plan_.kind == Kind::Fixed ? carry_window() : scan_windows();
@@ -90,12 +90,17 @@ class Deferral {
     return state;
   }
 
-  // This never raises. An index out of range does where it is written to.
+  bool is_index_always_used() const {
+    const Node& read = *accesses_.reads.front().first;
+    return plan_.tiles_axis || (plan_.kind != Kind::Fixed && &read.graph() == &loop_.body());
+  }
+
+  // This raises only where the step would have. An index out of range does when it is written to.
   Value first_contents(const Window& window) {
     const Access& read = accesses_.reads.front().second;
     if (read.is_index) {
-      const Expr index = modulo(expr(g_.dim(*read.start)), max(size_, 1));
-      return expr(not_empty_ ? not_empty_ : buffer_).gather(axis_, index);
+      if (!not_empty_) return select(g_, buffer_, axis_, *read.start);
+      return select(g_, not_empty_, axis_, mod(*read.start, max(size_, 1)));
     }
     const Expr part = expr(buffer_).slice(axis_, *read.start, *read.end);
     return g_.with_shape(window.width == 1 ? part.squeeze({axis_}) : part, shape_of(window));
@@ -254,7 +259,8 @@ class Deferral {
     state[2 * w + 1] = node.input(write.source);
     if (!reads_window_) pad(state, w, write.length);
     if (plan_.windows[w].width == 1 && !write.drops_axis) {
-      state[2 * w + 1] = squeeze(g_, state[2 * w + 1], {axis_});
+      const Value plain = before_unsqueeze(state[2 * w + 1], axis_);
+      state[2 * w + 1] = plain ? plain : squeeze(g_, state[2 * w + 1], {axis_});
     }
     return state;
   }
@@ -334,7 +340,7 @@ class Deferral {
 };
 
 // Gives the Loop node if it was changed, and else null.
-Node* defer_in_loop(const Builder& outer, Node& first) {
+Node* defer_in_loop(const Builder& outer, Node& first, int opset) {
   Node* node = &first;
   bool changed = false;
   const size_t count = Loop(first).carried_count();
@@ -346,7 +352,7 @@ Node* defer_in_loop(const Builder& outer, Node& first) {
     Builder g = outer;
     g.insert_before(*node);
     std::optional<WritePlan> plan = plan_writes(g, loop, loop.initial(k).shape(), *accesses);
-    if (!plan) continue;
+    if (!plan || (plan->kind == Kind::Adding && opset < kFirstWithScatterAdd)) continue;
     node = &Deferral(std::move(g), *node, k, *std::move(accesses), *std::move(plan)).run();
     changed = true;
   }
@@ -354,16 +360,16 @@ Node* defer_in_loop(const Builder& outer, Node& first) {
 }
 
 // Outer loops first, as each leaves its inner ones a window in the place of the buffer.
-bool defer_in(Builder& g, Graph& graph) {
+bool defer_in(Builder& g, Graph& graph, int opset) {
   bool changed = false;
   for (Node* node = graph.first(); node; node = node->next()) {
-    if (Node* deferred = is_loop(*node) ? defer_in_loop(g, *node) : nullptr) {
+    if (Node* deferred = is_loop(*node) ? defer_in_loop(g, *node, opset) : nullptr) {
       node = deferred;
       changed = true;
     } else if (is_loop(*node) || is_branch(*node)) {
       for (Graph* body : node->subgraphs()) {
         g.enter(*body);
-        changed |= defer_in(g, *body);
+        changed |= defer_in(g, *body, opset);
         g.leave();
       }
     }
@@ -374,10 +380,10 @@ bool defer_in(Builder& g, Graph& graph) {
 
 }  // namespace
 
-bool defer_writes(Model& model) {
+bool defer_writes(Model& model, int target_opset) {
   if (!find_node(model.graph(), is_loop)) return false;
   Builder g(model.graph(), evaluate_constants);
-  return defer_in(g, model.graph());
+  return defer_in(g, model.graph(), target_opset);
 }
 
 }  // namespace symport::loops

@@ -9,8 +9,6 @@
 namespace symport::loops {
 namespace {
 
-Node& after(Node& node) { return node.next() ? *node.next() : node.graph().end(); }
-
 bool forward(Value old, Value value, Node& place) {
   if (old.uses().empty()) return false;
   substitute(old, value, place);
@@ -60,8 +58,7 @@ class Equalities {
 bool forward_in_loop(const Loop& loop) {
   bool changed = false;
   const auto forward_carried = [&](size_t k, Value inside, Value outside) {
-    Graph& body = loop.body();
-    changed |= forward(loop.current(k), inside, body.first() ? *body.first() : body.end());
+    changed |= forward(loop.current(k), inside, first_of(loop.body()));
     changed |= forward(loop.result(k), outside, after(loop.node()));
   };
   std::map<size_t, std::vector<size_t>> kept;  // by initial value

@@ -80,10 +80,9 @@ class Hoister {
   }
 
   bool run() {
-    const bool has_count = !loop_.count() || provably_less(0, loop_.most_steps().value_or(0));
-    const bool starts = !loop_.condition() || is_always(loop_.condition(), true);
-    hoist_from(loop_.body(), has_count && starts ? Reach::Certain : Reach::Likely);
-    if (!has_count || !starts) hoist_under_guard(has_count, starts);
+    const bool runs = loop_.has_positive_count() && loop_.starts();
+    hoist_from(loop_.body(), runs ? Reach::Certain : Reach::Likely);
+    if (!runs) hoist_under_guard();
     return changed_;
   }
 
@@ -118,7 +117,7 @@ class Hoister {
     }
   }
 
-  void hoist_under_guard(bool has_count, bool starts) {
+  void hoist_under_guard() {
     const auto is_tensor = [](Value value) { return value.type().is_known_tensor(); };
     std::vector<Node*> nodes;
     for (Node* node : loop_.body().nodes()) {
@@ -134,8 +133,8 @@ class Hoister {
     Builder g(loop_.node().graph());
     g.insert_before(loop_.node());
     g.set_origin(loop_.node().origin);
-    Value runs = starts ? Value() : loop_.condition();
-    if (!has_count) {
+    Value runs = loop_.starts() ? Value() : loop_.condition();
+    if (!loop_.has_positive_count()) {
       const Value is_positive = g.op("Greater", {loop_.count(), g.integer(0)});
       runs = runs ? g.op("And", {is_positive, runs}) : is_positive;
     }
@@ -170,8 +169,7 @@ class Hoister {
       blanks.add_output(full(g, blank, 0, type.dtype));
       std::vector<Use> kept = value.uses();
       std::erase_if(kept, [&](const Use& use) { return !own.contains(use.node); });
-      Graph& body = loop_.body();
-      substitute(value, guard.add_output(type), body.first() ? *body.first() : body.end());
+      substitute(value, guard.add_output(type), first_of(loop_.body()));
       for (const Use& use : kept) use.node->set_input(use.index, value);
       work.add_output(value);
     }

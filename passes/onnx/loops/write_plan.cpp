@@ -34,13 +34,7 @@ class Steps {
 
   // Whether it can be computed before the loop, also where no step would have.
   bool is_invariant(const Dim& dim) const {
-    if (may_divide_by_zero(dim)) return false;
-    try {
-      g_.dims({dim});
-      return true;
-    } catch (const ExportError&) {
-      return false;
-    }
+    return !may_divide_by_zero(dim) && is_available(g_, dim);
   }
 
   // Whether it can be computed as a step begins.
@@ -97,7 +91,7 @@ class Steps {
     const std::optional<Dim> steps = loop_.steps();
     if (!steps || access.start != index_ * width) return false;
     if (access.length == width) return *steps * width == size;
-    return provably_less_equal(min(width, size - *access.start), access.length) &&
+    return access.length == max(min(*access.start + width, size) - *access.start, 0) &&
            provably_less_equal(size, *steps * width);
   }
 
@@ -163,9 +157,7 @@ bool adds_to_its_read(const Node& write, const Access& access, const Accesses& a
     return element_uses(plain).size() == 1 ? simplify::made_by(plain) : nullptr;
   };
   Node* sum = only_for_user(write.input(access.source));
-  // A scatter along a later axis takes its source with that axis put back.
-  const bool is_unsqueezed = sum && sum->is("Unsqueeze") &&
-                             simplify::literal_integers(sum->input(1)) == Ints{access.axis};
+  const bool is_unsqueezed = sum && before_unsqueeze(write.input(access.source), access.axis);
   if (is_unsqueezed) sum = only_for_user(sum->input(0));
   if (!sum || !sum->is("Add")) return false;
   for (size_t side = 0; side < 2; ++side) {

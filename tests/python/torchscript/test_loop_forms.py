@@ -248,6 +248,9 @@ WRITES = [
 @pytest.mark.parametrize("function", WRITES)
 def test_a_buffer_is_written_after_the_loop(function):
     for opset in OPSETS:
+        if opset < 16 and function in (adds_twice, overlaps_and_adds):
+            checked(function, X, opset_version=opset)  # no scatter adds yet, so it stays carried
+            continue
         loop = loops(checked(function, X, opset_version=opset))[0]
         assert carried(loop) == ([["n", 4]] if function is column else [])
 
@@ -465,7 +468,7 @@ def test_each_step_draws_anew():
             out[:, t] = torch.rand(x.size(0), 4)
         return out
 
-    proto = export(torch.jit.script(draws), X)
+    proto = export(torch.jit.script(draws), X, verify=False)
     (got,) = run(stock_session(proto), torch.zeros(2, 5, 4))
     assert len(got[0, :, 0].unique()) == 5
 
@@ -505,7 +508,7 @@ def test_one_value_is_carried_of_four(opset):
     proto = check(lambda x: SEVERAL(x)[:3], X, sizes=TRIPS, opset_version=opset)
     (loop,) = loops(proto)
     assert carried(loop) == [["n", 4]]
-    assert [len(node.output) for node in nodes(proto.graph) if node.op_type == "If"] == [1]
+    assert [len(node.output) for node in nodes(bodies(loop)[0]) if node.op_type == "If"] == [1]
     assert "Cos" not in ops_in(loop)
 
 
