@@ -58,6 +58,7 @@ benchmark: install
 	$(ENV)/bin/python benchmarks/export_cost.py
 	$(ENV)/bin/python benchmarks/scaling.py
 	$(ENV)/bin/python benchmarks/mapped_weights.py
+	$(ENV)/bin/python benchmarks/loop_writes.py
 
 # Too long for CI, which runs a quick batch of each.
 sweep: install

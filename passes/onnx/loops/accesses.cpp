@@ -225,7 +225,8 @@ std::vector<Use> element_uses(Value value) {
 
 Value before_unsqueeze(Value source, int64_t axis) {
   const Node* node = made_by(without_identities(source), "Unsqueeze");
-  return node && simplify::literal_integers(node->input(1)) == Ints{axis} ? node->input(0) : Value();
+  return node && simplify::literal_integers(node->input(1)) == Ints{axis} ? node->input(0)
+                                                                          : Value();
 }
 
 Value written_version(const Node& write, const Access& access) {

@@ -60,7 +60,8 @@ bool is_available(Builder& g, const Dim& size);
 void substitute(Value old, Value value, Node& place);
 
 // Replaces a Loop or an If by one that has these of its outputs, in this order, and for a Loop
-// these of its carried inputs. Nothing may use the others. The bodies' outputs are left as they are.
+// these of its carried inputs. Nothing may use the others. The bodies' outputs are left as they
+// are.
 Node& rebuild(Node& node, const std::vector<size_t>& outputs, const std::vector<size_t>& carried);
 
 // Leaves the bodies of a Loop or an If with what they give for these outputs, in this order.

@@ -40,7 +40,7 @@ class Deferral {
     g_.set_origin(node.origin);
     positions_ = iota(g_, size_);
     // An index may be out of range in a step that does not use it, even that of an empty axis.
-    if (reads_window_ && !is_index_always_used()) {
+    if (reads_window_ && !plan_.uses_every_index) {
       not_empty_ = pad_axis(g_, buffer_, axis_, 0, max(1 - size_, 0));
     }
     const Value written = plan_.kind == Kind::Fixed ? carry_window() : scan_windows();
@@ -90,17 +90,14 @@ class Deferral {
     return state;
   }
 
-  bool is_index_always_used() const {
-    const Node& read = *accesses_.reads.front().first;
-    return plan_.tiles_axis || (plan_.kind != Kind::Fixed && &read.graph() == &loop_.body());
-  }
-
   // This raises only where the step would have. An index out of range does when it is written to.
   Value first_contents(const Window& window) {
     const Access& read = accesses_.reads.front().second;
     if (read.is_index) {
       if (!not_empty_) return select(g_, buffer_, axis_, *read.start);
-      return select(g_, not_empty_, axis_, mod(*read.start, max(size_, 1)));
+      const Values operands{g_.dim(*read.start), g_.dim(max(size_, 1))};
+      const Value index = g_.typed_op("Mod", operands, {}, {{DType::Int64, {}}}).output();
+      return expr(not_empty_).gather(axis_, index);
     }
     const Expr part = expr(buffer_).slice(axis_, *read.start, *read.end);
     return g_.with_shape(window.width == 1 ? part.squeeze({axis_}) : part, shape_of(window));
@@ -137,7 +134,8 @@ class Deferral {
     const Value all_elements = scan(elements, steps);
     resume_after_loop();
     // With no steps, a runtime cannot tell the other sizes of a scan output.
-    const Shape each = splice(buffer_.shape(), axis_, axis_ + 1, width == 1 ? Shape() : Shape{width});
+    const Shape each =
+        splice(buffer_.shape(), axis_, axis_ + 1, width == 1 ? Shape() : Shape{width});
     Expr updates = expr(all_elements).reshape(joined({steps}, each)).move_axis(0, axis_);
     if (width != 1) updates = updates.merged(axis_, axis_ + 1);
     if (plan_.tiles_axis && is_complete) return updates.narrow(axis_, 0, size_);
@@ -179,7 +177,9 @@ class Deferral {
     const Dim& width = plan_.windows[w].width;
     if (length == width) return;
     const auto padded = [&](Value x, int64_t axis, Value fill) {
-      return expr(x).padded(axis, 0, width - length, fill).with_shape(with_size(x.shape(), axis, width));
+      return expr(x)
+          .padded(axis, 0, width - length, fill)
+          .with_shape(with_size(x.shape(), axis, width));
     };
     state[2 * w] = padded(state[2 * w], 0, g_.integer(-1));
     state[2 * w + 1] = padded(state[2 * w + 1], axis_, {});
@@ -267,7 +267,8 @@ class Deferral {
 
   // The same selection of the axis's positions clamps, wraps and raises as the write did.
   Value places_of(const Node& node, const Access& write) {
-    if (write.is_index) return g_.op("Gather", {positions_, regroup(g_, write.indices, {write.length})});
+    if (write.is_index)
+      return g_.op("Gather", {positions_, regroup(g_, write.indices, {write.length})});
     const auto bound = [&](size_t part, size_t input, int64_t fallback) {
       const bool has_part = part != write.source;
       return has_part ? node.input(part).producer()->input(input) : g_.integers({fallback});

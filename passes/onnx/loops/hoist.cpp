@@ -18,8 +18,8 @@ constexpr int64_t kLargestTrivial = 64;
 
 bool is_trivial(const Node& node) {
   const auto is_small = [](Value x) {
-    return !x || (x.type().is_known_tensor() &&
-                  provably_less_equal(product(x.shape()), kLargestTrivial));
+    return !x ||
+           (x.type().is_known_tensor() && provably_less_equal(product(x.shape()), kLargestTrivial));
   };
   return node.is("Shape") ||
          (node.subgraphs().empty() && std::ranges::all_of(node.inputs(), is_small) &&
@@ -75,8 +75,9 @@ class Hoister {
   explicit Hoister(Node& node) : loop_(node), usual_(loop_) {
     const Values& inputs = loop_.body().inputs();
     inside_.insert(inputs.begin(), inputs.end());
-    walk(loop_.body(),
-         [&](const Node& inner) { inside_.insert(inner.outputs().begin(), inner.outputs().end()); });
+    walk(loop_.body(), [&](const Node& inner) {
+      inside_.insert(inner.outputs().begin(), inner.outputs().end());
+    });
   }
 
   bool run() {

@@ -78,7 +78,9 @@ bool has_literal_options(const Node& node) {
 }
 
 bool slices(const Node& node) {
-  const auto is_literal = [&](size_t k) { return !node.input(k) || literal_integers(node.input(k)); };
+  const auto is_literal = [&](size_t k) {
+    return !node.input(k) || literal_integers(node.input(k));
+  };
   return is_literal(3) && is_literal(4);
 }
 

@@ -18,7 +18,8 @@ constexpr int64_t kMostOverlap = 16;
 bool may_divide_by_zero(const Dim& dim) {
   for (const Term& term : dim.terms()) {
     for (const Atom& atom : term.factors) {
-      if (atom.kind == Atom::Kind::FloorDiv && !provably_different(atom.operands[1], 0)) return true;
+      if (atom.kind == Atom::Kind::FloorDiv && !provably_different(atom.operands[1], 0))
+        return true;
       if (std::ranges::any_of(atom.operands, may_divide_by_zero)) return true;
     }
   }
@@ -101,8 +102,9 @@ class Steps {
   }
 
   Dim at(const Dim& dim, const Dim& step) const {
-    return dim.substitute(
-        [&](const Symbol& symbol) { return is_index(symbol) ? std::optional(step) : std::nullopt; });
+    return dim.substitute([&](const Symbol& symbol) {
+      return is_index(symbol) ? std::optional(step) : std::nullopt;
+    });
   }
 
   Builder& g_;
@@ -142,12 +144,22 @@ std::optional<WritePlan> plan_one_window(const Steps& steps, const Dim& size,
     return (steps.*test)(*write.start) && (steps.*test)(write.length) &&
            std::ranges::all_of(accesses.reads, ends_so);
   };
-  if (holds_throughout(&Steps::is_invariant)) return WritePlan{Kind::Fixed, {{write, write.length}}};
+  if (holds_throughout(&Steps::is_invariant))
+    return WritePlan{Kind::Fixed, {{write, write.length}}};
   const std::optional<Dim> width = widest(steps, write, accesses);
   if (!width || !steps.are_disjoint(*write.start, *width)) return std::nullopt;
   const bool is_plain = accesses.reads.empty() && !accesses.crosses_inner_loop;
   if (!is_plain && !holds_throughout(&Steps::follows_index)) return std::nullopt;
   return WritePlan{Kind::Disjoint, {{write, *width}}, steps.tile(write, *width, size)};
+}
+
+// It is then left to the writes to raise for an index out of range.
+bool writes_wherever_it_reads(const Accesses& accesses) {
+  return std::ranges::all_of(accesses.reads, [&](const auto& read) {
+    return !read.second.is_index || std::ranges::any_of(accesses.writes, [&](const auto& write) {
+      return &write.first->graph() == &read.first->graph();
+    });
+  });
 }
 
 // Whether the source is `read + term`, and nothing else uses the read or the sum.
@@ -172,7 +184,6 @@ bool adds_to_its_read(const Node& write, const Access& access, const Accesses& a
   }
   return false;
 }
-
 
 std::optional<WritePlan> plan_each_write(const Steps& steps, const Dim& size,
                                          const Accesses& accesses) {
@@ -204,6 +215,12 @@ std::optional<WritePlan> plan_writes(Builder& g, const Loop& loop, const Shape& 
   std::optional<WritePlan> plan;
   if (std::ranges::all_of(accesses.writes, is_same) && std::ranges::all_of(accesses.reads, is_same))
     plan = plan_one_window(steps, size, accesses);
+  if (plan && !accesses.reads.empty()) {
+    const auto& [node, read] = accesses.reads.front();
+    const bool is_certain = plan->kind != Kind::Fixed && &node->graph() == &loop.body();
+    plan->uses_every_index = plan->tiles_axis || (read.is_index && is_certain);
+    if (!plan->uses_every_index && !writes_wherever_it_reads(accesses)) return std::nullopt;
+  }
   if (!plan) plan = plan_each_write(steps, size, accesses);
   if (!plan) return std::nullopt;
   // A model's chunks may be far longer than its input.

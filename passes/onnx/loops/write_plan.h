@@ -24,6 +24,8 @@ struct WritePlan {
   std::vector<Window> windows;  // one for all writes, or else one for each
   // Whether the steps' windows lie end to end, and cover the axis.
   bool tiles_axis = false;
+  // Whether a step's index is in range, or else the step raises for certain.
+  bool uses_every_index = false;
 };
 
 // `g` builds before the loop, and may leave dead nodes there.

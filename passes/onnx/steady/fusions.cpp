@@ -178,6 +178,9 @@ Value batch_norm_of_moved_columns(const Node& norm) {
   return is_fused ? node->output() : Value();
 }
 
+// Also a size, as in 1 % n. That a runtime then infers less is better than a wrong answer.
+bool is_breakable(Value link) { return link && (can_fence(link) || link.as_dims()); }
+
 }  // namespace
 
 void fence_wrong_fusions(Model& model) {
@@ -190,7 +193,7 @@ void fence_wrong_fusions(Model& model) {
                             two_grids, float_weights_between_grids, scale_before_product,
                             scale_after_product, batch_norm_of_moved_columns}) {
       // Both operands may be part of a pattern.
-      for (Value link = rule(*node); link && can_fence(link); link = rule(*node)) fence(link);
+      for (Value link = rule(*node); is_breakable(link); link = rule(*node)) fence(link);
     }
   }
 }

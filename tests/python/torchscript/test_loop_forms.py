@@ -229,6 +229,13 @@ def in_one_row(x):
     return out
 
 
+def in_the_second_column(x):
+    out = x * 2
+    for t in range(x.size(1) - 1):
+        out[:, 1, t % 4] *= x[:, t, 0]
+    return out
+
+
 def two_buffers(x):
     a, b = torch.ones_like(x), x * 2
     for t in range(x.size(1)):
@@ -347,6 +354,31 @@ def test_a_write_out_of_range_still_raises():
     torch.testing.assert_close(run(session, x, out)[0], into_another(x, out))
     with pytest.raises((Fail, InvalidArgument)):
         run(session, x, out[:, :2])
+
+
+def test_a_read_out_of_range_still_raises():
+    def peeks(x, out):
+        out, total = out.clone(), x.sum()
+        for t in range(x.size(1)):
+            if x[0, t, 0] > 0:
+                out[:, t] = x[:, t]
+            else:
+                total = total + out[:, t].sum()
+        return out, total
+
+    session = stock_session(export(torch.jit.script(peeks), X, floats("n", "w", 4)))
+    with pytest.raises((Fail, InvalidArgument)):
+        run(session, -torch.ones(2, 3, 4), torch.ones(2, 2, 4))
+
+
+def test_a_loop_carries_only_the_part_that_it_changes():
+    (loop,) = loops(checked(in_the_second_column, X))
+    assert carried(loop) == [["n", 4]]
+
+
+def test_one_modulo_a_size():
+    # ONNX Runtime makes n / n of 1 / n * n.
+    check(lambda x: x[:, 1 % x.size(1)], X, sizes=[each for each in TRIPS if each["t"]])
 
 
 def test_a_buffer_of_bools():
@@ -533,3 +565,34 @@ def test_an_if_loses_the_outputs_that_nothing_reads():
 
     proto = check(lambda x: pair(x)[0], X)
     assert not {"Exp", "Tanh"} & {node.op_type for node in nodes(proto.graph)}
+
+
+# Bodies in the later passes.
+
+
+@pytest.mark.parametrize("opset", OPSETS)
+def test_a_body_gives_constants_outer_values_and_lists(opset):
+    def gives(x):
+        total = x.sum(1)
+        last, flag, kept = total * 2, torch.zeros(2), [total]
+        for t in range(x.size(1)):
+            last, flag = total, torch.ones(2)
+            if x[0, t, 0] > 0:
+                kept.append(x[:, t])
+        return last, flag, torch.stack(kept)
+
+    assert len(loops(checked(gives, X, opset_version=opset))) == 1
+
+
+def depth(graph):
+    inner = [depth(body) for node in graph.node for body in bodies(node)]
+    return 1 + max(inner, default=0)
+
+
+def test_a_deep_nest_of_branches_in_a_loop_is_flattened():
+    lines = ["def f(x):", " h = x.sum(1)", " for t in range(x.size(1)):"]
+    for level in range(32):
+        margin = " " * (level + 2)
+        lines += [f"{margin}if x[0, t, 0] > {level / 8 - 2}:", f"{margin} h = h.sin() + {level}"]
+    function = torch.jit.CompilationUnit("\n".join([*lines, " return h\n"])).f
+    assert depth(check(Fn(function), X, sizes=TRIPS).graph) < 12
