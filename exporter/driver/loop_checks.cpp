@@ -16,6 +16,25 @@ namespace {
 constexpr size_t kStepsLeftIn = 3;
 constexpr size_t kMostExits = 4;
 
+bool is_at(const Node& node, const Escape& test) {
+  return node.origin->location == test.node->origin->location;
+}
+
+// Whether the graph comes to the test's line as often as the model does, up to the loop's end.
+bool is_counted_alike(const Trace& rolled, const Trace& natural, const Escape& test) {
+  int exits = 0;
+  walk(rolled.model->graph(),
+       [&](const Node& node) { exits += node.attributes.has(aten::kStays) && is_at(node, test); });
+  const auto is_other = [&](const Escape& x) {
+    return x.is_branch() && is_at(*x.node, test) && x.site.instruction != test.site.instruction;
+  };
+  const auto is_nest = [&](const Node& node) {
+    return aten::is_rolled(node) && find_node(node.attributes.graph("body"), aten::is_rolled);
+  };
+  return exits == 1 && !find_node(rolled.model->graph(), is_nest) &&
+         std::ranges::none_of(natural.escapes, is_other);
+}
+
 class EarlyExit {
  public:
   EarlyExit(Workbench& bench, Path& path, const Escape& test)
@@ -41,7 +60,7 @@ class EarlyExit {
   Compiled compile_steered() {
     std::vector<Node*> added;
     walk(path_.trace.model->graph(), [&](Node& node) {
-      if (!node.attributes.has(kAnswer) || node.origin != test_.node->origin) return;
+      if (!node.attributes.has(kAnswer) || !is_at(node, test_)) return;
       const Value condition = node.input(0);
       Node& steered = aten::Writer(node, node.origin).node(aten::kSteered, {});
       condition.replace_uses_with(steered.add_output());
@@ -120,7 +139,8 @@ void examine_early_exits(Workbench& bench, Path& path) {
   const std::optional<Trace> natural = bench.try_trace(path.probe, {.unrolls = true});
   for (const Escape* test : natural ? tests : std::vector<const Escape*>()) {
     try {
-      EarlyExit(bench, path, *test).examine(*natural);
+      if (is_counted_alike(path.trace, *natural, *test))
+        EarlyExit(bench, path, *test).examine(*natural);
     } catch (const KernelError&) {
       // What follows the loop may need the steps that it was kept from.
     }

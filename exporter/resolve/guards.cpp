@@ -29,6 +29,16 @@ void add_ingredients(const Dim& dim, Ingredients& found) {
   }
 }
 
+// The index of each loop, in its first step.
+Sizes first_steps(const Model& lowered) {
+  Sizes indices;
+  walk(lowered.graph(), [&](const Node& node) {
+    const Value index = node.is("Loop") ? node.attributes.graph("body").inputs().front() : Value();
+    if (index && index.as_dims()) indices[index.as_dims()->front().symbol()->id] = 0;
+  });
+  return indices;
+}
+
 // Of the values that follow nothing but the inputs' sizes.
 Evaluation evaluation_at(const Sizes& symbols) {
   const auto given = [symbols](Value value) -> std::optional<Tensor> {
@@ -179,6 +189,8 @@ void GuardedPath::add_guards() {
     if (const Value value = lowered.operand(each.before).value()) state.push_back(value);
   }
   const std::vector<Follows> follows = what_values_follow(*lowered.model, state);
+  const Sizes indices = path.trace.has_rolled_loops ? first_steps(*lowered.model) : Sizes();
+  const auto is_data = [&](const Symbol& x) { return !x.from_input && !indices.contains(x.id); };
   std::multimap<const Node*, Guard> by_node;
   for (const Escape& escape : path.trace.escapes) {
     const auto found = lowered.escapes.find(escape.node);
@@ -191,6 +203,9 @@ void GuardedPath::add_guards() {
     if (source == Follows::Nothing) continue;
     Guard guard{&escape, escape.node, value, source, escape.number, {}, {}};
     if (guard.is_scalar()) guard.condition = condition_of(value, guard.expected, guard.is_branch());
+    // Other sizes may turn it in the first step, and no data does.
+    if (guard.is_branch() && guard.condition && !guard.condition->dim.any_symbol(is_data))
+      guard.follows = Follows::Sizes;
     guard.text = text_of(guard, written_form(guard));
     by_node.emplace(escape.node, std::move(guard));
   }
@@ -220,6 +235,7 @@ bool GuardedPath::flips(const Guard& guard, const AxisSizes& sizes) {
   if (!evaluation_ || sizes != evaluated_at_) {
     evaluated_at_ = sizes;
     symbols_ = by_symbol(sizes, lowered.model->dims);
+    if (path.trace.has_rolled_loops) symbols_.merge(first_steps(*lowered.model));
     evaluation_ = evaluation_at(symbols_);
   }
   if (const auto number = guard.condition ? guard.condition->dim.evaluate(symbols_) : std::nullopt)

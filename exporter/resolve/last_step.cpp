@@ -66,7 +66,7 @@ class LastStep {
              (a.constant() && b.constant() && a.name() == b.name() &&
               *a.constant() == *b.constant());
     };
-    return outer.origin == inner.origin && !outer.is(aten::kConstant) &&
+    return outer.origin->location == inner.origin->location && !outer.is(aten::kConstant) &&
            outer.subgraphs().empty() && is_same_kind(outer, inner) &&
            std::ranges::equal(outer.inputs(), inner.inputs(), is_same);
   }

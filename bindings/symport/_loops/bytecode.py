@@ -23,6 +23,8 @@ class Loop:
     is_for: bool
     # Whether it can end other than by its iterator's end.
     has_exit: bool
+    # Those from which a step can only go on to the next, or raise.
+    past_exits: frozenset[int]
 
     @property
     def name(self) -> str:
@@ -88,7 +90,9 @@ def loops_of(code: CodeType) -> list[Loop]:
         is_for = start.opname == "FOR_ITER"
         leaving = {x for x in offsets if not offsets.issuperset(normal[x])}
         has_exit = not is_for or leaving != {start.offset}
-        loops.append(Loop(code, frozenset(all_heads), frozenset(offsets), is_for, has_exit))
+        before_exits = _reached(leaving, {k: x for k, x in back.items() if k not in all_heads})
+        past_exits = frozenset(offsets - before_exits - all_heads)
+        loops.append(Loop(code, frozenset(all_heads), frozenset(offsets), is_for, has_exit, past_exits))
     return sorted(loops, key=lambda loop: len(loop.offsets))
 
 

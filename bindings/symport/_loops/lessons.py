@@ -27,6 +27,7 @@ class Lesson:
     is_needed: bool = False  # its count varies
     is_long: bool | None = None  # False once it has proved better written out
     obstacle: str = ""
+    is_left_by_errors: bool = False  # which the model catches
     peeled: int = 0  # how many steps come before the one that repeats
     carried: set[str] = dataclasses.field(default_factory=set)
     # Those that grow, each with how many of its last items the next step reads.

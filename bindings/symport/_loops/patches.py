@@ -95,13 +95,22 @@ def _sum_patch() -> Patch:
     return builtins, "sum", summed
 
 
+def _progress_patches() -> list[Patch]:
+    """A progress bar only watches, and its clock would differ in each step."""
+
+    def start(_: Any, original: Any, bar: Any, *args: Any, **kwargs: Any) -> None:
+        original(bar, *args[:2], **{**kwargs, "total": 0, "disable": True})
+
+    bar = getattr(sys.modules.get("tqdm.std"), "tqdm", None)
+    methods = {"__init__": start, "__iter__": lambda _, __, bar: iter(bar.iterable)}
+    return [while_recording(bar, *each) for each in methods.items() if bar]  # type: ignore[arg-type]
+
+
 def loop_patches() -> list[Patch]:
     cutters = {"unbind": _unbind, "split": _split, "chunk": _chunk}
-    bars = sys.modules.get("tqdm.std")
     return [
         while_recording(torch.Tensor, "__iter__", _rows),
         *(_cutting(owner, *each) for owner in (torch, torch.Tensor) for each in cutters.items()),
         _sum_patch(),
-        # A progress bar only watches, and its clock would differ in each step.
-        *([while_recording(bars.tqdm, "__iter__", lambda _, __, bar: iter(bar.iterable))] if bars else []),
+        *_progress_patches(),
     ]

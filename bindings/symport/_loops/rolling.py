@@ -23,6 +23,9 @@ from .state import State
 from .steps import Steps, carriable, steps_in
 
 
+_UNKNOWN = -1  # as a count of steps
+
+
 class _Phase(enum.Enum):
     WRITTEN_OUT = enum.auto()
     FIRST = enum.auto()
@@ -36,7 +39,7 @@ class _Patience:
 
     def __init__(self, lessons: Lessons) -> None:
         self._most_steps = 20 * lessons.most_steps + 1000
-        self._deadline = time.monotonic() + 5
+        self._deadline = time.monotonic() + 1
 
     def spend(self, steps: int) -> None:
         if steps > self._most_steps and time.monotonic() > self._deadline:
@@ -82,6 +85,16 @@ class _Run:
         elif self.phase == _Phase.LAST:
             self._repeat()
 
+    def past_exits(self) -> None:
+        if not self._lesson.is_left_by_errors:
+            self._repeat()
+
+    def at_caught_error(self) -> None:
+        if not self._lesson.is_left_by_errors:
+            self._lesson.is_left_by_errors = True
+            self._session.stop(_C.LoopStop.LESSON)
+        self.at_exit()
+
     def at_exit(self) -> None:
         for steps in self._steps:
             steps.driver = None
@@ -96,7 +109,7 @@ class _Run:
             self._recorder.stay_below(steps.index, count)
             self._is_undone |= steps.steps_left() <= 0
             return True
-        return self.loop.has_exit and bool(steps.index < count)
+        return (self._may_leave() or len(self._steps) > 1) and bool(steps.index < count)
 
     def _enter_body(self) -> None:
         self._key = self.loop, self._tracer.count_run()
@@ -141,7 +154,7 @@ class _Run:
 
     def _may_leave(self) -> bool:
         """Other than at a count that is known ahead."""
-        return self.loop.has_exit or not self._steps
+        return self.loop.has_exit or self._lesson.is_left_by_errors or not self._steps
 
     def _has_fork(self) -> bool:
         """Whether the branch whose other side is being traced is one of this phase's own."""
@@ -163,8 +176,7 @@ class _Run:
             self._session.stop(_C.LoopStop.REPEATS)
         if self._key in self._session.lessons.fresh_steps or self._key not in self._tracer.steps:
             raise RuntimeError("a loop does not end where it did before")
-        del self._tracer.steps[self._key]
-        self._session.stop(_C.LoopStop.RETRACE)
+        self._retrace(_UNKNOWN)
 
     def _retrace(self, further_steps: int | None) -> None:
         """None: no step comes back to the head here, whatever the answers are."""
@@ -178,7 +190,11 @@ class Tracer:
     def __init__(self, session: Session, inputs: Any) -> None:
         """`inputs` tells runs apart in which the loops are likely to have other counts."""
         self.session = session
-        self.steps = session.lessons.further_steps.setdefault(inputs, {})
+        lessons = session.lessons
+        self.steps = lessons.further_steps.setdefault(inputs, {})
+        # What a forced answer does to a count says little of the next trace.
+        if session.recorder.forced_count():
+            self.steps = self.steps | lessons.fresh_steps
         self.has_left_fork = False  # the fork was in a body that has ended
         self._codes = {loop.code for loop in session.rolled}
         self._run_count = 0
@@ -196,7 +212,7 @@ class Tracer:
     def expect_no_open_body(self) -> None:
         """The model has caught the error, so that was a way out."""
         if self._raised:
-            self._raised.at_exit()
+            self._raised.at_caught_error()
 
     def _on_call(self, frame: FrameType, *_: Any) -> Any:
         if frame.f_code not in self._codes or not active_recorder():
@@ -213,8 +229,13 @@ class Tracer:
                 return on_event
             while own and (event == "return" or offset not in own[-1].loop.offsets):
                 self._leave(own.pop())
-            if event == "opcode" and offset in heads and self.session.stopped is None:
+            if event != "opcode" or self.session.stopped is not None:
+                return on_event
+            if offset in heads:
                 self._at_head(frame, loops, own)
+            for run in own:
+                if run.phase == _Phase.LAST and offset in run.loop.past_exits:
+                    run.past_exits()
             return on_event
 
         frame.f_trace_lines, frame.f_trace_opcodes = False, True

@@ -185,6 +185,5 @@ def steps_in(iterator: Any) -> list[Steps]:
     if type(iterator) is Counted:
         return steps_in(iterator.items)
     if type(iterator) is zip:
-        _, parts, *is_strict = iterator.__reduce__()
-        return [] if any(is_strict) else [x for part in parts for x in steps_in(part)]
+        return [x for part in iterator.__reduce__()[1] for x in steps_in(part)]
     return [iterator] if type(iterator) is Steps else []
