@@ -17,7 +17,13 @@ void bind_loops(py::module_& module, py::class_<Recorder>& recorder) {
       .value("INDEXED", LoopSign::Indexed)
       .value("LONG", LoopSign::Long)
       .value("IRREGULAR", LoopSign::Irregular);
-  recorder.def("rolls_loops", &Recorder::rolls_loops)
+  py::class_<Recorder::Asked>(module, "Asked")
+      .def_readonly("test", &Recorder::Asked::test)
+      .def_readonly("answer", &Recorder::Asked::answer)
+      .def_readonly("truth", &Recorder::Asked::truth)
+      .def_readonly("orders_numbers", &Recorder::Asked::orders_numbers);
+  recorder.def("set_leaving", &Recorder::set_leaving)
+      .def("rolls_loops", &Recorder::rolls_loops)
       .def("rolls_long_loops", [](Recorder& self) { return self.plan().rolling == Rolling::All; })
       .def("value_for",
            [](Recorder& self, py::handle x) {

@@ -20,6 +20,7 @@ struct Symbol {
   std::string name;
   bool from_input = false;
   bool may_be_negative = false;
+  bool is_positive = false;  // the file checks that
 };
 
 // Values of symbols, by id.
@@ -109,8 +110,8 @@ std::string to_string(const Shape& shape);
 // The symbols of one model, and the values that they had in the example.
 class DimTable {
  public:
-  // The same name gives the same symbol.
-  Dim named(const std::string& name);
+  // The same name gives the same symbol, as it was first made.
+  Dim named(const std::string& name, bool is_positive = false);
   // A size that depends on data.
   Dim fresh();
   // An integer read from data, of either sign.
@@ -123,7 +124,7 @@ class DimTable {
   void set_example(const Symbol& symbol, int64_t value) { example_[symbol.id] = value; }
 
  private:
-  Dim make(std::string name, bool from_input, bool may_be_negative);
+  Dim make(std::string name, bool from_input, bool may_be_negative, bool is_positive = false);
   std::string unused_name();
 
   int next_id_ = 0;

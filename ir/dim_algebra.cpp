@@ -67,13 +67,24 @@ bool is_safe_to_subtract(const Dim& dim) {
   return INT64_MIN / 2 < dim.constant_term() && dim.constant_term() < INT64_MAX / 2;
 }
 
+// If no term is negative.
+int64_t least_if_terms_hold(const Dim& dim) {
+  const auto is_positive = [](const Atom& atom) { return atom.symbol && atom.symbol->is_positive; };
+  int64_t least = dim.constant_term();
+  for (const Term& term : dim.terms()) {
+    if (least < 0 && term.coefficient > 0 && std::ranges::all_of(term.factors, is_positive))
+      least += term.coefficient;
+  }
+  return least;
+}
+
 bool is_nonnegative(const Dim& dim, int depth) {
   const auto term_holds = [&](const Term& term) {
     return term.coefficient > 0 && std::ranges::all_of(term.factors, [&](const Atom& factor) {
              return atom_is_nonnegative(factor, depth);
            });
   };
-  if (dim.constant_term() >= 0 && std::ranges::all_of(dim.terms(), term_holds)) return true;
+  if (least_if_terms_hold(dim) >= 0 && std::ranges::all_of(dim.terms(), term_holds)) return true;
   if (depth == 0 || !is_moderate(dim)) return false;
   // The outermost atom goes first, since its bound may cancel the atoms that it holds.
   const auto rank = [](const Term& term) {

@@ -234,6 +234,13 @@ Value faults_of(Builder& g, Value holds, const std::string& requirement) {
 
 Value no_faults(Builder& g) { return g.integer(0, kCount); }
 
+Value is_not_empty(Builder& g, Value x, int64_t axis) {
+  // Its metadata keeps the optimizer from looking through it.
+  Node& shape = g.typed_op("Shape", {x}, {}, {{DType::Int64, {x.rank()}}});
+  shape.metadata["name"] = "Sizes of " + x.name();
+  return g.op("Greater", {g.op("Gather", {shape.output(), g.integer(axis)}), g.integer(0)});
+}
+
 std::vector<SharedLabel> shared_labels(const std::vector<InputSpec>& inputs) {
   std::map<std::string, std::pair<size_t, int64_t>> firsts;
   std::vector<SharedLabel> shared;

@@ -18,6 +18,9 @@ inline constexpr const char* kEnforcedTexts = "enforced_texts";
 Value faults_of(Builder& g, Value holds, const std::string& requirement);
 Value no_faults(Builder& g);
 
+// Read from the tensor, whatever its type says.
+Value is_not_empty(Builder& g, Value x, int64_t axis);
+
 // Each axis has the size of the first one with its label.
 struct SharedLabel {
   size_t first_input;

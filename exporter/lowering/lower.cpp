@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "exporter/lowering/checks.h"
 #include "exporter/lowering/lowerer.h"
 #include "exporter/trace/precision.h"
 #include "kernels/evaluate.h"
@@ -95,8 +96,10 @@ void Lowerer::lower_inputs() {
   DimTable& dims = g_.model().dims;
   // All names first, so that no generated one takes a user's.
   for (const InputSpec& spec : options_.inputs) {
-    for (const auto& [axis, name] : spec.dynamic_axes) dims.named(name);
+    for (const auto& [axis, name] : spec.dynamic_axes)
+      dims.named(name, hooks_.positive_axes.contains(name));
   }
+  std::set<std::string> unchecked = hooks_.positive_axes;
   for (size_t i = 0; i < options_.inputs.size(); ++i) {
     const Value traced = aten_.graph().inputs().at(i);
     Type type = traced.type();
@@ -111,6 +114,9 @@ void Lowerer::lower_inputs() {
     const Value input = g_.graph().add_input(as_stored(type), options_.inputs[i].name);
     g_.note_sizes(input);
     lowered_.operands[traced.id()] = operand_for(input, type.dtype);
+    for (const auto& [axis, name] : options_.inputs[i].dynamic_axes) {
+      if (unchecked.erase(name)) add_check(is_not_empty(g_, input, axis), name + " >= 1");
+    }
   }
 }
 

@@ -39,6 +39,8 @@ struct LoweringHooks {
   std::function<void()> checkpoint = {};
   // Dynamic axes that are to have these sizes, whatever the trace had.
   std::map<std::string, int64_t> fixed_axes = {};
+  // Dynamic axes that the file requires not to be empty.
+  std::set<std::string> positive_axes = {};
   // See Lowered::irregular.
   std::set<std::string> irregular = {};
 };

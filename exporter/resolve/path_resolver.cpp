@@ -114,6 +114,24 @@ Refusal PathResolver::loop_refusal(const Guard& guard) const {
                     bench_.program.loop_obstacle(site_of(path_.trace, guard).instruction));
 }
 
+// `x[:, -1:]` has one element only if x has any, and each size that grows by it follows that.
+void PathResolver::ask_for_positive_axes() {
+  const auto needs_formula = [&](const Guard& guard) {
+    return guard.is_in_rolled_loop() && guard.condition && is_open(&guard - guards().data());
+  };
+  if (inherited_ || !survives_empty_tensors(path_.trace) ||
+      std::ranges::none_of(guards(), needs_formula))
+    return;
+  for (const std::string& axis : bench_.probes.free_axes()) {
+    try {
+      if (!bench_.plan.positive_axes.contains(axis))
+        bench_.run_eager({bench_.probes.moving(path_.probe.sizes, axis, 0).front()});
+    } catch (const ProgramError&) {
+      bench_.next_plan.positive_axes.insert(axis);
+    }
+  }
+}
+
 void PathResolver::ask_to_roll() {
   const bool may_be_followed = bench_.needs_other_plan();
   for (size_t i = 0; i < guards().size(); ++i) {
@@ -198,6 +216,7 @@ std::optional<Refusal> PathResolver::run() {
     if (!refusal && step == &PathResolver::straighten) {
       ask_to_follow();
       ask_to_roll();
+      ask_for_positive_axes();
     }
     if (bench_.needs_other_plan()) return {};
     if (refusal) return refusal;

@@ -62,6 +62,7 @@ class PathResolver {
   std::optional<Refusal> straighten();
   void ask_to_follow();
   void ask_to_roll();
+  void ask_for_positive_axes();
   // Whether the loop around the guard will be traced in another way for it.
   bool learn_of_loop(const Guard& guard, LoopSign sign);
   Refusal loop_refusal(const Guard& guard) const;

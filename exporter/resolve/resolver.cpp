@@ -54,6 +54,8 @@ std::variant<Resolution, Refusal> resolve(Workbench& bench, Path& path) {
       return unsteady(path.trace, *branch);
     }
   }
+  for (const std::string& axis : bench.plan.positive_axes)
+    report_verdict(bench.report, axis + " >= 1", {}, Verdict::Precondition);
   for (const auto& [axis, range] : exploration.swept) {
     const std::string text =
         require_range(path.trace, bench.options.inputs, axis, range.first, range.second);

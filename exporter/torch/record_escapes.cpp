@@ -40,6 +40,11 @@ bool inspects_elements(const std::string& op, const AtenTensors& tensors) {
          !std::ranges::all_of(tensors, &at::Tensor::is_floating_point);
 }
 
+bool orders_numbers(Value condition) {
+  return std::ranges::any_of(std::array{"aten::lt", "aten::le", "aten::gt", "aten::ge"},
+                             [&](const char* op) { return condition.producer(op); });
+}
+
 // Compiled code, such as bisect's, asks several things at one instruction.
 uint64_t question_of(Value condition) {
   uint64_t hash = 0;
@@ -72,7 +77,8 @@ bool Recorder::branch(Value condition, bool truth) {
   const bool answer = ordinal < first.size()  ? first[ordinal]
                       : forced == later.end() ? natural_answer(test, truth)
                                               : forced->second;
-  branches_.emplace_back(test, answer, truth);
+  branches_.push_back({test, answer, truth, orders_numbers(condition)});
+  notice_repeated_test(test, condition);
   Escape& added = escape(Kind::Branch, condition, answer);
   std::tie(added.ordinal, added.place, added.point) = std::tuple(ordinal, place, point);
   added.node->attributes.set({kAnswer, answer});

@@ -5,6 +5,7 @@
 
 #include "exporter/torch/recorder.h"
 #include "exporter/torch/schemas.h"
+#include "exporter/trace/ancestors.h"
 #include "ir/hash.h"
 #include "ir/well_formed.h"
 #include "passes/aten/rolled_loops.h"
@@ -15,6 +16,7 @@ namespace {
 
 // A loop of fixed count is rolled from this many steps on.
 constexpr size_t kLongLoop = 65;
+constexpr size_t kRepeatedTest = 6;
 
 }  // namespace
 
@@ -131,17 +133,28 @@ void Recorder::stop_at_loop(LoopStop stop) {
 void Recorder::notice_long_loop() {
   if (plan().rolling != Rolling::All || !rolls_loops() || site_.is_in_autograd) return;
   const uint64_t call = mix_hash(~site_.instruction, std::hash<std::string>()(modules_.back()));
-  if (++visits_[call] != kLongLoop) return;
-  if (const Paused paused; !program_.learn_of_loop(site_.instruction, LoopSign::Long)) return;
+  if (++visits_[call] == kLongLoop) stop_to_learn(LoopSign::Long);
+}
+
+// It spares writing all the steps out, only to find from the other side that they vary.
+void Recorder::notice_repeated_test(uint64_t test, Value condition) {
+  if (rolls_loops() && visits_[test] == kRepeatedTest && follows_inputs(condition, false))
+    stop_to_learn(LoopSign::Left);
+}
+
+void Recorder::stop_to_learn(LoopSign sign) {
+  if (const Paused paused; !program_.learn_of_loop(site_.instruction, sign)) return;
   stop_at_loop(LoopStop::Lesson);
   throw std::runtime_error("the trace is made again, with a loop rolled");
 }
 
 bool Recorder::natural_answer(uint64_t test, bool truth) const {
-  for (const OpenLoop& loop : loops_) {
-    const auto found = std::ranges::find(loop.staying, test, &Answers::value_type::first);
-    if (found != loop.staying.end()) return found->second;
-  }
+  const auto apply = [&](const Answers& answers) {
+    const auto found = std::ranges::find(answers, test, &Answers::value_type::first);
+    if (found != answers.end()) truth = found->second;
+  };
+  for (const OpenLoop& loop : loops_) apply(loop.staying);
+  apply(leaving_);
   return truth;
 }
 

@@ -111,8 +111,15 @@ class Recorder final : TensorObserver, NumberObserver {
   Values leave_loop(const Values& next);
   // The further steps run unrecorded, only to give the rest of the trace its sizes.
   void set_skipping(bool is_skipping);
-  // The branches so far, each as its test, the answer, and the truth.
-  const std::vector<std::tuple<uint64_t, bool, bool>>& branches() const { return branches_; }
+  // As `staying`, for the step that leaves a loop.
+  void set_leaving(Answers leaving) { leaving_ = std::move(leaving); }
+  struct Asked {
+    uint64_t test;
+    bool answer;
+    bool truth;
+    bool orders_numbers;  // so that a count may follow from it
+  };
+  const std::vector<Asked>& branches() const { return branches_; }
   size_t forced_count() const { return steering_.forced.first.size(); }
   void stop_at_loop(LoopStop stop);
   // Undoes a step's writes, of which the graph is to know nothing.
@@ -189,6 +196,8 @@ class Recorder final : TensorObserver, NumberObserver {
   // record_loops.cpp
   void run_skipped(const Operator& op);
   void notice_long_loop();
+  void notice_repeated_test(uint64_t test, Value condition);
+  void stop_to_learn(LoopSign sign);
   bool natural_answer(uint64_t test, bool truth) const;
   void close_unfinished_loops();
   void expect_no_leak() const;
@@ -229,7 +238,8 @@ class Recorder final : TensorObserver, NumberObserver {
   };
   std::vector<OpenLoop> loops_;
   bool is_skipping_ = false;
-  std::vector<std::tuple<uint64_t, bool, bool>> branches_;
+  Answers leaving_;
+  std::vector<Asked> branches_;
   std::unordered_map<uint64_t, size_t> visits_;
   // What compiled code has read since the last operator. A kernel may ask in its innermost loop.
   std::set<std::pair<const c10::TensorImpl*, int64_t>> reads_;

@@ -37,6 +37,8 @@ struct TracePlan {
   int loop_lessons = 0;
   // Carried sizes and numbers that follow no formula, though they do on some path through a step.
   std::set<std::string> irregular = {};
+  // Axes that PyTorch does not take empty, and on whose being so a loop's formulas may rest.
+  std::set<std::string> positive_axes = {};
 
   bool operator==(const TracePlan&) const = default;
 };

@@ -118,6 +118,7 @@ Lowered Workbench::lower(Path& path, const AxisSizes& fixed_axes) {
   hooks.checkpoint = [this] { program.checkpoint(); };
   hooks.fixed_axes = fixed_axes;
   hooks.irregular = plan.irregular;
+  hooks.positive_axes = plan.positive_axes;
   return symport::lower(*path.trace.model, options, *extensions_.registry, hooks);
 }
 

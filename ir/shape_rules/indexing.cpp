@@ -21,6 +21,7 @@ std::optional<Bound> locate(const Dim& bound, const Dim& size) {
   const int64_t number = bound.constant().value_or(0);
   if (number >= kOpenBound || bound == size) return Bound{size, false, false};
   if (number <= -kOpenBound) return Bound{-1, true, false};
+  if (bound == -size) return Bound{0, false, false};
   if (provably_nonnegative(bound)) return Bound{bound, false, bound != 0};
   if (provably_less(bound, 0)) return Bound{size + bound, true, false};
   // When one of these is negative, counting it from the end gives the start of the axis too.

@@ -16,6 +16,7 @@ import numpy as np
 import torch
 
 from .. import _C
+from .._loops.items import stacked
 from .._loops.lists import Listed
 from .._loops.patches import collected
 from .._loops.session import lazy_line
@@ -214,7 +215,7 @@ def _plain_data(data: Any) -> Any:
 def _as_tensor(data: Any) -> torch.Tensor | None:
     """Of a list whose length is traced, also as the one item of others."""
     if isinstance(data, Listed):
-        return data.as_tensor()
+        return stacked(data.read())
     if type(data) in (list, tuple) and len(data) == 1 and isinstance(data[0], list | tuple):
         row = _as_tensor(data[0])
         return None if row is None else row[None]
@@ -335,7 +336,9 @@ class _TypeStandIn(type):
 class Followers:
     """Those of one trace, for these functions and their modules' globals."""
 
-    def __init__(self, functions: Sequence[tuple[CodeType, dict[str, Any]]], has_loops: bool) -> None:
+    def __init__(
+        self, functions: Sequence[tuple[CodeType, dict[str, Any]]], has_loops: bool
+    ) -> None:
         self._functions, self._has_loops = functions, has_loops
         self._starts = {(code.co_filename, code.co_firstlineno) for code, _ in functions}
         self.used_at: set[tuple[str, int]] = set()
@@ -405,7 +408,9 @@ class Followers:
 
     def patches(self) -> list[Patch]:
         """To be asked for while the other patches of a trace are in place."""
-        kinds: tuple[Any, ...] = (range, *_CONSTRUCTORS, *_LEGACY_TENSORS) if self._functions else (range,)
+        kinds: tuple[Any, ...] = (
+            (range, *_CONSTRUCTORS, *_LEGACY_TENSORS) if self._functions else (range,)
+        )
         kinds += (list, tuple) if self._has_loops else ()
         hook = hook_patch(functools.partial(_C.hook_constructors, kinds), self._construct)
         if not self._functions:

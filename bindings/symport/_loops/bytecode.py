@@ -92,7 +92,9 @@ def loops_of(code: CodeType) -> list[Loop]:
         has_exit = not is_for or leaving != {start.offset}
         before_exits = _reached(leaving, {k: x for k, x in back.items() if k not in all_heads})
         past_exits = frozenset(offsets - before_exits - all_heads)
-        loops.append(Loop(code, frozenset(all_heads), frozenset(offsets), is_for, has_exit, past_exits))
+        loops.append(
+            Loop(code, frozenset(all_heads), frozenset(offsets), is_for, has_exit, past_exits)
+        )
     return sorted(loops, key=lambda loop: len(loop.offsets))
 
 

@@ -78,7 +78,9 @@ def hole_for(value: Any) -> str | None:
         if not is_plain or value.is_quantized or value.is_nested:
             return None
         axes = f"{value.dim()} {'axis' if value.dim() == 1 else 'axes'}"
-        return f"a tensor of {str(value.dtype).removeprefix('torch.')} with {axes} on {value.device}"
+        return (
+            f"a tensor of {str(value.dtype).removeprefix('torch.')} with {axes} on {value.device}"
+        )
     kind = value.__class__ if issubclass(kind, Traced) else kind
     return {bool: "a bool", int: "an int", float: "a float"}.get(kind)
 
@@ -196,7 +198,7 @@ def _leaf_form(x: Any) -> Any:
     if issubclass(kind, Traced | int | float):
         return x.__class__, repr(value_of(x))
     if issubclass(kind, Listed):
-        return "traced list", x.traced_items().value
+        return "traced list", x.traced_items().columns
     if issubclass(kind, _VALUES):
         return kind, x
     if issubclass(kind, np.ndarray):
@@ -220,7 +222,13 @@ def _own_form(x: Any) -> Any:
         return x
     if kind is types.BuiltinFunctionType:
         return kind, x.__qualname__
-    has_fields = _is_opaque(kind) and kind not in (dict, slice, zip, types.CellType, types.MethodType)
+    has_fields = _is_opaque(kind) and kind not in (
+        dict,
+        slice,
+        zip,
+        types.CellType,
+        types.MethodType,
+    )
     return (kind, _C.fields_of(x)) if has_fields else kind
 
 
@@ -234,7 +242,12 @@ def heap_of(frame: types.FrameType, lists: Container[str]) -> dict[str, Place]:
         place = pending.popleft()
         value, kind = place.value, type(place.value)
         if place.setter:
-            if (slot := (id(place.holder), place.key if type(place.key) in (str, int) else id(place.key))) in slots:
+            if (
+                slot := (
+                    id(place.holder),
+                    place.key if type(place.key) in (str, int) else id(place.key),
+                )
+            ) in slots:
                 continue
             slots.add(slot)
         places[place.path] = place

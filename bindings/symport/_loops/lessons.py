@@ -3,7 +3,7 @@
 import dataclasses
 from collections.abc import Iterator, Sequence
 from types import CodeType
-from typing import Any
+from typing import Any, NamedTuple
 
 from .. import _C
 from .._capture.frames import Owner, owner_of
@@ -20,6 +20,13 @@ Calls = Sequence[tuple[CodeType, int]]
 Line = tuple[CodeType, int | None]
 
 
+class Growing(NamedTuple):
+    """A list or a tuple whose length changes."""
+
+    width: int  # the tensors and numbers in each item
+    last_count: int = 0  # how many of its last items the next step reads
+
+
 @dataclasses.dataclass
 class Lesson:
     """Variables go by their paths from the loop's frame, such as `cache.layers[0].keys`."""
@@ -30,11 +37,12 @@ class Lesson:
     is_left_by_errors: bool = False  # which the model catches
     peeled: int = 0  # how many steps come before the one that repeats
     carried: set[str] = dataclasses.field(default_factory=set)
-    # Those that grow, each with how many of its last items the next step reads.
-    lists: dict[str, int] = dataclasses.field(default_factory=dict)
+    lists: dict[str, Growing] = dataclasses.field(default_factory=dict)
     written: set[str] = dataclasses.field(default_factory=set)
     # For an example that leaves too soon: the answers at tests that keep it in the loop.
     staying: dict[int, bool] = dataclasses.field(default_factory=dict)
+    # Those that have led the last step out, if the data decides that.
+    leaving: dict[int, bool] = dataclasses.field(default_factory=dict)
 
     def peel(self, why: str) -> None:
         """What differed only in the first steps is learned again."""
@@ -63,6 +71,8 @@ class Lessons:
         self.further_steps: dict[Any, dict[tuple[Loop, int], int]] = {}
         # The same, as found since the last trace that was not made again.
         self.fresh_steps: dict[tuple[Loop, int], int | None] = {}
+        self.needs_all_steps = False  # the same: the model raises after a loop that was cut short
+        self.unpacking: set[CodeType] = set()  # these put a star before a list whose length varies
         self.most_steps = 0
 
     def of(self, loop: Loop) -> Lesson:

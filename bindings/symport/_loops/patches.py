@@ -11,7 +11,8 @@ import torch
 from .._capture.numbers import value_of
 from .._capture.recording import active_recorder, paused, while_recording
 from .._patching import Patch
-from .lists import Listed, pieces, traced
+from .items import counted, operator
+from .lists import Listed, traced
 from .session import lazy_line
 from .steps import Counted, Range, Rows, Steps
 
@@ -47,7 +48,8 @@ def _cutting(owner: Any, name: str, describe: Callable[..., Any]) -> Patch:
             return original(*args, **kwargs)
         with paused():
             hints = original(*map(value_of, args), **{k: value_of(x) for k, x in kwargs.items()})
-        return pieces(found[0], hints, line, found[1], found[2])
+        name, pick, operands = found
+        return traced(tuple, counted([operator(name, **operands)], hints, pick=pick, line=line))
 
     return while_recording(owner, name, method)
 

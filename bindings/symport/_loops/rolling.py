@@ -21,9 +21,12 @@ from .lessons import LONG_LOOP, Lessons
 from .session import Session
 from .state import State
 from .steps import Steps, carriable, steps_in
+from .unpacking import Unpacker
 
 
 _UNKNOWN = -1  # as a count of steps
+# A loop that the data ends is told to leave after so many that were not recorded.
+_ENOUGH_STEPS = 4
 
 
 class _Phase(enum.Enum):
@@ -54,7 +57,7 @@ class _Run:
         self.phase, self.is_raising = _Phase.FIRST, False
         self._steps: list[Steps] = []
         self._count = 0  # of steps in this phase
-        self._is_undone = False
+        self._is_undone = self._is_cut = False
         if loop.is_for:
             self._take_iterator()
 
@@ -102,6 +105,8 @@ class _Run:
             self._leave_too_soon()
         elif self.phase == _Phase.SKIPPED:
             self._retrace(self._count)
+        elif self.phase == _Phase.LAST:
+            self._note_way_out()
 
     def goes_on(self, steps: Steps) -> bool:
         count = steps.source.traced_length()
@@ -120,7 +125,9 @@ class _Run:
         self._state = State(self.frame, self._lesson)
         names, initial = self._state.parts()
         staying = list(self._lesson.staying.items())
-        inputs = self._recorder.enter_loop(self.loop.name, names, initial, self._state.written, staying, self._may_leave())
+        inputs = self._recorder.enter_loop(
+            self.loop.name, names, initial, self._state.written, staying, self._may_leave()
+        )
         self._state.enter(inputs)
         for steps in self._steps:
             steps.driver = self
@@ -130,7 +137,7 @@ class _Run:
         self._results = self._recorder.leave_loop(self._state.parts(heap)[1])
         branches = self._recorder.branches(self._first_branch)
         self._is_undone |= any(
-            answer != truth and test in self._lesson.staying for test, answer, truth in branches
+            x.answer != x.truth and x.test in self._lesson.staying for x in branches
         )
         self._tracer.has_left_fork |= self._has_fork()
         self._state.leave(heap, self._is_undone)
@@ -139,18 +146,29 @@ class _Run:
         self._skip_unless_last(heap)
 
     def _skip_unless_last(self, heap: dict[str, Place] | None) -> None:
-        is_at_end = any(steps.steps_left() <= 0 for steps in self._steps)
-        if not is_at_end and not (self._may_leave() and self._tracer.steps.get(self._key) == self._count):
-            if not self._steps and self._session.lessons.most_steps:
-                self._patience.spend(self._count)
-            if not is_skipping():
-                set_skipping(True)
-            return
-        set_skipping(False)
         lessons = self._session.lessons
+        is_last = any(steps.steps_left() <= 0 for steps in self._steps) or (
+            self._may_leave() and self._tracer.steps.get(self._key) == self._count
+        )
+        may_cut = self._lesson.leaving and not lessons.needs_all_steps
+        if not is_last and not (may_cut and self._count == _ENOUGH_STEPS):
+            if not self._steps and lessons.most_steps:
+                self._patience.spend(self._count)
+            return set_skipping(True)
+        set_skipping(False)
         lessons.most_steps = max(lessons.most_steps, self._count + 1)
         self._state.finish(heap or self._state.after_step(), self._results)
         self.phase, self._first_branch = _Phase.LAST, self._recorder.branch_count()
+        if not is_last:
+            self._tracer.has_cut = self._is_cut = True
+            self._recorder.set_leaving(list(self._lesson.leaving.items()))
+
+    def _note_way_out(self) -> None:
+        self._recorder.set_leaving([])
+        branches = self._recorder.branches(self._first_branch)
+        # Where a count follows from the sizes, the trace must have that count.
+        if branches and not branches[-1].orders_numbers and not self._recorder.forced_count():
+            self._lesson.leaving = {branch.test: branch.answer for branch in branches}
 
     def _may_leave(self) -> bool:
         """Other than at a count that is known ahead."""
@@ -158,23 +176,26 @@ class _Run:
 
     def _has_fork(self) -> bool:
         """Whether the branch whose other side is being traced is one of this phase's own."""
-        is_here = self._first_branch < self._recorder.forced_count() <= self._recorder.branch_count()
+        is_here = (
+            self._first_branch < self._recorder.forced_count() <= self._recorder.branch_count()
+        )
         return is_here and not self._tracer.has_left_fork
 
     def _leave_too_soon(self) -> None:
         if self._has_fork():
             self._session.stop(_C.LoopStop.LEAVES)
         unforced = max(self._first_branch, self._recorder.forced_count())
-        for test, answer, _ in reversed(self._recorder.branches(unforced)):
-            if test not in self._lesson.staying:
-                self._lesson.staying[test] = not answer
+        for branch in reversed(self._recorder.branches(unforced)):
+            if branch.test not in self._lesson.staying:
+                self._lesson.staying[branch.test] = not branch.answer
                 self._session.stop(_C.LoopStop.RETRACE)
         self._retrace(None)
 
     def _repeat(self) -> None:
         if self._has_fork():
             self._session.stop(_C.LoopStop.REPEATS)
-        if self._key in self._session.lessons.fresh_steps or self._key not in self._tracer.steps:
+        is_known = self._key in self._session.lessons.fresh_steps
+        if is_known or self._is_cut or self._key not in self._tracer.steps:
             raise RuntimeError("a loop does not end where it did before")
         self._retrace(_UNKNOWN)
 
@@ -196,7 +217,8 @@ class Tracer:
         if session.recorder.forced_count():
             self.steps = self.steps | lessons.fresh_steps
         self.has_left_fork = False  # the fork was in a body that has ended
-        self._codes = {loop.code for loop in session.rolled}
+        self.has_cut = False  # some loop was told to leave
+        self._codes = {loop.code for loop in session.rolled} | lessons.unpacking
         self._run_count = 0
         self._raised: _Run | None = None  # an error has left its body
 
@@ -220,6 +242,7 @@ class Tracer:
         loops = [loop for loop in reversed(loops_of(frame.f_code)) if loop in self.session.rolled]
         heads = {head for loop in loops for head in loop.heads}
         own: list[_Run] = []
+        unpack = Unpacker(frame) if frame.f_code in self.session.lessons.unpacking else None
 
         def on_event(frame: FrameType, event: str, argument: Any) -> Any:
             offset = frame.f_lasti
@@ -231,6 +254,8 @@ class Tracer:
                 self._leave(own.pop())
             if event != "opcode" or self.session.stopped is not None:
                 return on_event
+            if unpack:
+                unpack()
             if offset in heads:
                 self._at_head(frame, loops, own)
             for run in own:

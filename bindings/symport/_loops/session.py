@@ -1,6 +1,8 @@
 """What the loops and the lists of one trace share. Exports take turns, so there is one at most."""
 
+import dis
 import sys
+from types import FrameType
 from typing import Any, NoReturn
 
 from .. import _C
@@ -20,9 +22,12 @@ class Session:
         self.lists: dict[int, Any] = {}  # the state of each traced list, by its id
         self.stopped: _C.LoopStop | None = None
 
-    def stop(self, why: "_C.LoopStop") -> NoReturn:
+    def note_stop(self, why: "_C.LoopStop") -> None:
         self.stopped = why if self.stopped is None else self.stopped
         self.recorder.stop_at_loop(why)
+
+    def stop(self, why: "_C.LoopStop") -> NoReturn:
+        self.note_stop(why)
         raise Stop
 
 
@@ -52,3 +57,12 @@ def give_up_lazy(line: Line, why: str = "") -> NoReturn:
     lessons = current().lessons
     lessons.lazy_lines[line], lessons.obstacles[line] = False, why
     current().stop(_C.LoopStop.LESSON)
+
+
+def note_unpacking(frame: FrameType) -> None:
+    """It goes through a list whose length varies. If that is for a star, it needs watching."""
+    code, unpacking = frame.f_code, current().lessons.unpacking
+    name = dis.opname[code.co_code[frame.f_lasti]]
+    if name in ("LIST_EXTEND", "CALL_FUNCTION_EX") and code not in unpacking:
+        unpacking.add(code)
+        current().stop(_C.LoopStop.LESSON)

@@ -1,6 +1,5 @@
 """What one step of a loop hands to the next, and the proof that it is all."""
 
-import dataclasses
 import functools
 import types
 from collections.abc import Iterator
@@ -12,8 +11,9 @@ from .. import _C
 from .._capture.numbers import traced_like, value_of
 from .._capture.recording import paused
 from .heap import Place, described, heap_of, hole_for
-from .lessons import Lesson
-from .lists import Items, Listed, become, can_be_traced, items_of, make_plain, traced
+from .items import Items, can_be_traced, mapped, parts_of
+from .lessons import Growing, Lesson
+from .lists import Listed, become, hints_of, items_of, make_plain, traced
 from .session import current
 
 _MOST_LAST_ITEMS = 8
@@ -22,6 +22,12 @@ _Heap = dict[str, Place]
 
 def _is_list(value: Any) -> bool:
     return isinstance(value, Listed) or (type(value) in (list, tuple) and can_be_traced(value))
+
+
+def _width_of(items: Any) -> int:
+    if isinstance(items, Listed):
+        return len(items.traced_items().columns)
+    return len(parts_of(items[0])) if items else 1
 
 
 def _version(tensor: torch.Tensor) -> int:
@@ -35,9 +41,8 @@ def _stand_in(value: "_C.TracedValue", hint: Any) -> Any:
 
 
 def _hints_of(value: Any) -> Any:
-    if isinstance(value, Listed):
-        return list(value.traced_items().hints)
-    return [value_of(x) for x in value] if isinstance(value, list | tuple) else value_of(value)
+    is_list = isinstance(value, list | tuple)
+    return [mapped(x, value_of) for x in hints_of(value)] if is_list else value_of(value)
 
 
 class State:
@@ -84,20 +89,23 @@ class State:
             if not self._is_list_at(path):
                 found[path] = value
                 continue
-            items = items_of(value)
-            found |= {path: items.value, f"len({path})": items.length}
-            found |= {f"{path}[{i}]": value[i] for i in range(-self._last_count(path), 0)}
+            items = items_of(value, self._lesson.lists[path].width)
+            last = [x for i in range(-self._last_count(path), 0) for x in parts_of(value[i])]
+            parts = enumerate((*items.columns, items.length, *last))
+            found |= {f"{path} {i}": part for i, part in parts}
         for path, x in found.items():
             if isinstance(x, torch.Tensor) and x.requires_grad and torch.is_grad_enabled():
                 self._give_up(f"a gradient may be taken through `{path}`")
         recorder = current().recorder
         return list(found), [
-            x if isinstance(x, _C.TracedValue) else recorder.value_for(int(x) if type(x) is bool else x)
+            x
+            if isinstance(x, _C.TracedValue)
+            else recorder.value_for(int(x) if type(x) is bool else x)
             for x in found.values()
         ]
 
     def _last_count(self, path: str) -> int:
-        return min(self._lesson.lists[path], len(self._initial_hints[path]))
+        return min(self._lesson.lists[path].last_count, len(self._initial_hints[path]))
 
     def enter(self, inputs: list["_C.TracedValue"]) -> None:
         """The body's inputs take the places of what is carried."""
@@ -117,11 +125,16 @@ class State:
             if not self._is_list_at(path):
                 place.put(_stand_in(next(values), hint))
                 continue
-            items = Items(next(values), traced_like(next(values), len(hint)), hint)
-            last = [(next(values), hint[i]) for i in range(-self._last_count(path), 0)]
-            items = dataclasses.replace(
-                items,
-                last=tuple(_stand_in(*each) for each in last),
+            items = Items(
+                tuple([next(values) for _ in range(self._lesson.lists[path].width)]),
+                traced_like(next(values), len(hint)),
+                hint,
+                tuple(
+                    [
+                        mapped(x, lambda part: _stand_in(next(values), part))
+                        for x in hint[len(hint) - self._last_count(path) :]
+                    ]
+                ),
                 on_read=functools.partial(self._note_read, path) if is_body else None,
             )
             is_list = isinstance(place.value, list)
@@ -131,14 +144,18 @@ class State:
         """Of an item that an earlier step has added, or of them all."""
         if self._is_over:
             return
+        lesson = self._lesson
         needed = self._last_count(path) - index if index else 1
-        if len(self._initial_hints[path]) < needed and needed <= _MOST_LAST_ITEMS:
-            self._lesson.peel(f"a step reads items of `{path}` that no earlier one has added")
-            self._lesson.lists |= {path: needed} if index and not self._lesson.obstacle else {}
-            current().stop(_C.LoopStop.LESSON)
-        if index and needed <= _MOST_LAST_ITEMS:
-            self._lesson.lists[path] = needed
-            current().stop(_C.LoopStop.LESSON)
+        growing = lesson.lists[path]._replace(last_count=needed if index else 0)
+        is_short = len(self._initial_hints[path]) < needed
+        if needed > _MOST_LAST_ITEMS or not (index or is_short):
+            return
+        if is_short:
+            lesson.peel(f"a step reads items of `{path}` that no earlier one has added")
+        # A list that is only filled in the first step is no growing one.
+        if index and not lesson.obstacle:
+            lesson.lists[path] = growing
+        current().stop(_C.LoopStop.LESSON)
 
     def after_step(self) -> _Heap:
         """The heap now. If it is not as at the first head, the trace is made again."""
@@ -176,7 +193,7 @@ class State:
             are_alike = isinstance(old.value, list) == isinstance(new.value, list)
             are_own = "the same as" not in (_tag(old), _tag(new))
             if are_alike and are_own and _is_list(new.value) and _was_list(old, self._first):
-                lesson.lists[path] = 0
+                lesson.lists[path] = Growing(_width_of(new.value))
                 return None
         before = self._holes.get(path) or _was(old)
         after = described(new)

@@ -11,12 +11,12 @@ from .. import _C
 from .._capture.numbers import is_live, is_skipping, value_of, with_value
 from .bytecode import is_fetching, is_generator, loops_at
 from .lessons import Line
-from .session import current, give_up_lazy
+from .session import current, give_up_lazy, note_unpacking
 
 
 class Source(Protocol):
     def traced_length(self) -> Any: ...
-    def traced_item(self, index: Any) -> Any: ...
+    def step_item(self, index: Any) -> Any: ...
     def fix_length(self, why: str = "") -> None:
         """For code that goes through the items unseen."""
 
@@ -42,7 +42,7 @@ class Steps:
         # A step that the example does not have gets the sizes of its last.
         if not is_skipping():
             index = with_value(index, min(value_of(index), max(value_of(count) - 1, 0)))
-        return self.source.traced_item(count - 1 - index if self.is_reversed else index)
+        return self.source.step_item(count - 1 - index if self.is_reversed else index)
 
     def steps_left(self) -> int:
         return int(value_of(self.source.traced_length()) - value_of(self.index))
@@ -57,9 +57,11 @@ class Steps:
     def _is_rolled(self, frame: FrameType) -> bool:
         """Whether the `for` that asks is. If it could be, the trace is made again."""
         while frame.f_back and (
-            frame.f_code is Counted.__next__.__code__ or (is_generator(frame) and is_fetching(frame))
+            frame.f_code is Counted.__next__.__code__
+            or (is_generator(frame) and is_fetching(frame))
         ):
             frame = frame.f_back
+        note_unpacking(frame)
         loops = loops_at(frame.f_code, frame.f_lasti) if is_fetching(frame) else []
         lesson = current().lessons.of(loops[0]) if loops else None
         if lesson and not lesson.is_needed:
@@ -98,7 +100,7 @@ class Range:
     def traced_length(self) -> Any:
         return self._length
 
-    def traced_item(self, index: Any) -> Any:
+    def step_item(self, index: Any) -> Any:
         return self.start + index * self.step
 
     def fix_length(self, why: str = "") -> None:
@@ -116,7 +118,7 @@ class Range:
 
     def __getitem__(self, index: Any) -> Any:
         if type(index) is slice and index == slice(None, None, -1):
-            last = self.traced_item(self._length - 1)
+            last = self.step_item(self._length - 1)
             return Range(last, last - self._length * self.step, -self.step, self._line)
         return self._fixed()[index]
 
@@ -146,7 +148,7 @@ class Rows:
     def traced_length(self) -> Any:
         return self._length
 
-    def traced_item(self, index: Any) -> Any:
+    def step_item(self, index: Any) -> Any:
         row = self._tensor.select(0, index)
         return row.tolist() if self._as_numbers else row
 

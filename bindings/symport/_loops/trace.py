@@ -41,9 +41,15 @@ def call_rolled(
             pass
     except Stop:
         pass
+    except Exception:
+        if not tracer.has_cut or session.stopped is not None:
+            raise
+        lessons.needs_all_steps = True
+        session.note_stop(_C.LoopStop.RETRACE)
     finally:
         if session.stopped != _C.LoopStop.RETRACE:
             lessons.fresh_steps.clear()
+            lessons.needs_all_steps = False
     if session.stopped is not None:
         raise RuntimeError("the trace has stopped at a loop")
     return result
