@@ -6,6 +6,7 @@
 
 #include "ir/formulas.h"
 #include "symbolics/aten/nn/families.h"
+#include "symbolics/aten/nn/sliding.h"
 
 namespace symport::nn {
 namespace {
@@ -34,55 +35,53 @@ Attributes attributes_of(const Window& window) {
   return attributes;
 }
 
-bool suits_max_pool(Value x, const Window& window) {
+// ONNX's pools take their windows as attributes. Any other window gathers its taps.
+bool has_fixed_window(const Call& call, int64_t spatial) {
+  return std::ranges::all_of(read_sliding(call, spatial), &Sliding::is_fixed);
+}
+
+bool suits_max_pool(const Call& call, int64_t spatial) {
+  if (!has_fixed_window(call, spatial)) return false;
+  const Window window = pooling_window(call, spatial);
   for (size_t i = 0; i < window.kernel.size(); ++i) {
     if (std::max(window.pad_before[i], window.pad_after[i]) >= window.kernel[i]) return false;
   }
-  return is_floating(x.dtype());
+  return is_floating(call.tensor("self").dtype());
 }
 
 // The taps of a dilated window may step over a short axis, and then find the lowest value.
-Expr with_room_for_gaps(const Expr& x, const Window& window) {
+Expr with_room_for_gaps(const Expr& x, const Slidings& axes) {
   Shape after;
-  for (size_t i = 0; i < window.kernel.size(); ++i) {
-    after.emplace_back(window.pad_before[i] > 0 ? window.dilation[i] - 1 : 0);
-  }
+  for (const Sliding& axis : axes) after.push_back(min(axis.padding, 1) * (axis.dilation - 1));
   return x.padded_last(Shape(after.size(), 0), after, x.like(lowest_of(x.dtype())));
 }
 
 // A tap in the padding reads the first real element of its window again.
-Maxima gathered_maxima(const Expr& x, const Window& window) {
-  const Shape sizes = last_sizes(x, std::ssize(window.kernel));
+Maxima gathered_maxima(const Expr& x, const Slidings& axes) {
   Values windows;
-  for (size_t i = 0; i < sizes.size(); ++i) {
-    const Expr positions = window.positions(x.builder(), i, sizes[i]);
+  for (const Sliding& axis : axes) {
+    const Expr positions = axis.positions(x.builder());
     const Expr start = positions.narrow(1, 0, 1);
-    const Expr first = maximum(start, modulo(start, window.dilation[i]));
-    windows.push_back(where(positions < sizes[i], maximum(positions, first), first));
+    const Expr first = maximum(start, modulo(start, axis.dilation));
+    windows.push_back(where(positions < axis.size, maximum(positions, first), first));
   }
-  return maxima_in_windows(with_room_for_gaps(x, window), windows, sizes);
+  return maxima_in_windows(with_room_for_gaps(x, axes), windows, last_sizes(x, std::ssize(axes)));
 }
 
 // A kernel that is a dynamic axis's size, as in avg_pool2d(x, x.shape[2:]), is a reduction. Gives
 // the pooling that is left after it, if there is such a kernel.
 std::optional<Call> after_whole_axes(Builder& g, const Call& call, int64_t spatial,
                                      const char* reduction) {
-  const auto for_each_axis = [&](const char* name, const Shape& otherwise) {
-    const Shape given = call.has(name) ? call.sizes(name) : Shape{};
-    return given.empty() ? otherwise : given.size() == 1 ? Shape(spatial, given[0]) : given;
-  };
   const Value self = call.tensor("self");
-  Shape kernel = for_each_axis("kernel_size", {});
-  Shape stride = for_each_axis("stride", kernel);
-  const Shape padding = for_each_axis("padding", Shape(spatial, 0));
-  const Shape dilation = for_each_axis("dilation", Shape(spatial, 1));
+  Shape kernel;
+  Shape stride;
   Ints axes;
-  for (int64_t i = 0; i < spatial; ++i) {
-    const int64_t axis = self.rank() - spatial + i;
-    const bool is_whole = kernel[i] == self.dim(axis) && padding[i] == 0 && dilation[i] == 1;
-    if (kernel[i].is_constant() || !is_whole) continue;
-    axes.push_back(axis);
-    kernel[i] = stride[i] = 1;
+  for (const Sliding& axis : read_sliding(call, spatial)) {
+    const bool is_whole = !axis.kernel.is_constant() && axis.kernel == axis.size &&
+                          axis.padding == 0 && axis.dilation == 1;
+    if (is_whole) axes.push_back(self.rank() - spatial + std::ssize(kernel));
+    kernel.push_back(is_whole ? 1 : axis.kernel);
+    stride.push_back(is_whole ? 1 : axis.stride);
   }
   if (axes.empty() || call.has("divisor_override") || !is_floating(self.dtype()))
     return std::nullopt;
@@ -95,18 +94,19 @@ Operand max_pool(Builder& g, const Call& call, int64_t spatial) {
   if (const auto rest = after_whole_axes(g, call, spatial, "ReduceMax"))
     return max_pool(g, *rest, spatial);
   const Expr self = argument(g, call, "self");
+  if (!suits_max_pool(call, spatial))
+    return gathered_maxima(self, read_sliding(call, spatial)).values;
   const Window window = pooling_window(call, spatial);
-  if (!suits_max_pool(self, window)) return gathered_maxima(self, window).values;
   return batched_like(with_batch(self, spatial).apply("MaxPool", attributes_of(window)), self);
 }
 
 Operand max_pool_with_indices(Builder& g, const Call& call, int64_t spatial) {
   const Expr self = argument(g, call, "self");
-  const Window window = pooling_window(call, spatial);
-  if (!suits_max_pool(self, window)) {
-    const auto [values, indices] = gathered_maxima(self, window);
+  if (!suits_max_pool(call, spatial)) {
+    const auto [values, indices] = gathered_maxima(self, read_sliding(call, spatial));
     return Values{values, indices};
   }
+  const Window window = pooling_window(call, spatial);
   const Values found =
       g.op("MaxPool", {with_batch(self, spatial)}, attributes_of(window), Outputs{2});
   // ONNX counts over the whole tensor, and PyTorch within a channel.
@@ -121,45 +121,45 @@ Expr average(const Expr& x, const Window& window, bool count_padding) {
 }
 
 // How many elements each window along one axis is divided by.
-Expr divisors(Builder& g, const Call& call, const Window& window, size_t axis, const Dim& size) {
-  const Expr positions = window.positions(g, axis, size);
-  const int64_t margin = call.flag("count_include_pad") ? window.pad_before[axis] : 0;
-  return (positions >= -margin && positions < size + margin).to(DType::Int64).sum({1});
+Expr divisors(Builder& g, const Call& call, const Sliding& axis) {
+  const Expr positions = axis.positions(g);
+  const Dim margin = call.flag("count_include_pad") ? axis.padding : 0;
+  return (positions >= -margin && positions < axis.size + margin).to(DType::Int64).sum({1});
 }
 
-Taps window_sums(Builder& g, const Window& window, size_t axis, const Dim& size, DType dtype) {
-  const Expr positions = window.positions(g, axis, size);
-  return {minimum(maximum(positions, 0), size - 1), (positions >= 0 && positions < size).to(dtype)};
+// A tap in the padding reads one more element past the end of the axis.
+Taps window_sums(Builder& g, const Sliding& axis) {
+  const Expr positions = axis.positions(g);
+  return {where(positions < 0, axis.size, minimum(positions, axis.size))};
 }
 
 // Divides the sums of all windows.
-Expr divided(const Expr& sums, const Call& call, const Window& window, const Shape& sizes) {
+Expr divided(const Expr& sums, const Call& call, const Slidings& axes) {
   if (call.has("divisor_override")) return sums / call.size("divisor_override");
-  Expr count = divisors(sums.builder(), call, window, 0, sizes[0]);
-  for (size_t i = 1; i < sizes.size(); ++i) {
-    count = count.trailing(1) * divisors(sums.builder(), call, window, i, sizes[i]);
-  }
+  Expr count = divisors(sums.builder(), call, axes[0]);
+  for (size_t i = 1; i < axes.size(); ++i)
+    count = count.trailing(1) * divisors(sums.builder(), call, axes[i]);
   return sums / count;
 }
 
-// For the types that runtimes would pool in float32.
-Expr exact_average(Expr x, const Call& call, const Window& window) {
-  const Shape sizes = last_sizes(x, std::ssize(window.kernel));
-  for (int64_t i = 0; i < std::ssize(sizes); ++i) {
-    x = apply_taps(x, i - std::ssize(sizes),
-                   window_sums(x.builder(), window, i, sizes[i], x.dtype()));
+Expr gathered_average(const Expr& self, const Call& call, const Slidings& axes) {
+  Expr x = self.widened();
+  for (int64_t i = 0; i < std::ssize(axes); ++i) {
+    const int64_t axis = i - std::ssize(axes);
+    x = apply_taps(x.padded(axis, 0, 1), axis, window_sums(x.builder(), axes[i]));
   }
-  return divided(x, call, window, sizes);
+  return divided(x, call, axes).to(self.dtype());
 }
 
 Operand avg_pool(Builder& g, const Call& call, int64_t spatial) {
   if (const auto rest = after_whole_axes(g, call, spatial, "ReduceMean"))
     return avg_pool(g, *rest, spatial);
   const Expr self = argument(g, call, "self");
+  // Runtimes would pool these types in float32.
+  const bool is_exact = !is_floating(self.dtype()) || self.dtype() == DType::Float64;
+  if (is_exact || !has_fixed_window(call, spatial))
+    return gathered_average(self, call, read_sliding(call, spatial));
   Window window = pooling_window(call, spatial);
-  if (!is_floating(self.dtype()) || self.dtype() == DType::Float64) {
-    return exact_average(self, call, window);
-  }
   Expr x = with_batch(self, spatial);
   if (call.has("divisor_override")) {
     const Expr sums = average(x, window, true) * product(to_shape(window.kernel));
@@ -178,11 +178,11 @@ Operand avg_pool(Builder& g, const Call& call, int64_t spatial) {
 
 Operand avg_pool_backward(Builder& g, const Call& call, int64_t spatial) {
   const Expr grad = argument(g, call, "grad_output");
-  const Window window = pooling_window(call, spatial);
-  const Shape sizes = last_sizes(call.tensor("self"), spatial);
-  Expr x = divided(grad.widened(), call, window, sizes);
+  const Slidings axes = read_sliding(call, spatial);
+  Expr x = divided(grad.widened(), call, axes);
   for (int64_t i = 0; i < spatial; ++i) {
-    x = spread_taps(x, i - spatial, window_sums(g, window, i, sizes[i], x.dtype()), sizes[i]);
+    x = spread_taps(x, i - spatial, window_sums(g, axes[i]), axes[i].size + 1)
+            .narrow(i - spatial, 0, axes[i].size);
   }
   return x.to(grad.dtype());
 }

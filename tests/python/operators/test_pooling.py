@@ -1,6 +1,7 @@
+import pytest
 import torch
 import torch.nn.functional as F
-from support import floats, ints, row, table, uniform
+from support import Input, export, floats, ints, row, run, stock_session, table, uniform
 
 IMAGE = floats("n", 2, "h", "w")
 TIES = ints("n", 2, "h", "w", high=3).map(torch.Tensor.float)
@@ -36,6 +37,40 @@ test_avg_pool = table(
     row("integers", lambda x: F.avg_pool2d(x, 3, 2, 1, True), ints("n", 2, "h", "w", low=-9)),
     row("lp", lambda x: F.lp_pool1d(x, 2, 3), floats("n", 2, "h")),
 )
+
+# 3, 2 and 1 in turn.
+WIDTH = Input((), lambda _, sizes: torch.tensor(sizes["n"]))
+
+
+def of_width(name, pool, x=IMAGE):
+    return row(name, lambda x, width: pool(x, int(width)), x, WIDTH)
+
+
+test_varying_window = table(
+    of_width("average", F.avg_pool1d, floats("n", 2, "h")),
+    of_width("max", F.max_pool1d, floats(2, "h")),
+    of_width("average_volume", lambda x, k: F.avg_pool3d(x, (k, 2, k + 1), 2), VOLUME),
+    of_width("max_volume", lambda x, k: F.max_pool3d(x, k, ceil_mode=True), VOLUME),
+    of_width("same_size", lambda x, k: F.avg_pool2d(x, 2 * k + 1, 1, k, False, False)),
+    of_width("ceil", lambda x, k: F.avg_pool2d(x, k + 1, k + 2, 1, True)),
+    of_width("divisor", lambda x, k: F.avg_pool2d(x, 3, k, 1, divisor_override=k)),
+    of_width("indices", lambda x, k: F.max_pool2d(x, k + 1, k, k // 2, 1, True, True), TIES),
+    of_width("dilation", lambda x, k: F.max_pool2d(x, 3, 2, 1, k)),
+    of_width("infinite_edge", lambda x, k: F.avg_pool2d(x / 0, 2 * k, 1, k), uniform(1, "h", "w")),
+    row("share_of_a_size", lambda x: F.avg_pool2d(x, (x.size(2) // 2, x.size(3) // 3)), IMAGE),
+    row("pyramid", lambda x: F.max_pool2d(x, (x.size(2) + 2) // 3, x.size(2) // 3), IMAGE),
+    row("whole_and_part", lambda x: F.max_pool2d(x, (x.size(2), x.size(3) // 2)), IMAGE),
+    row("lp", lambda x: F.lp_pool1d(x, 2, x.size(2) // 2), floats("n", 2, "h")),
+)
+
+
+@pytest.mark.parametrize("width", [-1, 0, 7])
+@pytest.mark.parametrize("pool", [F.avg_pool1d, F.max_pool2d])
+def test_a_window_that_pytorch_rejects_raises(pool, width):
+    session = stock_session(export(lambda x, k: pool(x, int(k)), floats(1, "h", "w"), WIDTH))
+    with pytest.raises(Exception, match="ONNXRuntimeError"):
+        run(session, torch.ones(1, 6, 6), torch.tensor(width))
+
 
 # ONNX Runtime would move these zeros into the padding of the node that follows.
 NEGATIVE = uniform("n", 2, "h", "w", low=-2, high=-1)
