@@ -1,4 +1,6 @@
 // The gamma function's kin, in float64. DLMF is NIST's Digital Library of Mathematical Functions.
+#include "symbolics/aten/math/gamma_functions.h"
+
 #include <array>
 #include <cmath>
 #include <numbers>
@@ -32,16 +34,6 @@ Expr is_whole(Expr x) { return x == floor(x); }
 
 // pi x, less a multiple of pi that is taken off without rounding.
 Expr reduced_angle(Expr x) { return (x - round(x)) * pi; }
-
-// Stirling's series (DLMF 5.11.1) at x + kLarge. Each factor is divided by z against overflow.
-Expr positive_lgamma(Expr x) {
-  const Expr z = x + kLarge;
-  Expr factors = x / z;
-  for (int k = 1; k < kLarge; ++k) factors = factors * ((x + k) / z);
-  const Expr series = bernoulli_series(z, [](double n) { return n * (n - 1); }) / z;
-  const Expr result = (x - 0.5) * log(z) - z + std::log(2 * pi) / 2 + series - log(factors);
-  return where(x == 1 || x == 2, 0, result);
-}
 
 Expr lgamma(Expr x) {
   const Expr mirrored = positive_lgamma(where(x < 0, 1 - x, x));
@@ -159,6 +151,16 @@ Expr incomplete_gamma(Expr a, Expr x) {
 }
 
 }  // namespace
+
+// Stirling's series (DLMF 5.11.1) at x + kLarge. Each factor is divided by z against overflow.
+Expr positive_lgamma(Expr x) {
+  const Expr z = x + kLarge;
+  Expr factors = x / z;
+  for (int k = 1; k < kLarge; ++k) factors = factors * ((x + k) / z);
+  const Expr series = bernoulli_series(z, [](double n) { return n * (n - 1); }) / z;
+  const Expr result = (x - 0.5) * log(z) - z + std::log(2 * pi) / 2 + series - log(factors);
+  return where(x == 1 || x == 2, 0, result);
+}
 
 void register_gamma_functions(Registry& registry) {
   add_all(registry, {"lgamma", "special_gammaln"}, in_float64(lgamma));

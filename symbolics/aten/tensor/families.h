@@ -10,6 +10,8 @@ void register_queries(Registry& registry);
 void register_creation(Registry& registry);
 void register_ranges(Registry& registry);
 void register_random(Registry& registry);
+void register_rejection_sampling(Registry& registry);
+void register_compressed_indices(Registry& registry);
 void register_views(Registry& registry);
 void register_joins(Registry& registry);
 void register_splits(Registry& registry);

@@ -8,6 +8,8 @@ void register_tensor(Registry& registry) {
   register_creation(registry);
   register_ranges(registry);
   register_random(registry);
+  register_rejection_sampling(registry);
+  register_compressed_indices(registry);
   register_views(registry);
   register_joins(registry);
   register_splits(registry);
