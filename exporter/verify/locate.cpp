@@ -7,6 +7,7 @@
 
 #include "exporter/trace/difference.h"
 #include "exporter/verify/indeterminacy.h"
+#include "exporter/verify/vector_signs.h"
 #include "passes/aten/vocabulary.h"
 
 namespace symport {
@@ -99,6 +100,9 @@ class Locator {
         if (node.attributes.has(aten::kRandom)) add_line(finding_.draws, node.origin->location);
       } else if (!comparison.agrees && is_left_unfilled(node)) {
         finding_.is_coarse = true;
+      } else if (!comparison.agrees && gives_vectors(traced) &&
+                 are_other_vectors(traced, eager_value(node.input(0)), got, wanted)) {
+        note(node, "chooses among equally right vectors");
       } else if (!comparison.agrees) {
         judge(node, value, comparison, got, wanted);
       }

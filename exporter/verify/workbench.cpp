@@ -4,6 +4,7 @@
 #include "exporter/trace/difference.h"
 #include "exporter/trace/precision.h"
 #include "exporter/verify/state.h"
+#include "exporter/verify/vector_signs.h"
 #include "ir/well_formed.h"
 #include "passes/aten/mutation.h"
 #include "passes/aten/vocabulary.h"
@@ -15,6 +16,8 @@ namespace {
 
 // For one set of inputs. Each further one is made with more knowledge of the model's loops.
 constexpr int kMostTraces = 500;
+// In TracePlan::whole: PyTorch's own kernels must choose them.
+constexpr const char* kVectors = "singular vectors and eigenvectors";
 
 bool writes_after_reshape(const Model& model) {
   bool has_reshape = false;
@@ -54,6 +57,19 @@ void Workbench::note_hidden_writes(const Trace& trace) {
       to_string(*site.location));
 }
 
+// One way through the branches is tried once.
+void Workbench::settle_signs(Trace& trace, Steering steering) {
+  if (plan.whole.contains(kVectors) || !allow_any_signs(trace.model->graph())) return;
+  std::vector<bool> answers;
+  for (const Escape& escape : trace.escapes) {
+    if (escape.is_branch()) answers.push_back(escape.answer());
+  }
+  if (!routes_with_any_signs_.insert(answers).second) return;
+  steering.may_run_dry = steering.diagnose = false;
+  if (depends_on_signs([&] { return symport::trace(program, trace.inputs, steering); }))
+    next_plan.whole.insert(kVectors);
+}
+
 Trace Workbench::trace(const Probe& probe, const Forced& forced, bool diagnose) {
   begin_step("tracing on " + probes.describe(probe));
   Steering steering{.plan = plan, .forced = forced, .seed = probe.seed, .diagnose = diagnose};
@@ -87,6 +103,7 @@ Trace Workbench::trace(const Probe& probe, const Forced& forced, bool diagnose) 
   result.writes_after_reshape = writes_after_reshape(*result.model);
   remove_mutation(result.model->graph());
   drop_caches(result);
+  settle_signs(result, steering);
   return result;
 }
 
@@ -103,9 +120,18 @@ bool Workbench::learn_of_loop(const Site& site, LoopSign sign) {
 
 AtenTensors Workbench::run_eager(const Probe& probe) {
   begin_step("running PyTorch on " + probes.describe(probe));
-  AtenTensors inputs;
-  for (const at::Tensor& input : probes.inputs(probe)) inputs.push_back(input.detach().clone());
-  return program.run(inputs, probe.seed);
+  const auto run = [&] {
+    AtenTensors inputs;
+    for (const at::Tensor& input : probes.inputs(probe)) inputs.push_back(input.detach().clone());
+    return program.run(inputs, probe.seed);
+  };
+  AtenTensors results = run();
+  if (routes_with_any_signs_.empty() || !depends_on_null_vectors(run, results)) return results;
+  if (probe.values == Probe::Values::Same && !probe.planted) {
+    next_plan.whole.insert(kVectors);
+    return results;
+  }
+  throw ProgramError("a singular matrix leaves the results open", nullptr);
 }
 
 Lowered Workbench::lower(Path& path, const AxisSizes& fixed_axes) {

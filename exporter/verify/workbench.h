@@ -60,7 +60,7 @@ class Workbench {
   std::optional<Trace> try_trace(const Probe& probe, const Forced& forced = {});
   // Whether the program will trace the loop in another way for it. The plan is then another.
   bool learn_of_loop(const Site& site, LoopSign sign);
-  // Untraced eager.
+  // Untraced eager. It also raises on a probe that has no one right answer.
   AtenTensors run_eager(const Probe& probe);
 
   Lowered lower(Path& path, const AxisSizes& fixed_axes = {});
@@ -90,8 +90,10 @@ class Workbench {
  private:
   void begin_step(const std::string& name) const;
   void note_hidden_writes(const Trace& trace);
+  void settle_signs(Trace& trace, Steering steering);
 
   const Extensions& extensions_;
+  std::set<std::vector<bool>> routes_with_any_signs_;
   size_t first_length_ = 0;  // of the first trace, in values
 };
 

@@ -57,10 +57,40 @@ Expr orthogonalize_rows(const Expr& given, const Dim& width) {
       .narrow(-2, 0, given.dim(-2));
 }
 
+// Either answer gives a right graph, but the work grows with the square of the rows.
+bool is_likely_tall(const Expr& a) {
+  const Dim excess = a.dim(-2) - a.dim(-1);
+  return provably_less(0, excess) || excess.evaluate(a.builder().model().dims.example()) > 0;
+}
+
+// `count` orthonormal columns. They start with those of w, but for any that is zero. Householder
+// reflections take w to the axes, and then take the axes back.
+Expr completed(const Expr& w, const Dim& count) {
+  const Expr rows = row_numbers(w);
+  const Expr columns = column_numbers(w);
+  const auto reflect = [](const Expr& x, const Expr& normal) {
+    return x - normal * (normal * x).sum({-2}, true);
+  };
+  // Each column that is done gives its place to its reflection's normal, of length sqrt(2).
+  const Expr normals = repeat(w.dim(-1), w, [&](const Expr& step, const Expr& x) {
+    const Expr tail = where(rows < step, 0, column(x, step));
+    const Expr length = sqrt(tail.squared().sum({-2}, true));
+    const Expr shift = where(length == 0, 1, where(row(tail, step) < 0, -length, length));
+    const Expr direction = tail + where(rows == step, shift, 0);
+    const Expr normal = direction * sqrt(2 / direction.squared().sum({-2}, true));
+    return where(columns < step, x, where(columns == step, normal, reflect(x, normal)));
+  });
+  const Expr axes = batched_with(identity(w.builder(), w.dim(-2), count, w.dtype()), w);
+  const Expr q = repeat(w.dim(-1), axes, [&](const Expr& step, const Expr& x) {
+    return reflect(x, column(normals, step.like(w.dim(-1) - 1) - step));
+  });
+  return where((q * w.with_length(-1, count)).sum({-2}, true) < 0, -q, q);
+}
+
 }  // namespace
 
 Singular::Singular(const Expr& a, bool keep_vectors)
-    : is_tall_(provably_less(a.dim(-1), a.dim(-2))),
+    : is_tall_(is_likely_tall(a)),
       rotated_((is_tall_ ? a.transposed() : a).to(DType::Float64)),
       rotation_(a.with({})),
       lengths_(a.with({})),
@@ -85,6 +115,15 @@ Singular::Singular(const Expr& a, bool keep_vectors)
   if (keep_vectors) rotation_ = done.narrow(-1, width, rows);
   lengths_ = sqrt(orthogonal.squared().sum({-1})) * unit.squeeze({-1});
   values_ = math::top_keys(lengths_, -1, values_shape.back(), math::Extreme::Greatest).values;
+}
+
+Expr Singular::vectors(bool of_rotation, bool is_full) const {
+  const Dim count = of_rotation && is_full ? rotation_.dim(-1) : values_.dim(-1);
+  const Expr order =
+      math::top_keys(lengths_, -1, count, math::Extreme::Greatest).indices.trailing(1);
+  if (of_rotation) return rows_in_order(rotation_, order).transposed();
+  const Expr units = rotated_ / where(lengths_ == 0, 1, lengths_).trailing(1);
+  return completed(rows_in_order(units, order).transposed(), is_full ? units.dim(-1) : count);
 }
 
 Expr Singular::pseudo_inverse(const Expr& cutoff) const {

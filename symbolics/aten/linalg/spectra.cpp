@@ -1,9 +1,10 @@
-// What follows from singular values and is unique.
+// Singular values and vectors, and what follows from them.
 #include <cfloat>
 #include <cmath>
 
 #include "symbolics/aten/linalg/families.h"
 #include "symbolics/aten/linalg/jacobi.h"
+#include "symbolics/aten/linalg/signs.h"
 #include "symbolics/aten/math/reduction.h"
 
 namespace symport::linalg {
@@ -14,14 +15,65 @@ Operand svdvals(Builder& g, const Call& call) {
   return Singular::values_of(a).values().to(a.dtype());
 }
 
+// The matrix of a call that gives vectors, where Jacobi's may stand for LAPACK's.
+Expr matrix_to_decompose(Builder& g, const Call& call) {
+  // Beyond this, a runtime takes seconds for one matrix.
+  constexpr int64_t kLargestSide = 128;
+  const Expr a = argument_at(g, call, 0);
+  if (!call.node().attributes.has(kAnySigns))
+    unsupported("the model's results depend on the signs that PyTorch gives its vectors");
+  if (min(a.dim(-2), a.dim(-1)).evaluate(g.model().dims.example()) > kLargestSide)
+    unsupported("the vectors of a matrix with over {} rows and columns", kLargestSide);
+  if (product(a.shape()) == 0) unsupported("the vectors of an empty matrix");
+  return a;
+}
+
+Operand svd(Builder& g, const Call& call) {
+  const bool is_legacy = call.name() == "aten::svd";
+  if (call.has("compute_uv") && !call.flag("compute_uv")) {
+    const Expr a = argument_at(g, call, 0);
+    const auto blank = [&](const Dim& side) {
+      return filled(g, is_legacy ? with_last_sizes(a, {side, side}) : Shape{0}, 0, a.dtype());
+    };
+    return Values{blank(a.dim(-2)), svdvals(g, call).value(), blank(a.dim(-1))};
+  }
+  const Expr a = matrix_to_decompose(g, call);
+  const bool is_full = is_legacy ? !call.flag("some") : call.flag("full_matrices");
+  const Singular singular = Singular::with_vectors(a);
+  const Expr right = singular.right_vectors(is_full).to(a.dtype());
+  return Values{singular.left_vectors(is_full).to(a.dtype()), singular.values().to(a.dtype()),
+                is_legacy ? right : right.transposed()};
+}
+
 // Shifted until none is negative, the eigenvalues are the singular values.
-Operand eigvalsh(Builder& g, const Call& call) {
-  const Expr given = argument_at(g, call, 0);
+struct Shifted {
+  Expr matrix;
+  Expr shift;
+
+  Expr eigenvalues(const Singular& singular) const { return (singular.values() - shift).flip(-1); }
+};
+
+Shifted shifted(const Expr& given, const Call& call) {
   const bool upper = call.text("UPLO") == "U" || call.text("UPLO") == "u";
   const Expr a = mirrored(upper ? given.transposed() : given).to(DType::Float64);
   const Expr shift = largest(abs(a).sum({-1})).trailing(1);
-  const Expr shifted = a + identity(g, a.dim(-1), a.dim(-1), a.dtype()) * shift.trailing(1);
-  return (Singular::values_of(shifted).values() - shift).flip(-1).to(given.dtype());
+  return {a + identity(a.builder(), a.dim(-1), a.dim(-1), a.dtype()) * shift.trailing(1), shift};
+}
+
+Operand eigvalsh(Builder& g, const Call& call) {
+  const Expr given = argument_at(g, call, 0);
+  const Shifted a = shifted(given, call);
+  return a.eigenvalues(Singular::values_of(a.matrix)).to(given.dtype());
+}
+
+Operand eigh(Builder& g, const Call& call) {
+  if (call.has("compute_v") && !call.flag("compute_v"))
+    return Values{eigvalsh(g, call).value(), filled(g, {0}, 0, argument_at(g, call, 0).dtype())};
+  const Expr given = matrix_to_decompose(g, call);
+  const Shifted a = shifted(given, call);
+  const Singular singular = Singular::with_vectors(a.matrix);
+  return Values{a.eigenvalues(singular).to(given.dtype()),
+                singular.left_vectors(true).flip(-1).to(given.dtype())};
 }
 
 // [..., 1]: singular values up to this count as zero.
@@ -157,6 +209,8 @@ Operand cond(Builder& g, const Call& call) {
 
 void register_spectra(Registry& registry) {
   add_all(registry, {"linalg_svdvals"}, svdvals);
+  add_all(registry, {"svd", "linalg_svd", "_linalg_svd"}, svd);
+  add_all(registry, {"linalg_eigh", "_linalg_eigh"}, eigh);
   add_all(registry, {"linalg_eigvalsh"}, eigvalsh);
   add_all(registry, {"linalg_pinv", "pinverse"}, pinv);
   add_all(registry, {"linalg_matrix_rank"}, matrix_rank);

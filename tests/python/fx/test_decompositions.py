@@ -127,8 +127,7 @@ def eigenvalues(x):
 
 
 def orthogonal(x):
-    u, values, vh = torch.linalg.svd(x + 3 * torch.eye(3))
-    return u @ vh, values
+    return torch.linalg.svd(x + 3 * torch.eye(3))
 
 
 def projection(x):

@@ -1,8 +1,9 @@
 from functools import partial
 
 import pytest
+import symport
 import torch
-from support import Input, export, floats, row, table
+from support import Input, check, export, floats, row, table
 from torch import linalg
 
 # In float64, so that the tolerance does not depend on how well a draw is conditioned.
@@ -78,6 +79,63 @@ test_spectra = table(
     ),
     case("lstsq", linalg.lstsq, doubles("n", "h", 3), doubles("n", "h", 2), driver="gelsd"),
 )
+
+
+def rebuilt(a, **how):
+    """All that is unique: the shapes, the product, and that the vectors are orthonormal."""
+    u, values, vh = linalg.svd(a, **how)
+    count = values.size(-1)
+    return u[..., :count] * values[..., None, :] @ vh[..., :count, :], u.mT @ u, vh @ vh.mT, values
+
+
+def rotation(a, b):
+    u, _, v = torch.svd(a.mT @ b)
+    if torch.det(u @ v.mT) < 0:
+        v = v * v.new_tensor([1, 1, -1])
+    return u @ v.mT
+
+
+def null_vector(a):
+    last = linalg.svd(a).Vh[:, -1]
+    return last / last[:, -1:]
+
+
+def spectrum(a, **how):
+    values, vectors = linalg.eigh(a, **how)
+    return values, vectors.abs(), vectors * values.tanh()[..., None, :] @ vectors.mT
+
+
+test_vectors = table(
+    case("full", rebuilt, OBLONG),
+    case("thin", rebuilt, OBLONG, full_matrices=False),
+    case("low_rank", rebuilt, RANK_TWO),
+    case("with_zero_columns", lambda a: rebuilt(a * (torch.arange(4) % 2)), doubles("n", "h", 4)),
+    case("each_vector", lambda a: [x.abs() for x in torch.svd(a)], OBLONG),
+    case("no_vectors", torch.svd, OBLONG, compute_uv=False),
+    case("rotation", rotation, doubles("h", 3), doubles("h", 3)),
+    case("null_vector", null_vector, doubles("n", 8, 9)),
+    case("eigh", spectrum, SQUARE, UPLO="U"),
+    row("float32", rebuilt, floats("n", 3, 3)),
+)
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        lambda a: linalg.svd(a).Vh[-1],
+        lambda a: linalg.svd(a).U[:, -1].abs(),  # one of several that complete the basis
+        lambda a: linalg.eigh(a.T @ a).eigenvectors.det(),
+        lambda a: linalg.svd(a).Vh[0] if a.sum() > 100 else a[0],
+    ],
+)
+def test_a_model_that_can_tell_the_signs_keeps_pytorchs_kernel(model):
+    with pytest.warns(symport.ExportWarning, match="aten::linalg_(svd|eigh) at"):
+        check(model, doubles(5, 3), open_session=lambda x: symport.session(x.SerializeToString()))
+
+
+def test_the_refusal_of_a_custom_node_says_why():
+    with pytest.raises(symport.UnsupportedError, match="depend on the signs"):
+        export(linalg.svd, doubles(5, 3), custom_ops="forbid")
 
 
 def test_an_ill_conditioned_example_gives_a_warning():
