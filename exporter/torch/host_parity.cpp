@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "exporter/torch/bounds_check.h"
+#include "exporter/torch/sparse/index_check.h"
 
 namespace symport {
 namespace {
@@ -35,6 +36,7 @@ template struct Reveal<at::Float32MatmulPrecision, &at::Context::float32_matmul_
 
 HostParity::HostParity() {
   undo_.emplace_back([was_on = set_bounds_checking(true)] { set_bounds_checking(was_on); });
+  undo_.emplace_back([callback = sparse::check_indices()] { at::removeCallback(callback); });
   c10::AutogradState& autograd = c10::AutogradState::get_tls_state();
   undo_.emplace_back([was_on = autograd.get_multithreading_enabled()] {
     c10::AutogradState::get_tls_state().set_multithreading_enabled(was_on);

@@ -8,6 +8,7 @@
 #include "exporter/torch/generators.h"
 #include "exporter/torch/recorder.h"
 #include "exporter/torch/schemas.h"
+#include "exporter/torch/sparse/entries.h"
 #include "exporter/torch/tensor_snapshot.h"
 
 namespace symport {
@@ -19,7 +20,9 @@ void Recorder::enter_function(const std::string& key, const AtenTensors& argumen
   if (watch_.any_has_changed()) note_hidden_write();
   functions_.push_back(key);
   trace_.has_functions = true;
-  for (const at::Tensor& argument : arguments) tensors_.value_of(argument);
+  for (const at::Tensor& argument : arguments) {
+    if (!sparse::is_sparse(argument)) tensors_.value_of(argument);
+  }
   check_memory(arguments);
 }
 
@@ -31,7 +34,8 @@ void Recorder::leave_function(const AtenTensors& results) {
   functions_.pop_back();
   // Autograd may have made other handles of the results.
   for (const at::Tensor& result : results) {
-    if (is_computed(result)) tensors_.name(result, tensors_.value_of(result));
+    if (is_computed(result) && !sparse::is_sparse(result))
+      tensors_.name(result, tensors_.value_of(result));
   }
   if (!watches_all()) watch_.clear();
 }

@@ -162,6 +162,10 @@ c10::SymInt Recorder::traced_count(const c10::TensorImpl& tensor) {
   const Paused paused;
   const TensorTable::Handle* handle = inside_autograd_ ? nullptr : tensors_.find(tensor);
   if (!handle || tensor.dim() == 0) return tensor.sym_numel();
+  if (tensor.layout() != at::kStrided) {
+    const c10::SymIntArrayRef sizes = traced_sizes(tensor);
+    return std::accumulate(sizes.begin(), sizes.end(), c10::SymInt(1), std::multiplies());
+  }
   return c10::SymInt(TracedNumber::count_of(self_, handle->value, tensor.numel())->as_node());
 }
 

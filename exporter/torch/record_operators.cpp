@@ -173,6 +173,7 @@ void Recorder::dispatch(Operator& op) {
       !op.keys.has(c10::DispatchKey::FuncTorchDynamicLayerBackMode)) {
     return op.run();
   }
+  if (record_sparse(op)) return;
   take_numbers(op);
   reads_.clear();
   // torch.func calls the operator again for each of its levels, at last on plain tensors.

@@ -5,6 +5,7 @@
 #include <torch/library.h>
 
 #include "exporter/torch/schemas.h"
+#include "exporter/torch/sparse/entries.h"
 #include "exporter/trace/ancestors.h"
 
 namespace symport {
@@ -105,6 +106,8 @@ bool Recorder::is_computed(const at::Tensor& tensor) {
 bool Recorder::follows_data(const c10::IValue& value) {
   const Quiet quiet;
   if (value.isTensor() && !tensors_.is_explained(value.toTensor())) return false;
+  if (value.isTensor() && sparse::is_sparse(value.toTensor()))
+    return sparse_follows_data(value.toTensor());
   locate();
   return follows_inputs(import_argument(writer(aten::kEscape), value), false);
 }

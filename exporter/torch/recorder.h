@@ -16,6 +16,10 @@
 
 namespace symport {
 
+namespace sparse {
+struct Entries;
+}
+
 // Records the operators that this thread calls, from the top of PyTorch's dispatcher, where the
 // exact overload, the memory that tensors share and each value that escapes can be seen. Sizes are
 // traced numbers outside operators, and plain ones inside. The front end reports what only it can
@@ -202,6 +206,16 @@ class Recorder final : TensorObserver, NumberObserver {
   void close_unfinished_loops();
   void expect_no_leak() const;
 
+  // record_sparse.cpp
+  struct SparseTensors;
+  SparseTensors& sparse_tensors();
+  // False if the call is none of its concern.
+  bool record_sparse(Operator& op);
+  // Null for a sparse tensor whose entries the trace does not have.
+  sparse::Entries* find_entries(const at::Tensor& tensor);
+  void bind_entries(const at::Tensor& tensor, sparse::Entries entries);
+  bool sparse_follows_data(const at::Tensor& tensor);
+
   // record_functions.cpp
   Graph& record_body(const Body& body, const AtenTensors& inputs, bool is_loop);
   void bind_results(Node& node, const std::function<AtenTensors()>& results);
@@ -213,6 +227,7 @@ class Recorder final : TensorObserver, NumberObserver {
   Trace& trace_;
   Graph* graph_;
   TensorTable tensors_;
+  std::shared_ptr<SparseTensors> sparse_;
   MemoryWatch watch_;
   StandIns stand_ins_;
   DryRun dry_run_;

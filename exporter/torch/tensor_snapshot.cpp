@@ -8,6 +8,7 @@
 
 #include "exporter/torch/memory_watch.h"
 #include "exporter/torch/recorder.h"
+#include "exporter/torch/sparse/entries.h"
 
 namespace symport {
 namespace {
@@ -100,6 +101,7 @@ void TensorSnapshot::add(const at::Tensor& tensor, bool is_parameter) {
                     .version = version.enabled() ? version.current_version() : 0};
   entries_.insert_or_assign(tensor.unsafeGetTensorImpl(), entry);
   if (entry.gradient.defined()) tensor.mutable_grad().reset();
+  if (sparse::is_sparse(tensor)) add(sparse::stored_values(tensor), is_parameter);
   if (!entry.view.defined()) return;
   const c10::Storage& storage = tensor.storage();
   Memory& memory = memories_.try_emplace(memory_of(tensor), storage, is_parameter).first->second;

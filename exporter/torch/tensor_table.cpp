@@ -101,7 +101,14 @@ Value TensorTable::find_list(const AtenTensors& items) const {
 }
 
 Value TensorTable::value_of(const at::Tensor& tensor) {
-  if (const Handle* known = find(*tensor.unsafeGetTensorImpl())) return known->value;
+  if (const Handle* known = find(*tensor.unsafeGetTensorImpl())) {
+    // Such a value has only the tensor's sizes. See record_sparse.cpp.
+    if (tensor.layout() != at::kStrided && known->value.type().has_shape)
+      unsupported(
+          "a file cannot pass a sparse tensor on. Use its to_dense(), or its indices() and "
+          "values()");
+    return known->value;
+  }
   if (strays_.contains(tensor.unsafeGetTensorImpl())) {
     unsupported(
         "it reads a tensor that a loop has made, and that has come here in a way that symport "

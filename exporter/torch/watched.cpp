@@ -1,6 +1,8 @@
 #include "exporter/torch/watched.h"
 
 #include <ATen/ATen.h>
+#include <ATen/SparseCsrTensorImpl.h>
+#include <ATen/SparseTensorImpl.h>
 #include <ATen/quantized/QTensorImpl.h>
 #include <dlfcn.h>
 #include <execinfo.h>
@@ -118,6 +120,8 @@ class Watched final : public Base {
 
 static_assert(sizeof(Watched<c10::TensorImpl>) == sizeof(c10::TensorImpl));
 static_assert(sizeof(Watched<at::QTensorImpl>) == sizeof(at::QTensorImpl));
+static_assert(sizeof(Watched<at::SparseTensorImpl>) == sizeof(at::SparseTensorImpl));
+static_assert(sizeof(Watched<at::SparseCsrTensorImpl>) == sizeof(at::SparseCsrTensorImpl));
 
 // In the Itanium C++ ABI, an object's class is the pointer in its first word. A copy of the tensor
 // in another class would lose its views, its gradient function and its Python object.
@@ -132,24 +136,37 @@ Class class_of(const c10::TensorImpl& tensor) {
 struct Twins {
   Class plain;
   Class watched;
+  Policy plain_policy = Policy::Default;
 };
 
-template <typename Base, typename... Rest>
-Twins twins(c10::DispatchKey key, const Rest&... rest) {
-  const auto type = caffe2::TypeMeta::Make<float>();
-  const auto memory = [] { return c10::Storage::create_legacy(c10::kCPU); };
-  return {class_of(Base(memory(), c10::DispatchKeySet(key), type, rest...)),
-          class_of(Watched<Base>(memory(), c10::DispatchKeySet(key), type, rest...))};
+template <typename Base, typename... Arguments>
+Twins twins(Policy plain_policy, const Arguments&... arguments) {
+  return {class_of(Base(Arguments(arguments)...)), class_of(Watched<Base>(Arguments(arguments)...)),
+          plain_policy};
 }
 
-bool change_class(c10::TensorImpl& tensor, Class Twins::* from, Class Twins::* to, Policy policy) {
-  static const std::array kinds{
-      twins<c10::TensorImpl>(c10::DispatchKey::CPU),
-      twins<at::QTensorImpl>(c10::DispatchKey::QuantizedCPU, at::QuantizerPtr())};
+std::array<Twins, 4> all_twins() {
+  using Key = c10::DispatchKey;
+  using Keys = c10::DispatchKeySet;
+  // A sparse tensor makes its members with operators.
+  const c10::impl::ForceDispatchKeyGuard unrecorded(c10::default_included_set,
+                                                    c10::default_excluded_set);
+  const auto type = caffe2::TypeMeta::Make<float>();
+  const c10::Storage memory = c10::Storage::create_legacy(c10::kCPU);
+  return {twins<c10::TensorImpl>(Policy::Default, memory, Keys(Key::CPU), type),
+          twins<at::QTensorImpl>(Policy::Default, memory, Keys(Key::QuantizedCPU), type,
+                                 at::QuantizerPtr()),
+          twins<at::SparseTensorImpl>(Policy::Default, Keys(Key::SparseCPU), type),
+          twins<at::SparseCsrTensorImpl>(Policy::CustomStrides, Keys(Key::SparseCsrCPU),
+                                         at::Device(at::kCPU), at::kSparseCsr, type)};
+}
+
+bool change_class(c10::TensorImpl& tensor, Class Twins::* from, Class Twins::* to) {
+  static const std::array kinds = all_twins();
   for (const Twins& kind : kinds) {
     if (class_of(tensor) != kind.*from) continue;
     std::memcpy(static_cast<void*>(&tensor), static_cast<const void*>(&(kind.*to)), sizeof(Class));
-    tensor.set_custom_sizes_strides(policy);
+    tensor.set_custom_sizes_strides(to == &Twins::plain ? kind.plain_policy : Policy::CustomSizes);
     return true;
   }
   return false;
@@ -163,18 +180,14 @@ TensorObserver* TensorObserver::exchange(TensorObserver* next) {
 }
 
 void watch(c10::TensorImpl& tensor) {
-  if (!tensor.has_symbolic_sizes_strides())
-    change_class(tensor, &Twins::plain, &Twins::watched, Policy::CustomSizes);
+  if (!tensor.has_symbolic_sizes_strides()) change_class(tensor, &Twins::plain, &Twins::watched);
 }
 
-void unwatch(c10::TensorImpl& tensor) {
-  change_class(tensor, &Twins::watched, &Twins::plain, Policy::Default);
-}
+void unwatch(c10::TensorImpl& tensor) { change_class(tensor, &Twins::watched, &Twins::plain); }
 
 Unwatched::Unwatched(const AtenTensors& tensors) {
   for (const at::Tensor& tensor : tensors) {
-    if (change_class(*tensor.unsafeGetTensorImpl(), &Twins::watched, &Twins::plain,
-                     Policy::Default)) {
+    if (change_class(*tensor.unsafeGetTensorImpl(), &Twins::watched, &Twins::plain)) {
       watched_.push_back(tensor.getIntrusivePtr());
     }
   }

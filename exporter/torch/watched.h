@@ -28,8 +28,8 @@ class TensorObserver {
   ~TensorObserver() = default;
 };
 
-// The tensor keeps its identity, its memory and its place in autograd. Only dense tensors and
-// quantized ones can be watched; any other is left alone.
+// The tensor keeps its identity, its memory and its place in autograd. Only dense, quantized
+// and sparse tensors can be watched; any other is left alone.
 void watch(c10::TensorImpl& tensor);
 void unwatch(c10::TensorImpl& tensor);
 

@@ -98,6 +98,14 @@ ProbeMaker::ProbeMaker(std::vector<InputSpec> specs, AtenTensors example,
       users_count_(given_.size()),
       rules_(std::move(rules)),
       sizes_(sizes_of(example_)) {
+  for (size_t i = 0; i < specs_.size(); ++i) {
+    if (example_[i].layout() != at::kStrided && !example_[i].is_nested()) {
+      fail(
+          "the input '{}' is not a dense tensor. Pass its indices and values, and build it in "
+          "forward.",
+          specs_[i].name);
+    }
+  }
   std::set<std::string> tied;
   for (const InputSpec& spec : specs_) {
     for (const auto& [axis, own] : spec.dynamic_axes) {

@@ -10,6 +10,7 @@ from torch import nn
 
 from .._patching import Patch, patch
 from .._scopes import defer, in_own_scope, set_for_now
+from .diagonals import diagonals_patch
 from .generators import seed_generators
 from .model_state import ModelState, see_exposed_memory
 from .recording import paused
@@ -37,6 +38,7 @@ class BorrowedModel:
         self._made_here: dict[int, weakref.ref[nn.Module]] = {}
         self._lazy_draws = torch.get_rng_state()
         see_exposed_memory()
+        patch([diagonals_patch()])
         self.given = ModelState(model)
         self.given.begin(arguments)
         defer(self._switch_back)

@@ -218,4 +218,7 @@ def _is_same(a: Any, b: Any) -> bool:
     if not isinstance(a, torch.Tensor) or not isinstance(b, torch.Tensor):
         return type(a) is type(b) and a == b
     is_comparable = a.shape == b.shape and a.dtype == b.dtype
+    if is_comparable and a.layout == b.layout != torch.strided:
+        a, b = a.to_sparse().coalesce(), b.to_sparse().coalesce()
+        return torch.equal(a.indices(), b.indices()) and _is_same(a.values(), b.values())
     return is_comparable and torch.allclose(a, b, rtol=1e-4, atol=1e-6, equal_nan=True)

@@ -92,6 +92,13 @@ def _deep_copy(_: Any, __: Any, tensor: torch.Tensor, memo: dict[int, Any]) -> A
     return memo.setdefault(id(tensor), tensor.detach().clone())
 
 
+def _entry_count(_: Any, original: Any, tensor: torch.Tensor) -> Any:
+    """PyTorch's own gives a plain number."""
+    if tensor.layout in (torch.sparse_csr, torch.sparse_csc) and tensor.dim() == 2:
+        return tensor.values().size(0)
+    return tensor._values().size(0) if tensor.is_sparse else original(tensor)
+
+
 def _higher_order_patch() -> Patch:
     """Higher-order operators are dispatched in Python, which stops at a key that it lacks."""
     original = torch._ops.key_extractor
@@ -113,6 +120,7 @@ def tensor_patches() -> list[Patch]:
         while_recording(eager_transforms, "_wrap_for_grad", _untraced),
         while_recording(torch.Tensor, "__setitem__", _assign),
         while_recording(torch.Tensor, "__deepcopy__", _deep_copy),
+        while_recording(torch.Tensor, "_nnz", _entry_count),
         while_recording(torch.Tensor, "__repr__", _as_text),
         while_recording(torch._C.ScriptMethod, "__call__", _call_script),
         while_recording(torch.jit.ScriptFunction, "__call__", _call_script),

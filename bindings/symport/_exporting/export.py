@@ -221,7 +221,12 @@ def _name_outputs(exported: "_C.Exported", example: Example, dynamic_axes: Dynam
 def _name_weights(exported: "_C.Exported", example: Example, writing: "_C.WriteOptions") -> None:
     program = example.program
     # A constant without a name stays in the file.
-    unnamed = program.plain_attributes() if has_weights_as_inputs(writing) else ()
+    unnamed = []
+    if has_weights_as_inputs(writing):
+        # No input can take a sparse tensor.
+        sparse = [name for name, x in program.weights.items() if x.layout != torch.strided]
+        members = (f"{name}.{part}" for name in sparse for part in ("indices", "values"))
+        unnamed = [*program.plain_attributes(), *members]
     exported.rename_weights({**dict.fromkeys(unnamed, ""), **example.weight_names})
     writing.weight_order = [example.weight_names.get(name, name) for name in program.weights]
 
