@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from .._patching import Patch
+from .einx_calls import einx_patches
 from .numbers import value_of
 from .recording import paused, while_recording
 
@@ -31,4 +32,5 @@ def _order(_: Any, original: Any, *operands: Any, **options: Any) -> Any:
 
 def contraction_patches() -> list[Patch]:
     modules = (sys.modules.get(name) for name in ("opt_einsum", "opt_einsum.contract"))
-    return [while_recording(module, "contract_path", _order) for module in modules if module]
+    ordering = [while_recording(module, "contract_path", _order) for module in modules if module]
+    return [*ordering, *einx_patches()]

@@ -46,6 +46,7 @@ class Traced:
     _made_in: _Session | None
     _answers: dict[Any, bool]
     _as_float: Callable[[], Any] | None = None
+    _is_from_int = False  # `int()` gave it, and would have given a plain one
 
     def __bool__(self: Any) -> bool:
         return bool(self != 0)
@@ -142,7 +143,15 @@ class TracedInt(Traced, torch.SymInt):
     def __invert__(self) -> Any:
         return -self - 1
 
-    __floor__ = __ceil__ = __trunc__ = Traced.__deepcopy__
+    __floor__ = __ceil__ = Traced.__deepcopy__
+
+    def __trunc__(self) -> Any:
+        if not is_live(self):
+            return self
+        twin = deferred(self._value, lambda: self)
+        twin._serial, twin._answers, twin._as_float = self._serial, self._answers, self._as_float
+        twin._is_from_int = True
+        return twin
 
     def bit_length(self) -> Any:
         # The half keeps a power of two clear of the logarithm's rounding.
@@ -269,6 +278,9 @@ def fixed(x: Any, kind: "_C.Escape" = _C.Escape.NUMBER) -> Any:
         if kind == _C.Escape.NUMBER and _session.lookups and _session.lookups.is_making_text():
             return _session.lookups.text_for(x, "")
         _session.recorder.add_escape(kind, x)
+        # To follow it has been in vain, and would make a branch of each comparison with its copy.
+        if x._is_from_int and kind in (_C.Escape.KEY, _C.Escape.TEXT):
+            x._made_in = None
     return value_of(x)
 
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "exporter/resolve/fit/constants.h"
+#include "exporter/resolve/fit/reshapes.h"
 #include "exporter/resolve/witness.h"
 #include "exporter/verify/graph_sizes.h"
 
@@ -41,8 +42,10 @@ class Runs {
     std::optional<Trace> trace = bench_.try_trace(probe, route_);
     if (!trace && probe.seed != 0) trace = bench_.try_trace({probe.sizes}, route_);
     if (!trace) return;
-    const Node* const other_operator = compare_runs(path_.path.trace, *trace).structure;
+    if (has_short_reshapes_) shorten_reshapes(trace->model->graph());
+    const Node* other_operator = compare_runs(path_.path.trace, *trace).structure;
     if (other_operator && may_differ) return;
+    if (other_operator && !has_short_reshapes_) other_operator = compare_without_reshapes(*trace);
     fit.obstacle = other_operator;
     fit.has_other_operators = fit.obstacle != nullptr;
     trace->inputs.clear();
@@ -106,9 +109,24 @@ class Runs {
   std::vector<Trace> traces;
 
  private:
+  // It would hide a reshape that does nothing at the path's own sizes, so it is the second try.
+  const Node* compare_without_reshapes(Trace& latest) {
+    has_short_reshapes_ = true;
+    shorten_reshapes(path_.path.trace.model->graph());
+    const auto differs = [&](Trace& other) {
+      shorten_reshapes(other.model->graph());
+      return compare_runs(path_.path.trace, other).structure;
+    };
+    for (Trace& earlier : traces) {
+      if (const Node* other_operator = differs(earlier)) return other_operator;
+    }
+    return differs(latest);
+  }
+
   Workbench& bench_;
   GuardedPath& path_;
   const Forced route_;
+  bool has_short_reshapes_ = false;
 };
 
 }  // namespace
