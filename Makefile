@@ -59,10 +59,14 @@ benchmark: install
 	$(ENV)/bin/python benchmarks/scaling.py
 	$(ENV)/bin/python benchmarks/mapped_weights.py
 	$(ENV)/bin/python benchmarks/loop_writes.py
+	$(ENV)/bin/python benchmarks/rolled_loops.py
+	$(ENV)/bin/python examples/generate.py distilbert/distilgpt2
+	$(ENV)/bin/python examples/generate.py google-t5/t5-small
 
 # Too long for CI, which runs a quick batch of each.
 sweep: install
 	$(ENV)/bin/python tests/python/random_guards.py 0 4999
+	$(ENV)/bin/python tests/python/random_loops.py 0 4999
 	$(ENV)/bin/python tests/python/random_programs.py 0 5000
 
 # The C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer, in a tree of their own.

@@ -272,16 +272,21 @@ def judge(seed):
     return outcome, f"Seed {seed}: {outcome}\n{program.source}{setup}\n{detail}\n"
 
 
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser(description=__doc__)
+def main(judge, description):
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("first", type=int, nargs="?", default=0)
     parser.add_argument("last", type=int, nargs="?", default=59)
     parser.add_argument("--show", type=int, metavar="SEED", help="judge and print one program")
+    parser.add_argument("--all", action="store_true", help="print each program that is not ok")
     asked, outcomes = parser.parse_args(), collections.Counter()
     for seed in range(asked.first, asked.last + 1) if asked.show is None else [asked.show]:
         outcome, detail = judge(seed)
         outcomes[outcome] += 1
-        if outcome in ("wrong", "crash") or asked.show is not None:
+        if outcome in ("wrong", "crash") or asked.show is not None or (asked.all and outcome != "ok"):
             print(detail, flush=True)
     print(dict(outcomes))
     sys.exit(outcomes["wrong"] + outcomes["crash"] > 0)
+
+
+if __name__ == "__main__":
+    main(judge, __doc__)
