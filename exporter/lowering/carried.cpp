@@ -95,6 +95,9 @@ Carried::Carried(Operand initial, const Graph& body, size_t place, std::string n
         is_only_extended(traced_, body, place) && extends(body.outputs()[place], traced_);
     form_ = only_grows ? Form::Appended : Form::Sequence;
     sequence_ = items_type(initial_);
+    // The trace gives an empty list the type of an item.
+    if (const Type& item = traced_.type(); !sequence_.has_shape && !only_grows && item.is_known_tensor())
+      sequence_ = {item.dtype, Shape(item.shape.size(), Type::kVaries), true, true};
     return;
   }
   form_ = initial_.is(Kind::Int) ? Form::Integer : Form::Tensor;

@@ -111,13 +111,16 @@ void Recorder::set_skipping(bool is_skipping) {
 }
 
 void Recorder::run_skipped(const Operator& op) {
-  if (op.schema().is_mutable()) {
-    for (const at::Tensor& tensor : tensors_in(op.arguments())) watch_.forget(tensor);
-  }
+  const Quiet quiet;
+  const AtenTensors arguments = tensors_in(op.arguments());
+  for (const at::Tensor& tensor : op.schema().is_mutable() ? arguments : AtenTensors())
+    watch_.forget(tensor);
   op.run_unwatched();
   for (const at::Tensor& result :
-       tensors_in(torch::jit::last(op.stack, op.schema().returns().size())))
-    tensors_.add_stray(result);
+       tensors_in(torch::jit::last(op.stack, op.schema().returns().size()))) {
+    const auto is_it = [&](const at::Tensor& argument) { return argument.is_same(result); };
+    if (std::ranges::none_of(arguments, is_it)) tensors_.add_stray(result);
+  }
 }
 
 void Recorder::restore_contents(const at::Tensor& tensor, const at::Tensor& contents) {

@@ -151,6 +151,11 @@ std::array<Twins, 4> all_twins() {
   // A sparse tensor makes its members with operators.
   const c10::impl::ForceDispatchKeyGuard unrecorded(c10::default_included_set,
                                                     c10::default_excluded_set);
+  // PyTorch says that compressed tensors are in beta, which is not about the user's model.
+  struct Silent final : c10::WarningHandler {
+    void process(const c10::Warning&) override {}
+  } silent;
+  const c10::WarningUtils::WarningHandlerGuard unwarned(&silent);
   const auto type = caffe2::TypeMeta::Make<float>();
   const c10::Storage memory = c10::Storage::create_legacy(c10::kCPU);
   return {twins<c10::TensorImpl>(Policy::Default, memory, Keys(Key::CPU), type),

@@ -5,6 +5,7 @@
 
 #include "passes/aten/rolled_loops.h"
 #include "passes/aten/vocabulary.h"
+#include "exporter/trace/ancestors.h"
 
 namespace symport {
 namespace {
@@ -24,6 +25,7 @@ class Pairing {
   }
 
   void pair_conditions(Node& escape, const Node& twin) {
+    pair_owners(escape.graph(), twin.graph());
     pending_.push_back({&escape, 0, twin.input(0)});
   }
 
@@ -48,7 +50,22 @@ class Pairing {
     const std::vector<Node*> ours = counts_in(a);
     const std::vector<Node*> theirs = counts_in(b);
     if (ours.size() != theirs.size()) return diverge(a.end());
-    for (size_t i = 0; i < ours.size(); ++i) pair_conditions(*ours[i], *theirs[i]);
+    for (size_t i = 0; i < ours.size(); ++i) pending_.push_back({ours[i], 0, theirs[i]->input(0)});
+  }
+
+  // A condition in a body may read the inputs of the loops around it.
+  void pair_owners(const Graph& a, const Graph& b) {
+    const auto loop_around = [](const Graph& graph) {
+      const Node* owner = owner_of(graph);
+      while (owner && !aten::is_rolled(*owner)) owner = owner_of(owner->graph());
+      return owner;
+    };
+    const Node* ours = loop_around(a);
+    const Node* theirs = ours ? loop_around(b) : nullptr;
+    if (!theirs || !is_same_kind(*ours, *theirs)) return;
+    pair_owners(ours->graph(), theirs->graph());
+    // Through its outputs, as a graph hands out its nodes.
+    if (!ours->outputs().empty()) pair_nodes(*ours->output().producer(), *theirs);
   }
 
   Value along_route(Value value) const {

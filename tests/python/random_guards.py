@@ -282,7 +282,11 @@ def main(judge, description):
     for seed in range(asked.first, asked.last + 1) if asked.show is None else [asked.show]:
         outcome, detail = judge(seed)
         outcomes[outcome] += 1
-        if outcome in ("wrong", "crash") or asked.show is not None or (asked.all and outcome != "ok"):
+        if (
+            outcome in ("wrong", "crash")
+            or asked.show is not None
+            or (asked.all and outcome != "ok")
+        ):
             print(detail, flush=True)
     print(dict(outcomes))
     sys.exit(outcomes["wrong"] + outcomes["crash"] > 0)

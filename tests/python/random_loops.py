@@ -25,8 +25,7 @@ h, g = x.sum(1) % 97, x.new_ones(n, 3)
 count, is_set, box = 0, False, Box(g * 2, 1)
 items, seen, out = {items}, x[:, :0], torch.zeros_like(x)"""
 RESULT = (
-    "h, g, h * 0 + count + 5 * is_set, box.value + box.count, "
-    "torch.stack([g, *items]), seen, out"
+    "h, g, h * 0 + count + 5 * is_set, box.value + box.count, torch.stack([g, *items]), seen, out"
 )
 # Each gives an index {i}, and a row {r} of shape [n, 3]. {j} is the row's place, if it has one.
 HEADS = (

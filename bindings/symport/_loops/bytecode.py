@@ -78,7 +78,9 @@ def loops_of(code: CodeType) -> list[Loop]:
     for source, target in jumps:
         inside = _reached([source], back, barrier=target) | {target}
         if steps[0].offset not in inside:
-            heads = _repeated_test(steps, target, source) or (target,)
+            # After `while True`, a `continue` and the last line lead to different empty steps.
+            work = next(x.offset for x in steps if x.offset >= target and x.opname != "NOP")
+            heads = _repeated_test(steps, target, source) or (work,)
             all_heads, offsets = found.setdefault(heads[0], (set(), set()))
             all_heads.update(heads)
             offsets.update(inside, (x.offset for x in steps if heads[0] <= x.offset < target))

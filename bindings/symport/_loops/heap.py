@@ -85,24 +85,18 @@ def hole_for(value: Any) -> str | None:
     return {bool: "a bool", int: "an int", float: "a float"}.get(kind)
 
 
-def _put_in_frame(frame: types.FrameType, index: int, value: Any) -> None:
-    _C.set_frame_slot(frame, index, value)
-    # Python copies this dict back into a frame that it traces.
-    frame.f_locals  # noqa: B018
-
-
-def variable_names(code: types.CodeType) -> list[str]:
+def _variable_names(code: types.CodeType) -> list[str]:
     return list(dict.fromkeys((*code.co_varnames, *code.co_cellvars, *code.co_freevars)))
 
 
 def _in_frame(frame: types.FrameType, prefix: str) -> Iterator[_Child]:
-    names, live = variable_names(frame.f_code), live_names(frame.f_code, frame.f_lasti)
+    names, live = _variable_names(frame.f_code), live_names(frame.f_code, frame.f_lasti)
     for index, value in enumerate(_C.frame_slots(frame, _UNBOUND)):
         name = names[index] if index < len(names) else f"<pending value {index - len(names)}>"
         if index < len(names) and type(value) is types.CellType:
             yield _in_cell(prefix + name, value)
         elif index >= len(names) or name in live:
-            yield prefix + name, frame, index, _put_in_frame, value
+            yield prefix + name, frame, index, _C.set_frame_slot, value
     yield from _globals(frame.f_code, frame.f_globals, prefix)
 
 
@@ -199,6 +193,8 @@ def _leaf_form(x: Any) -> Any:
         return x.__class__, repr(value_of(x))
     if issubclass(kind, Listed):
         return "traced list", x.traced_items().columns
+    if kind is types.FunctionType and owner_of(x.__code__) == Owner.SYMPORT:
+        return kind, x.__code__
     if issubclass(kind, _VALUES):
         return kind, x
     if issubclass(kind, np.ndarray):

@@ -27,6 +27,7 @@ class Items:
     last: tuple[Any, ...] = ()  # the last few, as they were appended
     pick: Callable[[Any], Any] | None = None  # gives a piece as a view of its tensor
     line: Line | None = None  # that made it, unless a loop did
+    sample: Any = None  # stands for an item that this run does not have, where a loop may add one
     # In the step that repeats: told before the list is read, with a negative index if that is all.
     on_read: Callable[[int | None], None] | None = None
 
@@ -95,6 +96,7 @@ def concatenated(front: Items, back: Items) -> Items:
         [*front.hints, *back.hints],
         (front.last if is_whole else ()) + back.last,
         line=front.line or back.line,
+        sample=back.sample if front.sample is None else front.sample,
         on_read=front.on_read,
     )
 
@@ -111,8 +113,17 @@ def sliced(items: Items, start: Any, stop: Any, step: int) -> Items:
     return counted(columns, items.hints[value_of(start) : value_of(stop) : step], line=items.line)
 
 
+def note_type(items: Items) -> None:
+    """Of an empty list, from its sample."""
+    for column, part in zip(items.columns, parts_of(items.sample), strict=True):
+        with paused():
+            like = _as_tensor(part)
+        current().recorder.tensor_like(column, like)
+
+
 def item_at(items: Items, index: Any) -> Any:
-    hint = items.hints[value_of(index)]
+    is_there = -len(items.hints) <= value_of(index) < len(items.hints)
+    hint = items.hints[value_of(index)] if is_there or items.sample is None else items.sample
 
     def part(column: "_C.TracedValue", like: Any) -> Any:
         with paused():

@@ -12,6 +12,7 @@ from .bytecode import Loop, loops_at
 # A loop of fixed count is rolled from this many steps on, as in exporter/torch/record_loops.cpp.
 LONG_LOOP = 65
 MOST_PEELED = 4
+GOES_THROUGH = "it goes through"
 # For a guard that may only be one of the first steps'.
 _MOST_PEELED_FOR_GUARDS = 2
 
@@ -23,7 +24,7 @@ Line = tuple[CodeType, int | None]
 class Growing(NamedTuple):
     """A list or a tuple whose length changes."""
 
-    width: int  # the tensors and numbers in each item
+    sample: Any  # an item
     last_count: int = 0  # how many of its last items the next step reads
 
 
@@ -34,13 +35,15 @@ class Lesson:
     is_needed: bool = False  # its count varies
     is_long: bool | None = None  # False once it has proved better written out
     obstacle: str = ""
+    reads_empty_list: bool = False  # and has had a step taken off for that
     is_left_by_errors: bool = False  # which the model catches
     peeled: int = 0  # how many steps come before the one that repeats
     carried: set[str] = dataclasses.field(default_factory=set)
     lists: dict[str, Growing] = dataclasses.field(default_factory=dict)
     written: set[str] = dataclasses.field(default_factory=set)
-    # For an example that leaves too soon: the answers at tests that keep it in the loop.
-    staying: dict[int, bool] = dataclasses.field(default_factory=dict)
+    # For an example that leaves too soon: the answers at tests that keep it in the loop, and None
+    # for a test at which that has been tried in vain.
+    staying: dict[int, bool | None] = dataclasses.field(default_factory=dict)
     # Those that have led the last step out, if the data decides that.
     leaving: dict[int, bool] = dataclasses.field(default_factory=dict)
 
@@ -120,6 +123,9 @@ class Lessons:
 
     def _make_lazy(self, line: Line) -> bool:
         self.lazy_lines[line] = True
+        # What that line makes may be what they go through.
+        for lesson in self.loops.values():
+            lesson.obstacle = "" if lesson.obstacle.startswith(GOES_THROUGH) else lesson.obstacle
         return True
 
     def _left_at(self, calls: Calls) -> Lesson | None:

@@ -100,6 +100,7 @@ def end_lists(lists: dict[int, Any]) -> None:
     for target, items in lists.values():
         if type(target) is TracedList:
             make_plain(target, items.hints)
+    lists.clear()
 
 
 class Listed:

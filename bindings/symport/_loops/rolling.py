@@ -14,10 +14,10 @@ from typing import Any
 from .. import _C
 from .._capture.numbers import is_skipping, set_skipping
 from .._capture.recording import active_recorder
-from .._scopes import set_for_now
+from .._scopes import defer, set_for_now
 from .bytecode import Loop, loops_of
 from .heap import Place
-from .lessons import LONG_LOOP, Lessons
+from .lessons import GOES_THROUGH, LONG_LOOP, Lesson, Lessons
 from .session import Session
 from .state import State
 from .steps import Steps, carriable, steps_in
@@ -66,7 +66,7 @@ class _Run:
         # A comprehension's first variable is its iterator too.
         iterator = carriable(slots[-1], 2 * sum(x is slots[-1] for x in slots))
         if iterator is None:
-            self._lesson.give_up(f"it goes through a {type(slots[-1]).__name__}")
+            self._lesson.give_up(f"{GOES_THROUGH} a {type(slots[-1]).__name__}")
             self._session.stop(_C.LoopStop.LESSON)
         self._steps = steps_in(iterator)
         is_long = self._steps and min(x.steps_left() for x in self._steps) >= LONG_LOOP
@@ -124,7 +124,7 @@ class _Run:
         self.phase, self._first_branch = _Phase.BODY, self._recorder.branch_count()
         self._state = State(self.frame, self._lesson)
         names, initial = self._state.parts()
-        staying = list(self._lesson.staying.items())
+        staying = [(k, x) for k, x in self._lesson.staying.items() if x is not None]
         inputs = self._recorder.enter_loop(
             self.loop.name, names, initial, self._state.written, staying, self._may_leave()
         )
@@ -137,7 +137,7 @@ class _Run:
         self._results = self._recorder.leave_loop(self._state.parts(heap)[1])
         branches = self._recorder.branches(self._first_branch)
         self._is_undone |= any(
-            x.answer != x.truth and x.test in self._lesson.staying for x in branches
+            x.answer != x.truth and self._lesson.staying.get(x.test) == x.answer for x in branches
         )
         self._tracer.has_left_fork |= self._has_fork()
         self._state.leave(heap, self._is_undone)
@@ -187,13 +187,25 @@ class _Run:
         unforced = max(self._first_branch, self._recorder.forced_count())
         for branch in reversed(self._recorder.branches(unforced)):
             if branch.test not in self._lesson.staying:
-                self._lesson.staying[branch.test] = not branch.answer
-                self._session.stop(_C.LoopStop.RETRACE)
+                self._answer_in_future(self._lesson, branch.test, not branch.answer)
         self._retrace(None)
+
+    def _answer_in_future(self, lesson: Lesson, test: int, answer: bool | None) -> None:
+        lesson.staying[test] = answer
+        self._session.lessons.fresh_steps.clear()
+        self._session.stop(_C.LoopStop.RETRACE)
 
     def _repeat(self) -> None:
         if self._has_fork():
             self._session.stop(_C.LoopStop.REPEATS)
+        # To stay in a loop around this one is no reason to stay in this one.
+        for branch in self._recorder.branches(
+            max(self._first_branch, self._recorder.forced_count())
+        ):
+            for loop, lesson in self._session.lessons.loops.items():
+                is_turned = lesson.staying.get(branch.test) == branch.answer != branch.truth
+                if is_turned and loop is not self.loop:
+                    self._answer_in_future(lesson, branch.test, None)
         is_known = self._key in self._session.lessons.fresh_steps
         if is_known or self._is_cut or self._key not in self._tracer.steps:
             raise RuntimeError("a loop does not end where it did before")
@@ -219,13 +231,21 @@ class Tracer:
         self.has_left_fork = False  # the fork was in a body that has ended
         self.has_cut = False  # some loop was told to leave
         self._codes = {loop.code for loop in session.rolled} | lessons.unpacking
+        self._runs: list[_Run] = []
         self._run_count = 0
         self._raised: _Run | None = None  # an error has left its body
 
     def start(self) -> None:
         """Until the scope ends."""
+        defer(self._let_go)
         if self._codes:
             set_for_now(sys.gettrace, sys.settrace, self._on_call)
+
+    def _let_go(self) -> None:
+        """A traced number that outlives its trace costs a search of all objects."""
+        for run in self._runs:
+            vars(vars(run).get("_state", run)).clear()
+            vars(run).clear()
 
     def count_run(self) -> int:
         self._run_count += 1
@@ -258,6 +278,7 @@ class Tracer:
                 unpack()
             if offset in heads:
                 self._at_head(frame, loops, own)
+                frame.f_locals  # noqa: B018  (Python is about to copy this dict into the frame)
             for run in own:
                 if run.phase == _Phase.LAST and offset in run.loop.past_exits:
                     run.past_exits()
@@ -284,6 +305,7 @@ class Tracer:
                 if not active_recorder():
                     return
                 own.append(_Run(self, loop, frame))
+                self._runs.append(own[-1])
             while depth is not None and len(own) > depth + 1:
                 self._leave(own.pop())
             own[-1].is_raising = False

@@ -11,8 +11,8 @@ from .. import _C
 from .._capture.numbers import traced_like, value_of
 from .._capture.recording import paused
 from .heap import Place, described, heap_of, hole_for
-from .items import Items, can_be_traced, mapped, parts_of
-from .lessons import Growing, Lesson
+from .items import Items, can_be_traced, mapped, note_type, parts_of
+from .lessons import MOST_PEELED, Growing, Lesson
 from .lists import Listed, become, hints_of, items_of, make_plain, traced
 from .session import current
 
@@ -24,10 +24,9 @@ def _is_list(value: Any) -> bool:
     return isinstance(value, Listed) or (type(value) in (list, tuple) and can_be_traced(value))
 
 
-def _width_of(items: Any) -> int:
-    if isinstance(items, Listed):
-        return len(items.traced_items().columns)
-    return len(parts_of(items[0])) if items else 1
+def _sample(part: Any) -> Any:
+    with paused():
+        return part.detach().clone() if isinstance(part, torch.Tensor) else value_of(part)
 
 
 def _version(tensor: torch.Tensor) -> int:
@@ -89,7 +88,7 @@ class State:
             if not self._is_list_at(path):
                 found[path] = value
                 continue
-            items = items_of(value, self._lesson.lists[path].width)
+            items = items_of(value, self._width(path))
             last = [x for i in range(-self._last_count(path), 0) for x in parts_of(value[i])]
             parts = enumerate((*items.columns, items.length, *last))
             found |= {f"{path} {i}": part for i, part in parts}
@@ -103,6 +102,9 @@ class State:
             else recorder.value_for(int(x) if type(x) is bool else x)
             for x in found.values()
         ]
+
+    def _width(self, path: str) -> int:
+        return len(parts_of(self._lesson.lists[path].sample))
 
     def _last_count(self, path: str) -> int:
         return min(self._lesson.lists[path].last_count, len(self._initial_hints[path]))
@@ -126,7 +128,7 @@ class State:
                 place.put(_stand_in(next(values), hint))
                 continue
             items = Items(
-                tuple([next(values) for _ in range(self._lesson.lists[path].width)]),
+                tuple([next(values) for _ in range(self._width(path))]),
                 traced_like(next(values), len(hint)),
                 hint,
                 tuple(
@@ -135,8 +137,11 @@ class State:
                         for x in hint[len(hint) - self._last_count(path) :]
                     ]
                 ),
+                sample=self._lesson.lists[path].sample,
                 on_read=functools.partial(self._note_read, path) if is_body else None,
             )
+            if is_body and not hint:
+                note_type(items)
             is_list = isinstance(place.value, list)
             place.put(become(place.value, items) if is_list else traced(tuple, items))
 
@@ -144,24 +149,24 @@ class State:
         """Of an item that an earlier step has added, or of them all."""
         if self._is_over:
             return
-        lesson = self._lesson
+        lesson, growing = self._lesson, self._lesson.lists[path]
         needed = self._last_count(path) - index if index else 1
-        growing = lesson.lists[path]._replace(last_count=needed if index else 0)
         is_short = len(self._initial_hints[path]) < needed
-        if needed > _MOST_LAST_ITEMS or not (index or is_short):
+        if is_short and not lesson.reads_empty_list and lesson.peeled < MOST_PEELED:
+            # A list that only the first step fills is then no growing one.
+            lesson.reads_empty_list = True
+            lesson.peel("")
+        elif index and not is_short and needed <= _MOST_LAST_ITEMS:
+            lesson.lists[path] = growing._replace(last_count=needed)
+        else:
             return
-        if is_short:
-            lesson.peel(f"a step reads items of `{path}` that no earlier one has added")
-        # A list that is only filled in the first step is no growing one.
-        if index and not lesson.obstacle:
-            lesson.lists[path] = growing
         current().stop(_C.LoopStop.LESSON)
 
     def after_step(self) -> _Heap:
         """The heap now. If it is not as at the first head, the trace is made again."""
         heap = self._look()
         lesson = self._lesson
-        known = set(lesson.carried), dict(lesson.lists), set(lesson.written)
+        known = set(lesson.carried), set(lesson.lists), set(lesson.written)
         settled: set[str] = set()
         for path in self._first | heap:
             old, new = self._first.get(path), heap.get(path)
@@ -173,7 +178,7 @@ class State:
                 self._learn(path, old, new)
             elif new and path in self._versions and _version(new.value) != self._versions[path]:
                 lesson.written.add(path)
-        if known != (lesson.carried, lesson.lists, lesson.written):
+        if known != (lesson.carried, set(lesson.lists), lesson.written):
             current().stop(_C.LoopStop.LESSON)
         self._expect_own_holders(heap)
         return heap
@@ -193,7 +198,7 @@ class State:
             are_alike = isinstance(old.value, list) == isinstance(new.value, list)
             are_own = "the same as" not in (_tag(old), _tag(new))
             if are_alike and are_own and _is_list(new.value) and _was_list(old, self._first):
-                lesson.lists[path] = Growing(_width_of(new.value))
+                lesson.lists[path] = Growing(self._sample_at(path, old.value, new.value))
                 return None
         before = self._holes.get(path) or _was(old)
         after = described(new)
@@ -203,6 +208,12 @@ class State:
             else f"`{path}` changes in each step, and it is {after}"
         )
         current().stop(_C.LoopStop.LESSON)
+
+    def _sample_at(self, path: str, *lists: Any) -> Any:
+        first = self._first.get(f"{path}[0]")
+        known = [x.traced_items().sample for x in lists if isinstance(x, Listed)]
+        samples = [*hints_of(lists[1]), *hints_of(lists[0]), first and first.value, *known, 0.0]
+        return mapped(next(x for x in samples if x is not None), _sample)
 
     def _expect_own_holders(self, heap: _Heap) -> None:
         """To fill a place in an object that was elsewhere would change that other place too."""

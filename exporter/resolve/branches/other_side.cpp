@@ -6,6 +6,7 @@
 #include "exporter/resolve/witness.h"
 #include "exporter/trace/difference.h"
 #include "passes/aten/mutation.h"
+#include "exporter/trace/ancestors.h"
 
 namespace symport {
 namespace {
@@ -29,7 +30,8 @@ OtherSide kind_of_stop(const Trace& trace) {
 OtherSide either(OtherSide a, OtherSide b) {
   using enum OtherSide;
   const auto has = [&](OtherSide kind) { return a == kind || b == kind; };
-  if (a == b) return a;
+  // No run goes the way that repeats.
+  if (a == b || has(Repeats)) return a == Repeats ? b : a;
   if (has(Unknown) || (has(Leaves) && !has(Rejects))) return Unknown;
   // The step that leaves is in the file again, with the checks that it makes.
   return has(Leaves) ? Leaves : has(Raises) ? Raises : Rejects;
@@ -152,6 +154,7 @@ class Search {
     GuardedPath path(bench_, raised);
     const std::vector<Standing> standings =
         prove(path, {}, [](const Guard& guard) { return guard.is_branch(); });
+    const Node* own_loop = owner_of(branch_at(raised.trace, ordinal)->node->graph());
     for (size_t i = standings.size(); i-- > 0;) {
       const Guard& test = path.guards[i];
       if (!test.is_branch() || test.escape->ordinal <= ordinal ||
@@ -159,6 +162,11 @@ class Search {
         continue;
       SideRun further = turn(path, standings, i);
       if (further.path) return further;
+      // To leave a later loop is to come to its last step, whose tests are among these unless the
+      // run ended before.
+      const Node* loop = test.owners.empty() ? nullptr : test.owners.back();
+      if (further.kind == OtherSide::Leaves && loop != own_loop)
+        further.kind = !loop || loop->attributes.has(aten::kUnfinished) ? OtherSide::Unknown : kind;
       kind = either(kind, further.kind);
     }
     return {kind};
