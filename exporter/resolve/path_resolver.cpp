@@ -85,6 +85,10 @@ std::optional<Refusal> PathResolver::straighten() {
         corrections < kMostCorrections && !(inherited_ && wrong->ordinal <= inherited_->fork);
     std::optional<Trace> trace = may_correct ? bench_.try_trace(path_.probe, forced) : std::nullopt;
     if (!trace) {
+      // What follows a count that is not the example's need not make sense.
+      for (size_t i = 0; i < standings_.size(); ++i) {
+        if (guards()[i].is(Escape::Kind::Count) && is_open(i)) return loop_refusal(guards()[i]);
+      }
       return refusal_at(path_.trace, *wrong->node,
                         "the sizes say that this test goes the other way, and the model cannot be "
                         "traced so. Give an example that takes this path.");

@@ -124,6 +124,10 @@ def _type(x: Any) -> Any:
     return type(value_of(x))
 
 
+def _as_integer(x: torch.Tensor) -> torch.Tensor:
+    return x.long() if x.dtype == torch.bool else x
+
+
 class _Rows(list[Any]):
     """What `tolist()` gives. Its length is fixed only once it is taken apart."""
 
@@ -135,7 +139,7 @@ class _Rows(list[Any]):
         super().__init__(
             _Rows(functools.partial(self._row, i), x, self)
             if type(x) is list
-            else deferred(x, lambda i=i: self._row(i).item())  # type: ignore[misc]
+            else deferred(x, lambda i=i: _as_integer(self._row(i)).item())  # type: ignore[misc]
             for i, x in enumerate(plain)
         )
 
@@ -164,6 +168,16 @@ class _Rows(list[Any]):
         self._fix()
         return super().__iter__()
 
+    def __eq__(self, other: object) -> bool:
+        is_plain = type(other) is list and all(type(x) in (bool, int) for x in other)
+        if self.tensor is None or self.tensor.dim() > 1 or not is_plain:
+            self._fix()
+            return super().__eq__(other)
+        return torch.equal(self.tensor.double(), torch.tensor(other, dtype=torch.float64))
+
+    def __ne__(self, other: object) -> bool:
+        return not self == other
+
     def __contains__(self, item: object) -> bool:
         if self.tensor is None or self.tensor.dim() > 1 or not isinstance(item, int | float):
             self._fix()
@@ -190,7 +204,7 @@ for _name in (
 
 
 def _tolist(x: torch.Tensor) -> Any:
-    if not _is_computed(x) or x.dtype == torch.bool or x.is_complex():
+    if not _is_computed(x) or (x.dtype == torch.bool and x.dim() != 1) or x.is_complex():
         return NotImplemented
     with paused():
         plain = x.tolist() if 0 < x.numel() <= _MOST_LISTED else None

@@ -209,6 +209,10 @@ class _DeferredInt(_Deferred, TracedInt):
     pass
 
 
+class _DeferredBool(_Deferred, _TracedBool):
+    pass
+
+
 class _DeferredFloat(_Deferred, TracedFloat):
     pass
 
@@ -222,7 +226,9 @@ def deferred(value: float, make: Callable[[], Any]) -> Any:
     is_real = type(value) is float
     number: Any = object.__new__(torch.SymFloat if is_real else torch.SymInt)
     number._make = make
-    return _adopt(number, value, _DeferredFloat if is_real else _DeferredInt)
+    return _adopt(
+        number, value, {float: _DeferredFloat, bool: _DeferredBool}.get(type(value), _DeferredInt)
+    )
 
 
 def is_live(x: Any) -> bool:

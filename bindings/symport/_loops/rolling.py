@@ -25,7 +25,8 @@ from .unpacking import Unpacker
 
 
 _UNKNOWN = -1  # as a count of steps
-# A loop that the data ends is told to leave after so many that were not recorded.
+# A loop that the data ends is told to leave after so many that were not recorded, and at once
+# where answers are forced anyway.
 _ENOUGH_STEPS = 4
 
 
@@ -151,7 +152,8 @@ class _Run:
             self._may_leave() and self._tracer.steps.get(self._key) == self._count
         )
         may_cut = self._lesson.leaving and not lessons.needs_all_steps
-        if not is_last and not (may_cut and self._count == _ENOUGH_STEPS):
+        enough = 0 if self._recorder.forced_count() else _ENOUGH_STEPS
+        if not is_last and not (may_cut and self._count == enough):
             if not self._steps and lessons.most_steps:
                 self._patience.spend(self._count)
             return set_skipping(True)
