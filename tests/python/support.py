@@ -72,6 +72,17 @@ def op_types(proto):
     return [node.op_type for node in proto.graph.node]
 
 
+def nodes_of(graph):
+    for node in graph.node:
+        yield node
+        for body in (x.g for x in node.attribute if x.HasField("g")):
+            yield from nodes_of(body)
+
+
+def count_of(proto, op):
+    return sum(node.op_type == op for node in nodes_of(proto.graph))
+
+
 def declared_shape(value):
     return [d.dim_param or d.dim_value for d in value.type.tensor_type.shape.dim]
 

@@ -51,7 +51,7 @@ class Lesson:
         """What differed only in the first steps is learned again."""
         self.peeled += 1
         self.carried, self.lists, self.written = set(), {}, set()
-        if self.peeled > MOST_PEELED or not self.is_needed and self.peeled > 1:
+        if self.peeled > MOST_PEELED or (not self.is_needed and self.peeled > 1):
             self.give_up(why)
 
     def give_up(self, why: str) -> None:

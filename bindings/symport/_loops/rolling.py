@@ -12,7 +12,7 @@ from types import FrameType
 from typing import Any
 
 from .. import _C
-from .._capture.numbers import is_skipping, set_skipping
+from .._capture.numbers import set_skipping
 from .._capture.recording import active_recorder
 from .._scopes import defer, set_for_now
 from .bytecode import Loop, loops_of
@@ -22,7 +22,6 @@ from .session import Session
 from .state import State
 from .steps import Steps, carriable, steps_in
 from .unpacking import Unpacker
-
 
 _UNKNOWN = -1  # as a count of steps
 # A loop that the data ends is told to leave after so many that were not recorded, and at once

@@ -3,31 +3,17 @@
 import collections
 import dataclasses
 import io
-import itertools
-import math
 
 import pytest
-import symport
 import torch
 import torch.nn.functional as F
-from support import Fn, check, declared_shape, export, floats, ints, run, stock_session, uniform
+from support import check, count_of, floats
 from torch import cat, nn
 
 LENGTHS = [{"n": n, "t": t} for n, t in [(3, 5), (2, 1), (1, 2), (2, 3), (4, 70)]]
 X = floats("n", "t", 4)
 WEIGHT = torch.linspace(-0.5, 0.5, 16).reshape(4, 4).flip(0).sin()
 ROLLED = {}
-
-
-def nodes_of(graph):
-    for node in graph.node:
-        yield node
-        for body in (x.g for x in node.attribute if x.HasField("g")):
-            yield from nodes_of(body)
-
-
-def count_of(proto, op):
-    return sum(node.op_type == op for node in nodes_of(proto.graph))
 
 
 def rolled(function):
@@ -316,7 +302,7 @@ def a_counter_that_changes_the_body_late(x):
     h, steps = x[:, 0], 0
     for row in x.unbind(1):
         h = step(h, row) if steps < 50 else h + row
-        steps += 1
+        steps += 1  # noqa: SIM113
     return h
 
 
@@ -513,7 +499,7 @@ def a_tuple_that_grows(x):
     states = ()
     for row in x.unbind(1):
         states += (row.sin(),)
-    return torch.stack((x[:, 0],) + states), torch.stack([*states, x[:, 0]])
+    return torch.stack((x[:, 0],) + states), torch.stack([*states, x[:, 0]])  # noqa: RUF005
 
 
 @rolled
