@@ -44,7 +44,8 @@ class Place:
 
     def __init__(self, parent: "Place | None", child: _Child) -> None:
         name, self.holder, self.key, self.setter, self.value = child
-        self.parent, self.path = parent, (parent.path if parent else "") + name
+        self.parent = parent
+        self.path: str = (parent.path if parent else "") + name
         self.form: Any = None  # equal in two heaps if the program cannot tell them apart here
 
     def is_in_value(self) -> bool:

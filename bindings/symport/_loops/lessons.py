@@ -71,7 +71,7 @@ class Lessons:
         self.lazy_lines: dict[Line, bool] = {}
         self.obstacles: dict[Line, str] = {}  # of the loops over what those lines make
         # For some inputs, how many steps each Loop of a trace has after its first.
-        self.further_steps: dict[Any, dict[tuple[Loop, int], int]] = {}
+        self.further_steps: dict[Any, dict[tuple[Loop, int], int | None]] = {}
         # The same, as found since the last trace that was not made again.
         self.fresh_steps: dict[tuple[Loop, int], int | None] = {}
         self.needs_all_steps = False  # the same: the model raises after a loop that was cut short

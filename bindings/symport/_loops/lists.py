@@ -199,12 +199,12 @@ def _as_index(index: Any) -> Any:
     return index.item() if isinstance(index, torch.Tensor) else index
 
 
-class TracedTuple(Listed, tuple[Any, ...]):  # type: ignore[misc]
+class TracedTuple(Listed, tuple[Any, ...]):
     __slots__ = ()
     plain = tuple
 
 
-class TracedList(Listed, list[Any]):  # type: ignore[misc]
+class TracedList(Listed, list[Any]):
     __slots__ = ()
     plain = list
 

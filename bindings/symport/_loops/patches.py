@@ -104,12 +104,16 @@ def _progress_patches() -> list[Patch]:
         original(bar, *args[:2], **{**kwargs, "total": 0, "disable": True})
 
     bar = getattr(sys.modules.get("tqdm.std"), "tqdm", None)
-    methods = {"__init__": start, "__iter__": lambda _, __, bar: iter(bar.iterable)}
-    return [while_recording(bar, *each) for each in methods.items() if bar]  # type: ignore[arg-type]
+    if not bar:
+        return []
+    return [
+        while_recording(bar, "__init__", start),
+        while_recording(bar, "__iter__", lambda _, __, bar: iter(bar.iterable)),
+    ]
 
 
 def loop_patches() -> list[Patch]:
-    cutters = {"unbind": _unbind, "split": _split, "chunk": _chunk}
+    cutters: dict[str, Callable[..., Any]] = {"unbind": _unbind, "split": _split, "chunk": _chunk}
     return [
         while_recording(torch.Tensor, "__iter__", _rows),
         *(_cutting(owner, *each) for owner in (torch, torch.Tensor) for each in cutters.items()),

@@ -29,6 +29,10 @@ _UNKNOWN = -1  # as a count of steps
 _ENOUGH_STEPS = 4
 
 
+def _trace_calls(on_call: Any) -> None:
+    set_for_now(sys.gettrace, sys.settrace, on_call)
+
+
 class _Phase(enum.Enum):
     WRITTEN_OUT = enum.auto()
     FIRST = enum.auto()
@@ -240,7 +244,7 @@ class Tracer:
         """Until the scope ends."""
         defer(self._let_go)
         if self._codes:
-            set_for_now(sys.gettrace, sys.settrace, self._on_call)
+            _trace_calls(self._on_call)
 
     def _let_go(self) -> None:
         """A traced number that outlives its trace costs a search of all objects."""
@@ -333,4 +337,4 @@ def limit_steps(lessons: Lessons) -> None:
         return on_line if frame.f_code in heads else None
 
     if heads:
-        set_for_now(sys.gettrace, sys.settrace, on_call)
+        _trace_calls(on_call)

@@ -264,7 +264,7 @@ def _tag(place: Place) -> Any:
 def _was_list(place: Place, heap: _Heap) -> bool:
     """By the heap, since the list itself has changed."""
     if _tag(place) not in (list, tuple):
-        return _tag(place) == "traced list"
+        return bool(_tag(place) == "traced list")
     paths = (f"{place.path}[{i}]" for i in range(place.form[1]))
     return can_be_traced(heap[path].value for path in paths if path in heap)
 

@@ -9,7 +9,7 @@ namespace {
 
 std::vector<Evidence> all_evidence() {
   std::vector<Evidence> all;
-  for (int side = 0; side <= static_cast<int>(OtherSide::Loop); ++side) {
+  for (int side = 0; side <= static_cast<int>(OtherSide::Repeats); ++side) {
     for (int flags = 0; flags < 32; ++flags) {
       const auto has = [&](int bit) { return (flags >> bit & 1) != 0; };
       all.push_back({has(0), has(1), static_cast<OtherSide>(side), has(2), has(3), has(4)});
@@ -20,9 +20,10 @@ std::vector<Evidence> all_evidence() {
 
 TEST(Policy, OnlyAlgebraOrTheOtherSideProves) {
   for (const Evidence& evidence : all_evidence()) {
-    const bool has_proof = evidence.follows_from_sizes ||
-                           evidence.other_side == OtherSide::SameGraph ||
-                           evidence.other_side == OtherSide::Joinable;
+    const bool has_proof =
+        evidence.follows_from_sizes || evidence.other_side == OtherSide::SameGraph ||
+        evidence.other_side == OtherSide::Joinable || evidence.other_side == OtherSide::Leaves ||
+        evidence.other_side == OtherSide::Repeats;
     EXPECT_EQ(decide(evidence, true) <= Verdict::BecomesIf, has_proof);
   }
 }
@@ -56,7 +57,16 @@ TEST(Policy, ASideThatCannotBeInTheFileIsCheckedUnlessThatPinsTheInputs) {
   }
 }
 
-TEST(Policy, ALoopIsRefusedUnlessTheDeclaredRangeFixesItsCount) {
+TEST(Policy, TheWayOutOfARolledLoopIsNeitherCheckedNorVouchedFor) {
+  for (const bool flag : {false, true}) {
+    Evidence evidence{false, flag, OtherSide::Leaves, flag, flag, flag};
+    EXPECT_EQ(decide(evidence, true), Verdict::EndsLoop);
+    evidence.other_side = OtherSide::Repeats;
+    EXPECT_EQ(decide(evidence, true), Verdict::ProvedByLoop);
+  }
+}
+
+TEST(Policy, AnUnrolledLoopIsRefusedUnlessTheDeclaredRangeFixesItsCount) {
   EXPECT_EQ(decide({.other_side = OtherSide::Loop}, true), Verdict::Refused);
   EXPECT_EQ(decide({.follows_from_declared_ranges = true, .other_side = OtherSide::Loop}, true),
             Verdict::Declared);
