@@ -14,6 +14,7 @@ void bind_loops(py::module_& module, py::class_<Recorder>& recorder) {
   py::enum_<LoopSign>(module, "LoopSign")
       .value("COUNTED", LoopSign::Counted)
       .value("LEFT", LoopSign::Left)
+      .value("UNTRACED", LoopSign::Untraced)
       .value("INDEXED", LoopSign::Indexed)
       .value("LONG", LoopSign::Long)
       .value("IRREGULAR", LoopSign::Irregular);

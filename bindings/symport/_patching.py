@@ -61,6 +61,13 @@ def patched(patches: Iterable[Patch]) -> None:
     patch(hidden_from_script(patches))
 
 
+class Globals:
+    """A module's globals, as attributes."""
+
+    def __init__(self, names: dict[str, Any]) -> None:
+        self.__dict__ = names
+
+
 class _Hook:
     """Its one attribute is a handler, which `install` is given."""
 

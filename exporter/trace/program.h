@@ -52,6 +52,7 @@ class ProgramError : public std::runtime_error {
 enum class LoopSign : uint8_t {
   Counted,    // a count of steps or pieces that varies is taken there
   Left,       // a branch there decides how many steps there are
+  Untraced,   // the other side of a branch there cannot be traced, as one more step often cannot
   Long,       // the instruction has run many times
   Indexed,    // it is rolled, and a guard there follows a count
   Irregular,  // it is rolled, and a guard there has no good ending, as in a first step that differs

@@ -2,6 +2,7 @@
 #include <map>
 #include <unordered_set>
 
+#include "ir/builder.h"
 #include "passes/onnx/legalize/operator_table.h"
 #include "passes/onnx/passes.h"
 
@@ -175,12 +176,28 @@ class Speller {
   std::map<std::pair<const Graph*, size_t>, Value> shapes_;
 };
 
+// ONNX Runtime seeds a random node by its place in its own graph, so two at one place in different
+// graphs would draw the same numbers. Idle nodes, which it removes, move the second one on.
+void separate_random_streams(Graph& graph, std::unordered_set<size_t>& taken_places) {
+  size_t place = 0;
+  for (Node* node : graph.nodes()) {
+    for (; is_random(*node) && !taken_places.insert(place).second; ++place) {
+      const Value zero = graph.model().constant(Tensor::from_integers(DType::Int64, {}, {0}));
+      graph.insert(*node, "Identity", {zero}).add_output(zero.type());
+    }
+    ++place;
+    for (Graph* body : node->subgraphs()) separate_random_streams(*body, taken_places);
+  }
+}
+
 }  // namespace
 
 void spell_for_opset(Model& model, int target_opset) {
   Speller speller(model, target_opset);
   walk(model.graph(), [&](Node& node) { speller.spell(node); });
   speller.copy_outputs(model.graph());
+  std::unordered_set<size_t> taken_places;
+  separate_random_streams(model.graph(), taken_places);
   model.opset = target_opset;
 }
 

@@ -17,11 +17,11 @@ import torch
 
 from .. import _C
 from .._loops.items import stacked
+from .._loops.iteration import ITERABLE_TYPES, constructed
 from .._loops.lists import Listed
-from .._loops.patches import collected
 from .._loops.session import lazy_line
 from .._loops.steps import Range, Rows, Steps
-from .._patching import Patch, hook_patch, subscript_patch
+from .._patching import Globals, Patch, hook_patch, subscript_patch
 from .frames import Owner, owner_of, tests_number_types
 from .numbers import (
     REAL_FUNCTIONS,
@@ -281,6 +281,9 @@ def _axes_taken(index: Any) -> int:
 def _traced_index(index: Any) -> Any:
     if type(index) is slice:
         return slice(*map(_traced_index, (index.start, index.stop, index.step)))
+    if isinstance(index, Listed) and isinstance(index, list):
+        hints = index.read().hints
+        return _stacked(index, torch.tensor) if hints and type(hints[0]) is int else index
     if type(index) is list and all(isinstance(x, int) for x in index) and any(map(is_live, index)):
         return _stacked(index, torch.tensor)
     is_whole = _is_computed(index) and index.dtype in (torch.int32, torch.int64)
@@ -330,13 +333,6 @@ _MATH: dict[str, _Follower] = {
 _MAKERS = ("tensor", "as_tensor", "asarray")
 
 
-class _Scope:
-    """A module's globals, as attributes."""
-
-    def __init__(self, names: dict[str, Any]) -> None:
-        self.__dict__ = names
-
-
 class _TypeStandIn(type):
     """`type` is also used as a class."""
 
@@ -362,9 +358,9 @@ class Followers:
             numbers = [_as_number(x) for x in args]
             return _range(*numbers) if any(map(is_live, numbers)) else NotImplemented
         caller = sys._getframe(1)
-        if kind in (list, tuple):
-            is_models = owner_of(caller.f_code) >= Owner.RUNTIME and len(args) == 1
-            return collected(kind, *args) if is_models else NotImplemented
+        if kind in ITERABLE_TYPES:
+            is_models = owner_of(caller.f_code) >= Owner.RUNTIME
+            return constructed(kind, *args) if is_models else NotImplemented
         if (caller.f_code.co_filename, caller.f_code.co_firstlineno) not in self._starts or len(
             args
         ) > 1:
@@ -415,9 +411,9 @@ class Followers:
                 else:
                     stand_in = None
                 if stand_in:
-                    patches.append((_Scope(scope), name, stand_in))
+                    patches.append((Globals(scope), name, stand_in))
             if "type" not in scope and tests_number_types(code, scope):
-                patches.append((_Scope(scope), "type", _TypeStandIn("type", (), {})))
+                patches.append((Globals(scope), "type", _TypeStandIn("type", (), {})))
         return patches
 
     def patches(self) -> list[Patch]:
@@ -425,7 +421,7 @@ class Followers:
         kinds: tuple[Any, ...] = (
             (range, *_CONSTRUCTORS, *_LEGACY_TENSORS) if self._functions else (range,)
         )
-        kinds += (list, tuple) if self._has_loops else ()
+        kinds += tuple(ITERABLE_TYPES) if self._has_loops else ()
         hook = hook_patch(functools.partial(_C.hook_constructors, kinds), self._construct)
         if not self._functions:
             return [hook]

@@ -149,11 +149,13 @@ def stacked(items: Items) -> torch.Tensor | None:
     """None unless this run shows the type: there are items, and they are no tuples."""
     if not items.hints or _is_tuple(items.hints[0]):
         return None
+    # `torch.tensor` takes a list of no numbers, and `stack` would not.
+    spare = [] if isinstance(items.hints[0], torch.Tensor) else [type(value_of(items.hints[0]))()]
+    items = concatenated(plain_items(spare), items)
     with paused():
         like = torch.stack([_as_tensor(x) for x in items.hints])
-    return current().recorder.tensor_like(
-        operator("aten::stack", tensors=items.columns[0], dim=0), like
-    )
+    whole = operator("aten::stack", tensors=items.columns[0], dim=0)
+    return current().recorder.tensor_like(whole, like)[len(spare) :]
 
 
 def transposed(items: Items) -> list[Items]:

@@ -26,6 +26,7 @@ class Growing(NamedTuple):
 
     sample: Any  # an item
     last_count: int = 0  # how many of its last items the next step reads
+    loses_last: bool = False  # a step does not leave those at hand, as when it pops
 
 
 @dataclasses.dataclass
@@ -76,6 +77,8 @@ class Lessons:
         self.fresh_steps: dict[tuple[Loop, int], int | None] = {}
         self.needs_all_steps = False  # the same: the model raises after a loop that was cut short
         self.unpacking: set[CodeType] = set()  # these put a star before a list whose length varies
+        # These hand such a list to a built-in function. Each has its module's globals.
+        self.consuming: dict[CodeType, dict[str, Any]] = {}
         self.most_steps = 0
 
     def of(self, loop: Loop) -> Lesson:
@@ -96,6 +99,9 @@ class Lessons:
         if sign == _C.LoopSign.LEFT:
             lesson = self._left_at(calls)
             return lesson is not None and not lesson.obstacle and _need(lesson)
+        if sign == _C.LoopSign.UNTRACED:
+            loop = _own_while(calls)
+            return loop is not None and not self.of(loop).obstacle and _need(self.of(loop))
         if sign == _C.LoopSign.LONG:
             return self._learn_long(calls)
         rolled = self.rolled(with_long=True)
@@ -157,6 +163,13 @@ def _around(calls: Calls) -> Iterator[Loop]:
     for code, offset in calls:
         if owner_of(code) >= Owner.LIBRARY:
             yield from loops_at(code, offset)
+
+
+def _own_while(calls: Calls) -> Loop | None:
+    """The innermost loop of the model's running function, if that is a `while`."""
+    call = next((call for call in calls if owner_of(call[0]) >= Owner.LIBRARY), None)
+    loops = loops_at(*call) if call else []
+    return loops[0] if loops and not loops[0].is_for else None
 
 
 def _models_line(calls: Calls) -> Line | None:

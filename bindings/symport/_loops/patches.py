@@ -1,20 +1,19 @@
 """Keeps a count traced where Python or PyTorch would make that many objects at once."""
 
-import builtins
 import sys
-from collections.abc import Callable, Iterable
-from types import GeneratorType
+from collections.abc import Callable
 from typing import Any
 
 import torch
 
 from .._capture.numbers import value_of
-from .._capture.recording import active_recorder, paused, while_recording
+from .._capture.recording import paused, while_recording
 from .._patching import Patch
 from .items import counted, operator
-from .lists import Listed, traced
+from .iteration import consumer_patches
+from .lists import traced
 from .session import lazy_line
-from .steps import Counted, Range, Rows, Steps
+from .steps import Rows, Steps
 
 
 def _rows(_: Any, original: Any, x: torch.Tensor) -> Any:
@@ -54,49 +53,6 @@ def _cutting(owner: Any, name: str, describe: Callable[..., Any]) -> Patch:
     return while_recording(owner, name, method)
 
 
-def _varies(items: Any) -> bool:
-    """Whether to go through it may be a loop to roll."""
-    if type(items) in (zip, enumerate):
-        return any(map(_varies, items.__reduce__()[1]))
-    return type(items) in (GeneratorType, Steps, Counted, Range) or isinstance(items, Listed)
-
-
-# The built-in functions that go through an iterable, as loops that a trace function can follow.
-
-
-def _listed(items: Iterable[Any]) -> list[Any]:
-    found = []
-    for item in items:
-        found.append(item)
-    return found
-
-
-def _summed(items: Iterable[Any], start: Any = 0) -> Any:
-    for item in items:
-        start = start + item
-    return start
-
-
-def collected(kind: type, items: Any) -> Any:
-    """What `list` or `tuple` gives, or NotImplemented."""
-    if not _varies(items):
-        return NotImplemented
-    found = items if isinstance(items, Listed) else _listed(items)
-    if isinstance(found, Listed):
-        return traced(kind, found.traced_items())
-    return found if kind is list else (*found,)
-
-
-def _sum_patch() -> Patch:
-    original = builtins.sum
-
-    def summed(items: Any, /, *args: Any, **kwargs: Any) -> Any:
-        function = _summed if active_recorder() and _varies(items) else original
-        return function(items, *args, **kwargs)
-
-    return builtins, "sum", summed
-
-
 def _progress_patches() -> list[Patch]:
     """A progress bar only watches, and its clock would differ in each step."""
 
@@ -117,6 +73,6 @@ def loop_patches() -> list[Patch]:
     return [
         while_recording(torch.Tensor, "__iter__", _rows),
         *(_cutting(owner, *each) for owner in (torch, torch.Tensor) for each in cutters.items()),
-        _sum_patch(),
+        *consumer_patches(),
         *_progress_patches(),
     ]

@@ -6,6 +6,7 @@ The step that leaves is recorded again, on the Loop's results.
 """
 
 import enum
+import operator
 import sys
 import time
 from types import FrameType
@@ -35,6 +36,7 @@ def _trace_calls(on_call: Any) -> None:
 
 class _Phase(enum.Enum):
     WRITTEN_OUT = enum.auto()
+    ONLY = enum.auto()  # written out, as no step was found that comes back to the head
     FIRST = enum.auto()
     BODY = enum.auto()
     SKIPPED = enum.auto()
@@ -69,6 +71,9 @@ class _Run:
         slots = _C.frame_slots(self.frame, None)
         # A comprehension's first variable is its iterator too.
         iterator = carriable(slots[-1], 2 * sum(x is slots[-1] for x in slots))
+        if iterator is None and operator.length_hint(slots[-1], 1) == 0:
+            self.phase = _Phase.WRITTEN_OUT
+            return
         if iterator is None:
             self._lesson.give_up(f"{GOES_THROUGH} a {type(slots[-1]).__name__}")
             self._session.stop(_C.LoopStop.LESSON)
@@ -84,6 +89,11 @@ class _Run:
             self._count += 1
             if self._count > self._lesson.peeled:
                 self._enter_body()
+        elif self.phase == _Phase.ONLY:
+            # Forced answers can lead back after all, and each further side would add a step.
+            self._count += 1
+            if self._count > 1:
+                raise RuntimeError("a loop goes on where it had ended before")
         elif self.phase == _Phase.BODY:
             self._leave_body()
         elif self.phase == _Phase.SKIPPED:
@@ -123,7 +133,7 @@ class _Run:
     def _enter_body(self) -> None:
         self._key = self.loop, self._tracer.count_run()
         if self._session.lessons.fresh_steps.get(self._key, 0) is None:
-            self.phase = _Phase.WRITTEN_OUT
+            self.phase, self._count = _Phase.ONLY, 0
             return
         self.phase, self._first_branch = _Phase.BODY, self._recorder.branch_count()
         self._state = State(self.frame, self._lesson)

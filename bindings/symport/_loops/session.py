@@ -59,10 +59,15 @@ def give_up_lazy(line: Line, why: str = "") -> NoReturn:
     current().stop(_C.LoopStop.LESSON)
 
 
-def note_unpacking(frame: FrameType) -> None:
-    """It goes through a list whose length varies. If that is for a star, it needs watching."""
-    code, unpacking = frame.f_code, current().lessons.unpacking
+def note_reader(frame: FrameType) -> None:
+    """It goes through a list whose length varies. A star or a call needs help with that."""
+    code, lessons = frame.f_code, current().lessons
     name = dis.opname[code.co_code[frame.f_lasti]]
-    if name in ("LIST_EXTEND", "CALL_FUNCTION_EX") and code not in unpacking:
-        unpacking.add(code)
+    if name in ("LIST_EXTEND", "CALL_FUNCTION_EX") and code not in lessons.unpacking:
+        lessons.unpacking.add(code)
+        current().stop(_C.LoopStop.LESSON)
+    caller = next(callers(frame))
+    is_news = owner_of(caller.f_code) >= Owner.LIBRARY and caller.f_code not in lessons.consuming
+    if "CALL" in name and is_news:
+        lessons.consuming[caller.f_code] = caller.f_globals
         current().stop(_C.LoopStop.LESSON)

@@ -89,6 +89,10 @@ class State:
                 found[path] = value
                 continue
             items = items_of(value, self._width(path))
+            if heap and len(items.last) < self._last_count(path):
+                growing = self._lesson.lists[path]
+                self._lesson.lists[path] = growing._replace(last_count=0, loses_last=True)
+                current().stop(_C.LoopStop.LESSON)
             last = [x for i in range(-self._last_count(path), 0) for x in parts_of(value[i])]
             parts = enumerate((*items.columns, items.length, *last))
             found |= {f"{path} {i}": part for i, part in parts}
@@ -156,7 +160,7 @@ class State:
             # A list that only the first step fills is then no growing one.
             lesson.reads_empty_list = True
             lesson.peel("")
-        elif index and not is_short and needed <= _MOST_LAST_ITEMS:
+        elif index and not is_short and needed <= _MOST_LAST_ITEMS and not growing.loses_last:
             lesson.lists[path] = growing._replace(last_count=needed)
         else:
             return

@@ -1,5 +1,6 @@
 """Iterators whose place is an attribute, which a loop can carry as a traced number."""
 
+import itertools
 import sys
 from collections.abc import Iterator
 from types import FrameType
@@ -11,7 +12,7 @@ from .. import _C
 from .._capture.numbers import is_live, is_skipping, value_of, with_value
 from .bytecode import is_fetching, is_generator, loops_at
 from .lessons import Line
-from .session import current, give_up_lazy, note_unpacking
+from .session import current, give_up_lazy, note_reader
 
 
 class Source(Protocol):
@@ -36,7 +37,15 @@ class Steps:
 
     def __next__(self) -> Any:
         count = self.source.traced_length()
-        if not self._goes_on(count, sys._getframe(1)):
+        return self._take(count, self._goes_on(count, sys._getframe(1)))
+
+    def next_by_hand(self) -> Any:
+        """For `next`, which asks for one item and no more."""
+        count = self.source.traced_length()
+        return self._take(count, bool(self.index < count))
+
+    def _take(self, count: Any, is_there: bool) -> Any:
+        if not is_there:
             raise StopIteration
         index, self.index = self.index, self.index + 1
         # A step that the example does not have gets the sizes of its last.
@@ -61,7 +70,7 @@ class Steps:
             or (is_generator(frame) and is_fetching(frame))
         ):
             frame = frame.f_back
-        note_unpacking(frame)
+        note_reader(frame)
         loops = loops_at(frame.f_code, frame.f_lasti) if is_fetching(frame) else []
         lesson = current().lessons.of(loops[0]) if loops else None
         if lesson and not lesson.is_needed:
@@ -160,17 +169,27 @@ class Rows:
 _RANGE_ITERATOR = type(iter(range(0)))
 
 
+def _counting(number: int, step: int) -> Iterator[int]:
+    while True:
+        yield number
+        number += step
+
+
 def carriable(iterator: Any, references: int) -> Any:
     """The same iterator with its place in attributes; None if it has no such form.
 
     One of Python's own is copied, which is right only if it has no more than those references.
     """
     kind = type(iterator)
-    if kind not in (_RANGE_ITERATOR, enumerate, zip):
+    if kind not in (_RANGE_ITERATOR, enumerate, zip, itertools.count):
         has_place = kind in (Steps, Counted) or hasattr(iterator, "gi_frame")
         return iterator if has_place else None
     if sys.getrefcount(iterator) > references + 2:
         return None
+    if kind is itertools.count:
+        start, following = next(iterator), next(iterator)
+        is_whole = type(start) is type(following) is int
+        return _counting(start, following - start) if is_whole else None
     _, arguments, *state = iterator.__reduce__()
     if kind is _RANGE_ITERATOR:
         rest = arguments[0][(state[0] or 0) if state else 0 :]

@@ -85,6 +85,9 @@ std::optional<Refusal> PathResolver::find_sides() {
         is_known ? SideRun{OtherSide::Rejects} : find_other_side(bench_, *guarded_, standings_, i);
     if (side.kind == OtherSide::Rejects) rejecting.insert(line);
     const bool was_last = !std::exchange(has_later, true);
+    if (side.kind == OtherSide::Unknown && !is_declared && !is_vouched(guard) &&
+        learn_of_loop(guard, LoopSign::Untraced))
+      return {};
     if (!side.path) continue;
     if (!was_last && bench_.plan.joins_sides) bench_.next_plan.notes_state = true;
     const Escape* fork = inherited_ ? branch_at(path_.trace, inherited_->fork) : nullptr;

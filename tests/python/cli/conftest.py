@@ -47,7 +47,7 @@ def packed(x, lengths):
 
 
 def steps(x):
-    return sum(x[i].sin() * i for i in range(x.size(0)))
+    return x * len({str(i): i for i in range(x.size(0))})
 
 
 def failing(x):

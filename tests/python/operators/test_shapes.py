@@ -135,7 +135,7 @@ test_products = table(
 
 def test_too_few_elements_for_the_chunks_make_the_file_raise():
     with pytest.warns(symport.ExportWarning, match="The file raises"):
-        proto = check(lambda x: torch.stack([part.sum() for part in x.chunk(2)]), VECTOR)
+        proto = check(lambda x: torch.cat([*filter(torch.is_tensor, x.chunk(2))]), VECTOR)
     with pytest.raises(Exception, match="This model needs"):
         run(stock_session(proto), torch.zeros(1))
 

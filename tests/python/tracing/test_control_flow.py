@@ -139,20 +139,20 @@ def while_long(x):
 
 
 @pytest.mark.parametrize("model", [over_rows, over_a_range, over_len, over_pieces, while_long])
-def test_a_loop_over_a_dynamic_axis_is_refused(model):
-    line = model.__code__.co_firstlineno + 1
-    with pytest.raises(symport.ExportError, match=rf"flow\.py:{line}.*\bn\b.*while_loop"):
-        export(model, ROWS)
+def test_a_loop_over_a_dynamic_axis_follows_it(model):
+    check(model, ROWS, sizes=[{"n": n} for n in (3, 1, 2, 11)])
 
 
-def test_a_loop_that_follows_data_is_refused():
+def test_a_loop_that_the_data_ends_follows_it():
     def model(x):
         while x.abs().max() > 0.1:
             x = x / 2
         return x
 
-    with pytest.raises(symport.ExportError, match="number of steps here follows the data"):
-        export(model, ROWS)
+    session = stock_session(export(model, ROWS))
+    for scale in (0.01, 1, 1000):
+        x = torch.randn(3, ROWS.axes[1]) * scale
+        torch.testing.assert_close(run(session, x)[0], model(x))
 
 
 def test_a_loop_over_a_static_axis_is_unrolled():
@@ -234,12 +234,11 @@ def test_a_cap_that_the_example_is_too_small_for_becomes_an_if():
         torch.testing.assert_close(report(x)[0], model(x))
 
 
-def test_a_loop_over_large_chunks_is_refused():
+def test_a_loop_that_the_example_takes_once_follows_the_axis():
     def model(x):
         return torch.cat([x[i : i + 128].softmax(0) for i in range(0, len(x), 128)])
 
-    with pytest.raises(symport.ExportError, match=r"script"):
-        export(model, ROWS)
+    check(model, ROWS, sizes=[{"n": n} for n in (3, 128, 129, 300)])
 
 
 def test_tests_that_only_word_an_error_leave_a_precondition():
@@ -324,9 +323,8 @@ def by_blocks(x):
 
 
 @pytest.mark.parametrize("model", [doubling, by_blocks])
-def test_a_loop_without_end_for_the_exporter_is_refused(model):
-    with pytest.raises(symport.ExportError, match=r"test_control_flow\.py.*steps"):
-        export(model, floats("n", "t"))
+def test_a_loop_with_ever_more_sides_follows_the_axis(model):
+    check(model, floats("n", "t"), sizes=[{"n": 2, "t": t} for t in (5, 1, 16, 17, 100)])
 
 
 def test_a_test_that_only_some_layers_come_to_is_no_loop():

@@ -126,6 +126,13 @@ def windows(x):
     return y
 
 
+def spelled_out(x):
+    word = ""
+    for _ in range(0, x.size(1), 512):
+        word += "a"
+    return x * len(word)
+
+
 def factor(x):
     return torch.linalg.cholesky(x @ x.T)
 
@@ -150,7 +157,7 @@ class Warming(nn.Module):
 
 
 REFUSED = {
-    "windows": (windows, "the number of steps here follows the dynamic axis 't'"),
+    "loop": (spelled_out, "the number of steps here follows the dynamic axis 't'"),
     "handler": (handled_by_the_caller, "a file has no `except`"),
     "seeded": (seeded, "a generator that forward seeds"),
     "counter": (Warming(), "forward assigns 'step'"),
@@ -170,9 +177,9 @@ def test_a_refusal_has_the_cause_the_line_and_its_source(model, cause, verify):
 
 
 def test_a_refusal_in_a_library_names_the_users_line_first():
-    kornia = pytest.importorskip("kornia")
+    signal = pytest.importorskip("scipy.signal")
     with pytest.raises(symport.ExportError, match=r"(?s)^\S+test_guards\.py:\d+: .*in.* a library"):
-        export(lambda x: kornia.contrib.distance_transform(x[None, None].abs().round()))
+        export(lambda x: torch.as_tensor(signal.detrend(x)))
 
 
 def test_a_write_to_what_is_a_copy_only_far_from_the_example_is_refused():
@@ -216,7 +223,7 @@ def test_a_side_of_another_rank_is_checked_in_few_words():
 def test_the_count_of_chunks_is_checked_in_plain_words():
     words = r"chunk at test_guards\.py:\d+ to give as many pieces"
     with pytest.warns(symport.ExportWarning, match=words):
-        exported = export(lambda x: torch.cat([part.softmax(1) for part in x.chunk(2, 1)], 1))
+        exported = export(lambda x: torch.cat([*filter(torch.is_tensor, x.chunk(2, 1))], 1))
     with pytest.raises(Exception, match=words):
         exported(torch.ones(2, 1))
 

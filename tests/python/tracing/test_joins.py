@@ -274,4 +274,5 @@ def test_more_branches_need_hardly_more_traces(step):
         export(lambda x: (next(seen), model(x))[1], floats("n", 8), verify=False)
         return next(seen)
 
-    assert traces(80) < traces(20) + 20
+    # A longer loop would be rolled.
+    assert traces(64) < traces(16) + 20

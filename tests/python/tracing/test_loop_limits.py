@@ -110,3 +110,13 @@ def test_a_step_that_does_not_repeat_is_refused_by_its_variable(function, variab
     line = first + next(i for i, text in enumerate(lines) if "for " in text)
     with pytest.raises(symport.ExportError, match=rf"(?s)limits.py:{line}.*`{variable}"):
         export(function, X, sizes=[{"n": 2, "t": 9}])
+
+
+def test_two_loops_draw_different_numbers():
+    def function(x):
+        first = [torch.rand_like(row) for row in x]
+        second = [torch.rand_like(row) for row in x]
+        return torch.stack(first), torch.stack(second)
+
+    first, second = run(stock_session(export(function, floats("n", 50))), torch.zeros(40, 50))
+    assert torch.corrcoef(torch.stack([first.flatten(), second.flatten()]))[0, 1].abs() < 0.15
