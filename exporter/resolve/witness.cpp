@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
+#include "exporter/trace/ancestors.h"
+#include "passes/aten/rolled_loops.h"
 
 namespace symport {
 namespace {
@@ -154,6 +156,12 @@ std::vector<Probe> guess_witnesses(const Workbench& bench, const GuardedPath& pa
     if (probes.size() < kMostPlanted) probes.push_back({base, Probe::Values::Same, 0, {}, x});
   }
   probes.push_back({base, Probe::Values::Sparsified, 1});
+  // Python would take the square of such a size in steps.
+  const auto is_inner_loop = [](const Node& node) {
+    const Node* owner = owner_of(node.graph());
+    return aten::is_rolled(node) && owner && aten::is_rolled(*owner);
+  };
+  if (find_node(path.path.trace.model->graph(), is_inner_loop)) return probes;
   for (const int64_t more : {1024, 8192}) {
     for (const std::string& axis : bench.probes.free_axes()) {
       const AxisSizes sizes = bench.probes.moving(base, axis, base.at(axis) * 8 + more).front();
