@@ -200,7 +200,12 @@ class _Run:
         if self._has_fork():
             self._session.stop(_C.LoopStop.LEAVES)
         unforced = max(self._first_branch, self._recorder.forced_count())
-        for branch in reversed(self._recorder.branches(unforced)):
+        branches = self._recorder.branches(unforced)
+        # An answer that was given in order to stay has led straight out.
+        for last in branches[-1:]:
+            if self._lesson.staying.get(last.test) == last.answer != last.truth:
+                self._answer_in_future(self._lesson, last.test, None)
+        for branch in reversed(branches):
             if branch.test not in self._lesson.staying:
                 self._answer_in_future(self._lesson, branch.test, not branch.answer)
         self._retrace(None)

@@ -4,9 +4,10 @@
 #include <ranges>
 
 #include "exporter/resolve/witness.h"
+#include "exporter/trace/ancestors.h"
 #include "exporter/trace/difference.h"
 #include "passes/aten/mutation.h"
-#include "exporter/trace/ancestors.h"
+#include "passes/aten/rolled_loops.h"
 
 namespace symport {
 namespace {
@@ -37,6 +38,20 @@ OtherSide either(OtherSide a, OtherSide b) {
   return has(Leaves) ? Leaves : has(Raises) ? Raises : Rejects;
 }
 
+// The rolled loops that begin before a branch, and then those that it is in.
+Strings loops_up_to(const Trace& trace, const Escape& branch) {
+  Strings names;
+  if (!trace.has_rolled_loops) return names;
+  find_node(trace.model->graph(), [&](const Node& node) {
+    if (aten::is_rolled(node)) names.push_back(node.attributes.text(aten::kRolled));
+    return &node == branch.node;
+  });
+  for (const Node* node = branch.node; (node = owner_of(node->graph()));) {
+    if (aten::is_rolled(*node)) names.push_back("in " + node->attributes.text(aten::kRolled));
+  }
+  return names;
+}
+
 class Search {
  public:
   explicit Search(Workbench& bench) : bench_(bench) {}
@@ -49,8 +64,10 @@ class Search {
       if (runs_left_-- <= 0 || bench_.needs_other_plan()) return SideRun{};
       Path other{bench_.trace(trial.probe, trial.forced), trial.probe};
       const Escape* twin = branch_at(other.trace, branch.ordinal);
+      // Forced answers can roll a loop that this path has written out. Its tests are then others.
       const bool is_turned =
-          twin && twin->place == branch.place && twin->answer() != branch.answer();
+          twin && twin->place == branch.place && twin->answer() != branch.answer() &&
+          loops_up_to(other.trace, *twin) == loops_up_to(path.path.trace, branch);
       if (!is_turned && !other.trace.error) return {};
       if (trial.is_witness && other.trace.error && !failed_witness) failed_witness = trial.probe;
       if (!is_turned) return {};
