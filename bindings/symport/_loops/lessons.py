@@ -75,6 +75,7 @@ class Lessons:
         self.further_steps: dict[Any, dict[tuple[Loop, int], int | None]] = {}
         # The same, as found since the last trace that was not made again.
         self.fresh_steps: dict[tuple[Loop, int], int | None] = {}
+        self.stepped_back: set[tuple[Loop, int]] = set()  # the same: these end one step sooner
         self.needs_all_steps = False  # the same: the model raises after a loop that was cut short
         self.unpacking: set[CodeType] = set()  # these put a star before a list whose length varies
         # These hand such a list to a built-in function. Each has its module's globals.

@@ -92,7 +92,7 @@ class _Run:
         elif self.phase == _Phase.ONLY:
             # Forced answers can lead back after all, and each further side would add a step.
             self._count += 1
-            if self._count > 1:
+            if self._count > 1 and self._recorder.forced_count():
                 raise RuntimeError("a loop goes on where it had ended before")
         elif self.phase == _Phase.BODY:
             self._leave_body()
@@ -120,6 +120,7 @@ class _Run:
         elif self.phase == _Phase.SKIPPED:
             self._retrace(self._count)
         elif self.phase == _Phase.LAST:
+            self._step_back_if_past_end()
             self._note_way_out()
 
     def goes_on(self, steps: Steps) -> bool:
@@ -177,6 +178,14 @@ class _Run:
         if not is_last:
             self._tracer.has_cut = self._is_cut = True
             self._recorder.set_leaving(list(self._lesson.leaving.items()))
+
+    def _step_back_if_past_end(self) -> None:
+        """A step that is forced after the example's last may have no data. The one before has."""
+        stepped_back = self._session.lessons.stepped_back
+        is_turned = any(x.answer != x.truth for x in self._recorder.branches(self._first_branch))
+        if self.is_raising and self._count and is_turned and self._key not in stepped_back:
+            stepped_back.add(self._key)
+            self._retrace(self._count - 1)
 
     def _note_way_out(self) -> None:
         self._recorder.set_leaving([])

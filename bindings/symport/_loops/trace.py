@@ -49,6 +49,7 @@ def call_rolled(
     finally:
         if session.stopped != _C.LoopStop.RETRACE:
             lessons.fresh_steps.clear()
+            lessons.stepped_back.clear()
             lessons.needs_all_steps = False
     if session.stopped is not None:
         raise RuntimeError("the trace has stopped at a loop")

@@ -129,9 +129,20 @@ def built_ins_of_rows(x):
     return (sum(x), max(x[0, :, 0]))
 
 
+def a_break_that_the_example_does_not_take(x):
+    t, h = 0, x[:, 0]
+    while t < x.size(1):
+        h = h + x[:, t].abs()
+        t += 1
+        if h.sum() > 100:
+            break
+    return h
+
+
 @pytest.mark.parametrize(
     "function",
     [
+        a_break_that_the_example_does_not_take,
         overlapping_tiles,
         over_a_product,
         a_while_that_the_example_soon_leaves,
