@@ -2,7 +2,7 @@
 
 import pytest
 import torch
-from support import Fn, count_of, export, ints, run, stock_session
+from support import Fn, count_of, export, floats, ints, run, stock_session
 
 transformers = pytest.importorskip("transformers")
 
@@ -63,3 +63,20 @@ def test_sampling_draws_anew_among_the_likeliest_tokens():
     for tokens in written:
         likeliest = model(tokens).logits[0, 2:-1].topk(3).indices
         assert (likeliest == tokens[0, 3:, None]).any(1).all()
+
+
+def test_whisper_decodes_a_batch_of_any_size():
+    torch.manual_seed(0)
+    sizes = {"d_model": 16, "num_mel_bins": 8, "max_source_positions": 10}
+    for part in ("encoder", "decoder"):
+        sizes |= {f"{part}_layers": 1, f"{part}_attention_heads": 2, f"{part}_ffn_dim": 16}
+    config = transformers.WhisperConfig(
+        bos_token_id=1, decoder_start_token_id=1, begin_suppress_tokens=None, **sizes, **TOKENS
+    )
+    whisper = lively(transformers.WhisperForConditionalGeneration(config))
+    options = {"max_new_tokens": 10, "eos_token_id": list(range(2, 12))}
+    model = Fn(lambda x: transformers.GenerationMixin.generate(whisper, x, **options), whisper)
+    session = stock_session(export(model, floats("n", 8, 20), sizes=SIZES))
+    for batch in (1, 2, 3, 4) * 3:
+        features = torch.randn(batch, 8, 20) * 3
+        assert run(session, features)[0].tolist() == model(features).tolist()
