@@ -42,9 +42,10 @@ def seconds(job: Job) -> float:
 
 
 if __name__ == "__main__":
-    print("| Of | 10 | 100 | Ratio |\n|---|--:|--:|--:|")
+    print("| Of | 6 | 60 | Ratio |\n|---|--:|--:|--:|")
     for make in (axes, branches_on_data, branches_on_a_size):
-        few, many = seconds(make(10)), seconds(make(100))
+        # A loop of over 64 steps would be rolled.
+        few, many = seconds(make(6)), seconds(make(60))
         print(
             f"| {make.__name__.replace('_', ' ')} | {few:.3f} s | {many:.3f} s | {many / few:.0f} |"
         )

@@ -96,7 +96,8 @@ Carried::Carried(Operand initial, const Graph& body, size_t place, std::string n
     form_ = only_grows ? Form::Appended : Form::Sequence;
     sequence_ = items_type(initial_);
     // The trace gives an empty list the type of an item.
-    if (const Type& item = traced_.type(); !sequence_.has_shape && !only_grows && item.is_known_tensor())
+    if (const Type& item = traced_.type();
+        !sequence_.has_shape && !only_grows && item.is_known_tensor())
       sequence_ = {item.dtype, Shape(item.shape.size(), Type::kVaries), true, true};
     return;
   }

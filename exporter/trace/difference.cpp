@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <set>
 
+#include "exporter/trace/ancestors.h"
 #include "passes/aten/rolled_loops.h"
 #include "passes/aten/vocabulary.h"
-#include "exporter/trace/ancestors.h"
 
 namespace symport {
 namespace {

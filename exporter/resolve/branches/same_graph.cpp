@@ -141,7 +141,8 @@ bool is_same_after(const Trace& ours, const Trace& theirs, size_t ordinal) {
   Tests tests;
   // In a loop, all that the step hands on counts, whatever this path reads of it later.
   Node* const branch = branch_at(ours, ordinal)->node;
-  if (&branch->graph() != &ours.model->graph()) tests.emplace_back(branch, branch_at(theirs, ordinal)->node);
+  if (&branch->graph() != &ours.model->graph())
+    tests.emplace_back(branch, branch_at(theirs, ordinal)->node);
   for (size_t i = 0; i < first.size(); ++i) {
     const Attributes& a = first[i]->attributes;
     const Attributes& b = second[i]->attributes;
