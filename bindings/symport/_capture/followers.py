@@ -168,6 +168,15 @@ class _Rows(list[Any]):
         self._fix()
         return super().__iter__()
 
+    def __getitem__(self, index: Any) -> Any:
+        tensor = self.tensor
+        if tensor is not None and tensor.dim() == 1 and type(index) is int:
+            super().__getitem__(index)  # it raises as a list does
+            if tensor.dtype != torch.bool:
+                return tensor[index].item()
+        self._fix()
+        return super().__getitem__(index)
+
     def __eq__(self, other: object) -> bool:
         is_plain = type(other) is list and all(type(x) in (bool, int) for x in other)
         if self.tensor is None or self.tensor.dim() > 1 or not is_plain:
@@ -188,7 +197,7 @@ class _Rows(list[Any]):
 def _taking_apart(name: str) -> Any:
     def method(rows: _Rows, *args: Any, **kwargs: Any) -> Any:
         rows._fix()
-        if name not in ("__len__", "__getitem__"):
+        if name != "__len__":
             rows._note_change()
         return getattr(list, name)(rows, *args, **kwargs)
 

@@ -254,11 +254,6 @@ def traced_like(value: "_C.TracedValue", hint: Any) -> Any:
     return _adopt(number, hint, _TracedBool if type(hint) is bool else None)
 
 
-def with_value(x: Any, hint: Any) -> Any:
-    """The same number to the graph."""
-    return traced_like(_session.recorder.value_for(x), hint) if _session and is_live(x) else hint
-
-
 def _lookups_for(x: Any) -> Any:
     return _session.lookups if _session and is_live(x) else None
 

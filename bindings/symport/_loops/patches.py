@@ -1,5 +1,6 @@
 """Keeps a count traced where Python or PyTorch would make that many objects at once."""
 
+import dataclasses
 import sys
 from collections.abc import Callable
 from typing import Any
@@ -21,8 +22,8 @@ def _rows(_: Any, original: Any, x: torch.Tensor) -> Any:
     return Steps(Rows(x, line)) if line else original(x)
 
 
-def _unbind(x: torch.Tensor, dim: int = 0) -> tuple[str, Any, dict[str, Any]] | None:
-    return "aten::unbind.int", lambda i: x.select(dim, i), {"self": x, "dim": dim}
+def _unbind(x: torch.Tensor, dim: int = 0) -> Any:
+    return "aten::unbind.int", lambda i: x.select(dim, i), {"self": x, "dim": dim}, x.size(dim)
 
 
 def _cut(x: torch.Tensor, size: Any, dim: int) -> Callable[[Any], torch.Tensor]:
@@ -31,13 +32,15 @@ def _cut(x: torch.Tensor, size: Any, dim: int) -> Callable[[Any], torch.Tensor]:
 
 def _split(x: torch.Tensor, split_size: Any, dim: int = 0) -> Any:
     operands = {"self": x, "split_size": split_size, "dim": dim}
-    is_even = isinstance(split_size, int)
-    return ("aten::split.Tensor", _cut(x, split_size, dim), operands) if is_even else None
+    if not isinstance(split_size, int) or value_of(split_size) <= 0:
+        return None
+    count = torch.sym_max((x.size(dim) + split_size - 1) // split_size, 1)
+    return "aten::split.Tensor", _cut(x, split_size, dim), operands, count
 
 
 def _chunk(x: torch.Tensor, chunks: Any, dim: int = 0) -> Any:
     size = (x.size(dim) + chunks - 1) // chunks
-    return "aten::chunk", _cut(x, size, dim), {"self": x, "chunks": chunks, "dim": dim}
+    return "aten::chunk", _cut(x, size, dim), {"self": x, "chunks": chunks, "dim": dim}, None
 
 
 def _cutting(owner: Any, name: str, describe: Callable[..., Any]) -> Patch:
@@ -47,8 +50,12 @@ def _cutting(owner: Any, name: str, describe: Callable[..., Any]) -> Patch:
             return original(*args, **kwargs)
         with paused():
             hints = original(*map(value_of, args), **{k: value_of(x) for k, x in kwargs.items()})
-        name, pick, operands = found
-        return traced(tuple, counted([operator(name, **operands)], hints, pick=pick, line=line))
+        name, pick, operands, count = found
+        items = counted([operator(name, **operands)], hints, pick=pick, line=line)
+        # As arithmetic on sizes, the count shows which inputs have more pieces.
+        if count is not None:
+            items = dataclasses.replace(items, length=count)
+        return traced(tuple, items)
 
     return while_recording(owner, name, method)
 

@@ -9,7 +9,7 @@ from typing import Any, Protocol
 import torch
 
 from .. import _C
-from .._capture.numbers import is_live, is_skipping, value_of, with_value
+from .._capture.numbers import is_live, is_skipping, traced_like, value_of
 from .bytecode import is_fetching, is_generator, loops_at
 from .lessons import Line
 from .session import current, give_up_lazy, note_reader
@@ -49,8 +49,9 @@ class Steps:
             raise StopIteration
         index, self.index = self.index, self.index + 1
         # A step that the example does not have gets the sizes of its last.
-        if not is_skipping():
-            index = with_value(index, min(value_of(index), max(value_of(count) - 1, 0)))
+        last = max(value_of(count) - 1, 0)
+        if not is_skipping() and value_of(index) > last:
+            index = traced_like(current().recorder.value_for(index), last)
         return self.source.step_item(count - 1 - index if self.is_reversed else index)
 
     def steps_left(self) -> int:

@@ -139,9 +139,14 @@ def a_break_that_the_example_does_not_take(x):
     return h
 
 
+def one_item_of_a_list(x):
+    return x * x[0].argmax(1).tolist()[-1]
+
+
 @pytest.mark.parametrize(
     "function",
     [
+        one_item_of_a_list,
         a_break_that_the_example_does_not_take,
         overlapping_tiles,
         over_a_product,
@@ -167,3 +172,17 @@ def a_break_that_the_example_does_not_take(x):
 def test_the_file_agrees_at_other_counts(function):
     sizes = [{"n": n, "t": t} for n, t in [(2, 5), (1, 1), (3, 2), (4, 13), (2, 40)]]
     check(function, floats("n", "t", 4), sizes=sizes, custom_ops="forbid")
+
+
+def test_a_first_step_that_the_example_lacks_reads_its_own_piece():
+    def function(x):
+        total = before = earlier = None
+        for piece in x.split(3, 1):
+            row = piece.sum(1)
+            total = row if total is None else total + row
+            total = total if earlier is None else total + earlier
+            earlier, before = before, row
+        return total
+
+    sizes = [{"n": 2, "t": t} for t in (1, 4, 7, 20)]
+    check(function, floats("n", "t", 4), sizes=sizes, verify=False)
