@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from .._capture.numbers import value_of
+from .._capture.numbers import is_live, value_of
 from .._capture.recording import paused, while_recording
 from .._patching import Patch
 from .items import counted, operator
@@ -39,6 +39,9 @@ def _split(x: torch.Tensor, split_size: Any, dim: int = 0) -> Any:
 
 
 def _chunk(x: torch.Tensor, chunks: Any, dim: int = 0) -> Any:
+    # There are two halves at every size but 1, and more runtimes take a check than a Loop.
+    if not is_live(chunks) and chunks == 2:
+        return None
     size = (x.size(dim) + chunks - 1) // chunks
     return "aten::chunk", _cut(x, size, dim), {"self": x, "chunks": chunks, "dim": dim}, None
 

@@ -34,7 +34,8 @@ void PathResolver::share_branches() {
     const Guard& guard = guards()[i];
     if (!guard.is_branch() || is_inherited(guard)) continue;
     const auto twin = inherited_->shared.find(guard.escape->point);
-    if (twin == inherited_->shared.end() || twin->second->answer() != guard.escape->answer())
+    if (twin == inherited_->shared.end() || twin->second->answer() != guard.escape->answer() ||
+        loops_up_to(*twin->second) != loops_up_to(*guard.escape))
       continue;
     const Node& marked = *twin->second->node;
     copy_marks(marked, *guard.node);

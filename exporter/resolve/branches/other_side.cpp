@@ -38,20 +38,6 @@ OtherSide either(OtherSide a, OtherSide b) {
   return has(Leaves) ? Leaves : has(Raises) ? Raises : Rejects;
 }
 
-// The rolled loops that begin before a branch, and then those that it is in.
-Strings loops_up_to(const Trace& trace, const Escape& branch) {
-  Strings names;
-  if (!trace.has_rolled_loops) return names;
-  find_node(trace.model->graph(), [&](const Node& node) {
-    if (aten::is_rolled(node)) names.push_back(node.attributes.text(aten::kRolled));
-    return &node == branch.node;
-  });
-  for (const Node* node = branch.node; (node = owner_of(node->graph()));) {
-    if (aten::is_rolled(*node)) names.push_back("in " + node->attributes.text(aten::kRolled));
-  }
-  return names;
-}
-
 class Search {
  public:
   explicit Search(Workbench& bench) : bench_(bench) {}
@@ -65,9 +51,9 @@ class Search {
       Path other{bench_.trace(trial.probe, trial.forced), trial.probe};
       const Escape* twin = branch_at(other.trace, branch.ordinal);
       // Forced answers can roll a loop that this path has written out. Its tests are then others.
-      const bool is_turned =
-          twin && twin->place == branch.place && twin->answer() != branch.answer() &&
-          loops_up_to(other.trace, *twin) == loops_up_to(path.path.trace, branch);
+      const bool is_turned = twin && twin->place == branch.place &&
+                             twin->answer() != branch.answer() &&
+                             loops_up_to(*twin) == loops_up_to(branch);
       if (!is_turned && !other.trace.error) return {};
       if (trial.is_witness && other.trace.error && !failed_witness) failed_witness = trial.probe;
       if (!is_turned) return {};
@@ -222,6 +208,18 @@ struct Visits {
 };
 
 }  // namespace
+
+Strings loops_up_to(const Escape& branch) {
+  Strings names;
+  find_node(branch.node->graph().model().graph(), [&](const Node& node) {
+    if (aten::is_rolled(node)) names.push_back(node.attributes.text(aten::kRolled));
+    return &node == branch.node;
+  });
+  for (const Node* node = branch.node; (node = owner_of(node->graph()));) {
+    if (aten::is_rolled(*node)) names.push_back("in " + node->attributes.text(aten::kRolled));
+  }
+  return names;
+}
 
 SideRun find_other_side(Workbench& bench, GuardedPath& path, const std::vector<Standing>& standings,
                         size_t index) {

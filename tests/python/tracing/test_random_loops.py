@@ -1,5 +1,6 @@
 """Random programs with loops, each run at few and at many steps."""
 
+import pytest
 from random_loops import judge
 
 
@@ -11,6 +12,7 @@ def test_no_program_is_wrong_and_most_are_exported_in_full():
     assert outcomes.count("ok") >= 36, outcomes
 
 
-def test_a_loop_that_only_some_traces_roll_is_not_joined_with_its_steps():
-    outcome, detail = judge(160)
+@pytest.mark.parametrize("seed", [160, 2144])
+def test_a_loop_that_only_some_traces_roll_is_not_joined_with_its_steps(seed):
+    outcome, detail = judge(seed)
     assert outcome not in ("wrong", "crash") and "differs from PyTorch" not in detail, detail
