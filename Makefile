@@ -1,20 +1,20 @@
-# Each target does all of its own set-up, inside build/.
+# Each target does all of its own set-up, inside build/. It needs Python 3.11 or later and g++.
+PYTHON ?= python3
 ENV := $(CURDIR)/build/env
 TREE := $(CURDIR)/build/cmake
-CONDA ?= $(firstword $(foreach tool,micromamba mamba conda,$(shell command -v $(tool))))
+# Holds protobuf and GoogleTest, if the system lacks them.
+DEBIAN := $(CURDIR)/build/debian
 SOURCES = $(shell git ls-files '*.cpp' '*.h')
-# The layers without PyTorch's headers, with which clang-tidy takes four times as long.
+# Some layers without PyTorch's headers, with which clang-tidy takes four times as long.
 TIDY_SOURCES = $(shell git ls-files 'ir/*.cpp' 'passes/*.cpp' 'symbolics/*.cpp')
 TESTS := OFF
 
-export PATH := $(ENV)/bin:$(PATH)
-export CC := $(ENV)/bin/cc
-export CXX := $(ENV)/bin/c++
-export CMAKE_PREFIX_PATH := $(ENV)
+export PATH := $(ENV)/bin:$(DEBIAN)/usr/bin:$(PATH)
+export CMAKE_PREFIX_PATH := $(DEBIAN)/usr$(CMAKE_PREFIX_PATH:%=:%)
 # Ninja's default of two jobs more than there are cores only costs memory.
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell getconf _NPROCESSORS_ONLN)
 
-.PHONY: environment install demo test packages lint tidy format benchmark sweep sanitize clean
+.PHONY: environment install demo test packages wheel lint tidy format benchmark sweep sanitize clean
 .NOTPARALLEL:
 
 environment: $(ENV)/.complete
@@ -30,7 +30,7 @@ demo: install
 	$(ENV)/bin/python examples/two_outputs.py
 
 test: TESTS := ON
-test: lint tidy install
+test: lint install tidy
 	$(ENV)/bin/ctest --test-dir $(TREE) --output-on-failure --parallel $(CMAKE_BUILD_PARALLEL_LEVEL)
 	SYMPORT_NATIVE_TESTS=$(TREE)/python OMP_NUM_THREADS=1 \
 	  $(ENV)/bin/python -m pytest -q --numprocesses $(CMAKE_BUILD_PARALLEL_LEVEL) --maxprocesses 8
@@ -38,18 +38,22 @@ test: lint tidy install
 packages: install
 	scripts/check_packages.sh
 
-lint: $(ENV)/.complete
+# PYTHONS names the interpreters. By default, they are the supported ones on the PATH.
+wheel: environment
+	$(ENV)/bin/python scripts/build_wheels.py $(PYTHONS)
+
+lint: environment
 	@$(ENV)/bin/clang-format --dry-run --Werror $(SOURCES)
 	$(ENV)/bin/ruff format --check .
 	$(ENV)/bin/ruff check .
 	$(ENV)/bin/mypy
 
-tidy: $(ENV)/.complete
+tidy: environment
 	@printf '%s\n' $(TIDY_SOURCES) | xargs -P $(CMAKE_BUILD_PARALLEL_LEVEL) -I {} \
-	  $(ENV)/bin/clang-tidy --quiet {} -- -std=c++20 -I. -idirafter $(ENV)/include \
-	  -idirafter $$($(CXX) -print-file-name=include)
+	  $(ENV)/bin/clang-tidy --quiet {} -- -std=c++20 -I. \
+	  -idirafter $$($(ENV)/bin/python cmake/installed.py torch)/include
 
-format: $(ENV)/.complete
+format: environment
 	@$(ENV)/bin/clang-format -i $(SOURCES)
 	$(ENV)/bin/ruff format .
 	$(ENV)/bin/ruff check --fix .
@@ -70,20 +74,19 @@ sweep: install
 	$(ENV)/bin/python tests/python/random_programs.py 0 5000
 
 # The C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer, in a tree of their own.
-sanitize: $(ENV)/.complete
+sanitize: environment
 	$(ENV)/bin/cmake -S . -B build/sanitize -G Ninja -DSYMPORT_TESTS=ON -DSYMPORT_PYTHON=OFF \
+	  -DPython_EXECUTABLE=$(ENV)/bin/python \
 	  -DCMAKE_CXX_FLAGS="-g1 -fsanitize=address,undefined -fno-sanitize-recover=all"
 	$(ENV)/bin/cmake --build build/sanitize
 	$(ENV)/bin/ctest --test-dir build/sanitize --output-on-failure --parallel $(CMAKE_BUILD_PARALLEL_LEVEL)
 
 clean:
-	rm -rf $(TREE) build/sanitize
+	rm -rf $(TREE) build/sanitize build/wheels
 
-$(ENV)/.complete: environment.yml
-ifeq ($(CONDA),)
-	$(error symport builds in a conda-forge environment, and found none of micromamba, mamba and conda. \
-	  Install micromamba (https://mamba.readthedocs.io, "Micromamba Installation") and run make again)
-endif
-	rm -rf $(ENV)
-	$(CONDA) env create --yes --quiet --prefix $(ENV) --file environment.yml
+$(ENV)/.complete: requirements-dev.txt
+	rm -rf $(ENV) $(TREE) $(DEBIAN)
+	$(PYTHON) -m venv $(ENV)
+	$(ENV)/bin/python -m pip install --quiet --requirement requirements-dev.txt
+	scripts/unpack_debian_packages.sh $(DEBIAN)
 	touch $@

@@ -1,5 +1,4 @@
 #include <ATen/CPUGeneratorImpl.h>
-#include <c10/util/ScopeExit.h>
 #include <torch/csrc/jit/python/update_graph_executor_opt.h>
 #include <torch/csrc/jit/serialization/import.h>
 
@@ -11,6 +10,7 @@
 #include "exporter/torch/recorder.h"
 #include "exporter/torch/script/script_devices.h"
 #include "exporter/torch/script/script_values.h"
+#include "ir/scope_exit.h"
 #include "kernels/vision/operators.h"
 
 namespace symport {
@@ -106,7 +106,7 @@ class ScriptProgram final : public Program {
   void call(int seed, const std::function<void()>& code) {
     at::Generator generator = at::detail::getDefaultCPUGenerator();
     const auto state = generator.getIntrusivePtr()->get_state();
-    const auto restore = c10::make_scope_exit([&] {
+    const ScopeExit restore([&] {
       const Recorder::Paused paused;
       generator.getIntrusivePtr()->set_state(*state);
       for (const auto& [buffer, first] : buffers_) {

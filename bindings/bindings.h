@@ -6,7 +6,7 @@
 #include <torch/csrc/utils/pybind.h>
 
 #include "exporter/torch/traced_number.h"
-#include "exporter/trace/program.h"
+#include "exporter/trace/tensors.h"
 
 namespace symport {
 

@@ -45,6 +45,7 @@ void bind_loops(py::module_& module, py::class_<Recorder>& recorder) {
            })
       .def("leave_loop", &Recorder::leave_loop)
       .def("set_skipping", &Recorder::set_skipping)
+      .def("skip_steps", &Recorder::skip_steps)
       .def("branch_count", [](Recorder& self) { return self.branches().size(); })
       .def("branches",
            [](Recorder& self, size_t first) {

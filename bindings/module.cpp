@@ -74,6 +74,8 @@ void run_users_code(const std::function<void()>& code) {
 
 PYBIND11_MODULE(_C, module) {
   module.doc() = "The native part of symport. Nothing here is public.";
+  if (!pybind11::detail::get_type_info(typeid(c10::SymNodeImpl)))
+    throw std::runtime_error("it was built with another pybind11");
   pybind11::register_local_exception_translator(symport::translate);
   symport::register_vision_operators();
   symport::bind_builtin_hooks(module);

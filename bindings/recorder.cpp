@@ -39,7 +39,7 @@ std::vector<c10::IValue> to_ivalues(const py::sequence& items) {
   return converted;
 }
 
-py::object to_python(const c10::Scalar& x) {
+py::object to_python_number(const c10::Scalar& x) {
   return x.isFloatingPoint() ? py::cast(x.toDouble()) : py::cast(x.toLong());
 }
 
@@ -56,7 +56,7 @@ void bind_numbers(py::module_& module, py::class_<Recorder>& recorder) {
     const Number number = py::isinstance<c10::SymNodeImpl>(node)
                               ? TracedNumber::in(node.cast<c10::SymNode>())
                               : Number();
-    return number && !number->is_bool() ? to_python(number->hint()) : py::none();
+    return number && !number->is_bool() ? to_python_number(number->hint()) : py::none();
   });
   recorder
       .def("add_number",
@@ -76,7 +76,7 @@ void bind_numbers(py::module_& module, py::class_<Recorder>& recorder) {
       .def("tensor_for",
            [](Recorder& self, py::handle x) { return self.tensor_for(traced_number(x)); })
       .def("stand_in_for", [](Recorder& self, py::handle x) {
-        return to_python(self.stand_in_for(*traced_number(x)));
+        return to_python_number(self.stand_in_for(*traced_number(x)));
       });
 }
 

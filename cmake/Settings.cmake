@@ -3,25 +3,48 @@ set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
 set(CMAKE_POSITION_INDEPENDENT_CODE ON)
 set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+string(REPLACE "-O3" "-O2" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
 
-add_compile_options(-Wall -Wextra $<$<BOOL:${SYMPORT_WERROR}>:-Werror>)
-# After inlining, GCC gives these falsely inside the standard library.
-add_compile_options(
-  "$<$<AND:$<CONFIG:Release>,$<CXX_COMPILER_ID:GNU>>:-Wno-dangling-pointer;-Wno-maybe-uninitialized>")
+set(SYMPORT_WARNINGS -Wall -Wextra $<$<BOOL:${SYMPORT_WERROR}>:-Werror>)
+if(CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # After inlining, GCC gives these falsely inside the standard library.
+  list(APPEND SYMPORT_WARNINGS -Wno-dangling-pointer -Wno-maybe-uninitialized -Wno-restrict
+       -Wno-stringop-overflow -Wno-array-bounds)
+endif()
 # Nothing replaces our symbols at load time, so calls between them may be inlined.
-add_compile_options(-fno-semantic-interposition)
-
-# Most of the code is glue whose time is spent elsewhere, and -O2 would nearly double its
-# compilation. What an export spends its time in gets -O1, the most that can share the precompiled
-# headers.
-string(REPLACE "-O3" "-Og" CMAKE_CXX_FLAGS_RELEASE "${CMAKE_CXX_FLAGS_RELEASE}")
-file(GLOB hot_sources CONFIGURE_DEPENDS ir/*.cpp exporter/torch/*.cpp kernels/vision/*.cpp
-     passes/onnx/rewriter.cpp)
-set_source_files_properties(${hot_sources} PROPERTIES COMPILE_OPTIONS $<$<CONFIG:Release>:-O1>)
+add_compile_options(-fno-semantic-interposition -ffunction-sections -fdata-sections)
+add_link_options(LINKER:--gc-sections LINKER:-Bsymbolic-functions)
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)
-  # These settings let precompiled headers and other checkouts share the cache.
-  set(CMAKE_CXX_COMPILER_LAUNCHER ${CCACHE} base_dir=${PROJECT_SOURCE_DIR}
-      sloppiness=pch_defines,time_macros,include_file_mtime,include_file_ctime)
+  # These settings let other checkouts share the cache.
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR}
+      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${CCACHE})
 endif()
+
+# The build tree holds an importable package here, so that tests run without an install.
+set(SYMPORT_PACKAGE_DIR ${PROJECT_BINARY_DIR}/python/symport)
+
+# Adds the sources of the folders to the target, each folder as one translation unit. That takes a
+# third of the time. Names that are private to a file must therefore differ within its folder.
+function(symport_compile target)
+  foreach(folder ${ARGN})
+    file(GLOB sources CONFIGURE_DEPENDS ${PROJECT_SOURCE_DIR}/${folder}/*.cpp)
+    string(MAKE_C_IDENTIFIER ${folder} unit)
+    set_source_files_properties(${sources} PROPERTIES UNITY_GROUP ${unit})
+    target_sources(${target} PRIVATE ${sources})
+  endforeach()
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ON UNITY_BUILD_MODE GROUP)
+  target_include_directories(${target} PRIVATE ${PROJECT_SOURCE_DIR})
+  target_compile_definitions(${target} PRIVATE FMT_HEADER_ONLY SYMPORT_VERSION="${PROJECT_VERSION}")
+  target_compile_options(${target} PRIVATE ${SYMPORT_WARNINGS})
+endfunction()
+
+# Those with sources, in and below the given ones.
+function(symport_folders result)
+  list(TRANSFORM ARGN REPLACE "(.+)" "${PROJECT_SOURCE_DIR}/\\1/*.cpp")
+  file(GLOB_RECURSE folders RELATIVE ${PROJECT_SOURCE_DIR} CONFIGURE_DEPENDS ${ARGN})
+  list(TRANSFORM folders REPLACE "/[^/]*$" "")
+  list(REMOVE_DUPLICATES folders)
+  set(${result} ${folders} PARENT_SCOPE)
+endfunction()

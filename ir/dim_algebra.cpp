@@ -16,8 +16,6 @@ constexpr int kProofDepth = 5;
 constexpr int64_t kLargestInProofs = int64_t{1} << 30;
 constexpr int kMostDivisionSteps = 64;
 
-int64_t floor_quotient(int64_t a, int64_t b) { return a / b - (a % b != 0 && (a < 0) != (b < 0)); }
-
 Dim from_term(const Term& term) { return {0, {term}}; }
 
 bool is_nonnegative(const Dim& dim, int depth);
@@ -127,9 +125,9 @@ Dim floor_div_by_constant(const Dim& a, int64_t divisor) {
   // Whole multiples move out, which leaves every coefficient in [0, divisor).
   std::vector<Term> whole;
   for (const Term& term : a.terms()) {
-    whole.push_back({floor_quotient(term.coefficient, divisor), term.factors});
+    whole.push_back({floored_ratio(term.coefficient, divisor), term.factors});
   }
-  const Dim quotient(floor_quotient(a.constant_term(), divisor), std::move(whole));
+  const Dim quotient(floored_ratio(a.constant_term(), divisor), std::move(whole));
   const Dim rest = a - quotient * divisor;
   if (rest.is_constant()) return quotient;
 
@@ -220,7 +218,7 @@ Dim floor_div(const Dim& a, const Dim& b) {
     return exact ? *exact : Dim(Atom{Kind::FloorDiv, nullptr, {a, b}});
   }
   const int64_t divisor = b.constant_term();
-  if (a.is_constant()) return floor_quotient(a.constant_term(), divisor);
+  if (a.is_constant()) return floored_ratio(a.constant_term(), divisor);
   return divisor < 0 ? floor_div_by_constant(-a, -divisor) : floor_div_by_constant(a, divisor);
 }
 

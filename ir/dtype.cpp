@@ -10,7 +10,7 @@ namespace {
 
 enum class Family : uint8_t { Other, Signed, Unsigned, Floating, Complex };
 
-struct Facts {
+struct Traits {
   DType dtype;
   std::string_view name;
   size_t size;
@@ -18,7 +18,7 @@ struct Facts {
   int64_t scalar_type;
 };
 
-constexpr std::array<Facts, 16> kFacts{{
+constexpr std::array<Traits, 16> kTraits{{
     {DType::Undefined, "undefined", 0, Family::Other, -1},
     {DType::Float32, "float32", 4, Family::Floating, 6},
     {DType::Int64, "int64", 8, Family::Signed, 4},
@@ -37,31 +37,33 @@ constexpr std::array<Facts, 16> kFacts{{
     {DType::Complex128, "complex128", 16, Family::Complex, 10},
 }};
 
-const Facts& facts(DType dtype) {
-  const auto* found = std::ranges::find(kFacts, dtype, &Facts::dtype);
-  if (found == kFacts.end()) unsupported("ONNX element type {}", static_cast<int>(dtype));
+const Traits& traits(DType dtype) {
+  const auto* found = std::ranges::find(kTraits, dtype, &Traits::dtype);
+  if (found == kTraits.end()) unsupported("ONNX element type {}", static_cast<int>(dtype));
   return *found;
 }
 
 }  // namespace
 
-bool is_floating(DType dtype) { return facts(dtype).family == Family::Floating; }
-bool is_integer(DType dtype) { return facts(dtype).family == Family::Signed || is_unsigned(dtype); }
-bool is_unsigned(DType dtype) { return facts(dtype).family == Family::Unsigned; }
-bool is_complex(DType dtype) { return facts(dtype).family == Family::Complex; }
-size_t size_of(DType dtype) { return facts(dtype).size; }
-std::string_view name_of(DType dtype) { return facts(dtype).name; }
-int64_t scalar_type_of(DType dtype) { return facts(dtype).scalar_type; }
+bool is_floating(DType dtype) { return traits(dtype).family == Family::Floating; }
+bool is_integer(DType dtype) {
+  return traits(dtype).family == Family::Signed || is_unsigned(dtype);
+}
+bool is_unsigned(DType dtype) { return traits(dtype).family == Family::Unsigned; }
+bool is_complex(DType dtype) { return traits(dtype).family == Family::Complex; }
+size_t size_of(DType dtype) { return traits(dtype).size; }
+std::string_view name_of(DType dtype) { return traits(dtype).name; }
+int64_t scalar_type_of(DType dtype) { return traits(dtype).scalar_type; }
 
 DType dtype_named(std::string_view name) {
-  const auto* found = std::ranges::find(kFacts, name, &Facts::name);
-  if (found == kFacts.end()) fail("'{}' is not an element type", name);
+  const auto* found = std::ranges::find(kTraits, name, &Traits::name);
+  if (found == kTraits.end()) fail("'{}' is not an element type", name);
   return found->dtype;
 }
 
 DType dtype_from_scalar_type(int64_t code) {
-  const auto* found = std::ranges::find(kFacts, code, &Facts::scalar_type);
-  if (found == kFacts.end()) unsupported("PyTorch element type number {}", code);
+  const auto* found = std::ranges::find(kTraits, code, &Traits::scalar_type);
+  if (found == kTraits.end()) unsupported("PyTorch element type number {}", code);
   return found->dtype;
 }
 

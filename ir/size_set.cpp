@@ -18,7 +18,6 @@ constexpr int kMostPieces = 64;
 // Sums and products of two numbers below it are checked in floating point, with room to spare.
 constexpr double kLargest = 1e18;
 
-int64_t floor_quotient(int64_t a, int64_t b) { return *floor_div(Dim(a), Dim(b)).constant(); }
 int64_t remainder_of(int64_t a, int64_t b) { return (a % b + b) % b; }
 
 // At the size k periods further on, an expression is value + k * slope, for k up to `steps`.
@@ -47,7 +46,7 @@ MaybeLine times(const Line& a, const Line& b) {
 
 MaybeLine quotient(const Line& a, const Line& b) {
   if (b.slope != 0 || b.value <= 0) return {};
-  const int64_t whole = floor_quotient(a.value, b.value);
+  const int64_t whole = floored_ratio(a.value, b.value);
   const int64_t steps = std::min(a.steps, b.steps);
   if (a.slope % b.value == 0) return Line{whole, a.slope / b.value, steps};
   const int64_t rest = remainder_of(a.value, b.value);

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "ir/graph.h"
-#include "kernels/tensors.h"
+#include "kernels/aten_forward.h"
 
 namespace symport {
 

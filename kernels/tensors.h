@@ -7,10 +7,9 @@
 #include <vector>
 
 #include "ir/tensor.h"
+#include "kernels/aten_forward.h"
 
 namespace symport {
-
-using AtenTensors = std::vector<at::Tensor>;
 
 DType to_dtype(at::ScalarType type);
 at::ScalarType to_scalar_type(DType dtype);

@@ -1,99 +1,132 @@
 // What ONNX Runtime sees: two operators that take and give any number of tensors of any types.
-#define ORT_API_MANUAL_INIT
 #include <ATen/ops/from_blob.h>
-#include <onnxruntime_cxx_api.h>
 
 #include "ir/custom_format.h"
 #include "ir/error.h"
 #include "kernels/custom/operator_call.h"
 #include "kernels/vision/operators.h"
 #include "runtime/function_call.h"
+#include "runtime/ort_abi.h"
 
 namespace symport {
 namespace {
 
 constexpr char kRegisteredKey[] = "symport.runtime_registered";
 
+ort::Table api = nullptr;
+
+template <typename Object>
+auto owned(Object* object, ort::Function<void(Object*)> release) {
+  return std::unique_ptr<Object, void (*)(Object*)>(object, release.in(api));
+}
+
+// Gives the error, if there is one.
+auto attempt(auto function, auto... arguments) {
+  return owned(function.in(api)(arguments...), ort::kReleaseStatus);
+}
+
+void call(auto function, auto... arguments) {
+  if (const auto error = attempt(function, arguments...))
+    throw ExportError(ort::kGetErrorMessage.in(api)(error.get()));
+}
+
+// For a function whose last argument takes its result.
+template <typename Result>
+Result ask(auto function, auto... arguments) {
+  Result result{};
+  call(function, arguments..., &result);
+  return result;
+}
+
 template <typename Action>
-OrtStatus* status_of(Action action) noexcept {
+ort::Status* status_of(Action action) noexcept {
+  const auto failure = std::bind_front(ort::kCreateStatus.in(api), ort::kFailure);
   try {
     action();
     return nullptr;
   } catch (const c10::Error& error) {
-    return Ort::GetApi().CreateStatus(ORT_FAIL, error.what_without_backtrace());
+    return failure(error.what_without_backtrace());
   } catch (const std::exception& error) {
-    return Ort::GetApi().CreateStatus(ORT_FAIL, error.what());
+    return failure(error.what());
   } catch (...) {
-    return Ort::GetApi().CreateStatus(ORT_FAIL, "the kernel threw something that is no exception");
+    return failure("the kernel threw something that is no exception");
   }
 }
 
 // ONNX Runtime numbers element types as ONNX does.
-at::Tensor view_of(const Ort::TensorTypeAndShapeInfo& info, const void* data) {
-  const at::ScalarType type = to_scalar_type(static_cast<DType>(info.GetElementType()));
-  return at::from_blob(const_cast<void*>(data), info.GetShape(), at::TensorOptions(type));
+at::Tensor view_of(const ort::Value* value) {
+  const auto info = owned(ask<ort::TensorInfo*>(ort::kGetTensorTypeAndShape, value),
+                          ort::kReleaseTensorTypeAndShapeInfo);
+  const auto dtype = static_cast<DType>(ask<int>(ort::kGetTensorElementType, info.get()));
+  Ints sizes(ask<size_t>(ort::kGetDimensionsCount, info.get()));
+  call(ort::kGetDimensions, info.get(), sizes.data(), sizes.size());
+  return at::from_blob(ask<void*>(ort::kGetTensorMutableData, value), sizes,
+                       at::TensorOptions(to_scalar_type(dtype)));
 }
 
 class KernelAttributes final : public AttributeReader {
  public:
-  explicit KernelAttributes(const OrtKernelInfo* info) : info_(info) {}
+  explicit KernelAttributes(const ort::KernelInfo* info) : info_(info) {}
 
   // ONNX Runtime reports an empty string as missing.
   std::string text(const std::string& name) const override {
     size_t size = 0;
-    const Ort::Status status(
-        Ort::GetApi().KernelInfoGetAttribute_string(info_, name.c_str(), nullptr, &size));
-    return status.IsOK() ? info_.GetAttribute<std::string>(name.c_str()) : "";
+    if (attempt(ort::kGetAttributeString, info_, name.c_str(), nullptr, &size)) return "";
+    std::string text(size, '\0');
+    call(ort::kGetAttributeString, info_, name.c_str(), text.data(), &size);
+    return text.substr(0, size - 1);
   }
   int64_t integer(const std::string& name) const override {
-    return info_.GetAttribute<int64_t>(name.c_str());
+    return ask<int64_t>(ort::kGetAttributeInt64, info_, name.c_str());
   }
   Ints integers(const std::string& name) const override {
-    return info_.GetAttributes<int64_t>(name.c_str());
+    auto count = ask<size_t>(ort::kGetAttributeArrayInt64, info_, name.c_str(), nullptr);
+    Ints values(count);
+    call(ort::kGetAttributeArrayInt64, info_, name.c_str(), values.data(), &count);
+    return values;
   }
   Reals reals(const std::string& name) const override {
-    const Ort::Value value =
-        info_.GetTensorAttribute(name.c_str(), Ort::AllocatorWithDefaultOptions());
-    return from_aten(view_of(value.GetTensorTypeAndShapeInfo(), value.GetTensorRawData())).reals();
+    auto* const allocator = ask<ort::Allocator*>(ort::kGetAllocatorWithDefaultOptions);
+    const auto value =
+        owned(ask<ort::Value*>(ort::kGetAttributeTensor, info_, name.c_str(), allocator),
+              ort::kReleaseValue);
+    return from_aten(view_of(value.get())).reals();
   }
 
   Ints integers_or_none(const std::string& name) const {
     size_t count = 0;
-    const Ort::Status status(
-        Ort::GetApi().KernelInfoGetAttributeArray_int64(info_, name.c_str(), nullptr, &count));
-    return status.IsOK() ? integers(name) : Ints();
+    return attempt(ort::kGetAttributeArrayInt64, info_, name.c_str(), nullptr, &count)
+               ? Ints()
+               : integers(name);
   }
 
  private:
-  Ort::ConstKernelInfo info_;
+  const ort::KernelInfo* info_;
 };
 
 struct Kernel {
   std::function<AtenTensors(const AtenTensors& inputs, size_t output_count)> run;
 
-  void compute(const Ort::KernelContext& context) const {
-    AtenTensors inputs;
-    for (size_t i = 0; i < context.GetInputCount(); ++i) {
-      const Ort::ConstValue input = context.GetInput(i);
+  void compute(ort::Context* context) const {
+    AtenTensors inputs(ask<size_t>(ort::kGetInputCount, context));
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      const auto* const input = ask<const ort::Value*>(ort::kGetInput, context, i);
       if (!input) fail("input {} is absent", i);
-      inputs.push_back(view_of(input.GetTensorTypeAndShapeInfo(), input.GetTensorRawData()));
+      inputs[i] = view_of(input);
     }
-    const AtenTensors results = run(inputs, context.GetOutputCount());
+    const AtenTensors results = run(inputs, ask<size_t>(ort::kGetOutputCount, context));
     for (size_t i = 0; i < results.size(); ++i) {
-      Ort::UnownedValue output = context.GetOutput(i, results[i].sizes().vec());
+      const at::IntArrayRef sizes = results[i].sizes();
+      const auto* const output =
+          ask<ort::Value*>(ort::kGetOutput, context, i, sizes.data(), sizes.size());
       if (!output) continue;
-      const at::Tensor target =
-          view_of(output.GetTensorTypeAndShapeInfo(), output.GetTensorMutableRawData());
+      const at::Tensor target = view_of(output);
       if (target.scalar_type() != results[i].scalar_type()) {
         fail("output {} is {}, but the model declares {}", i,
              c10::toString(results[i].scalar_type()), c10::toString(target.scalar_type()));
       }
       target.copy_(results[i]);
     }
-  }
-
-  OrtStatus* ComputeV2(OrtKernelContext* context) const {
-    return status_of([&] { compute(Ort::KernelContext(context)); });
   }
 };
 
@@ -106,30 +139,36 @@ Kernel function_kernel(const KernelAttributes& attributes) {
   return {std::bind_front(&FunctionCall::run, FunctionCall(attributes, written))};
 }
 
-// Its members have the names that Ort::CustomOpBase asks for.
-class VariadicOp : public Ort::CustomOpBase<VariadicOp, Kernel, true> {
+template <auto kAnswer, typename... Arguments>
+auto always(Arguments... /*unread*/) {
+  return kAnswer;
+}
+
+class VariadicOp : public ort::Operator {
  public:
   using Factory = Kernel (*)(const KernelAttributes&);
 
   VariadicOp(std::string_view op, Factory factory)
-      : name_(op.substr(op.rfind(':') + 1)), factory_(factory) {
-    start_ver_ = end_ver_ = custom_format::kVersion;
+      : ort::Operator{}, name_(op.substr(op.rfind(':') + 1)), factory_(factory) {
+    version = ort::kVersion;
+    name = [](Self self) { return static_cast<const VariadicOp*>(self)->name_.c_str(); };
+    provider = [](Self) -> const char* { return nullptr; };  // the CPU
+    input_count = output_count = always<size_t{1}, Self>;
+    input_type = output_type = always<ort::kAnyType, Self, size_t>;
+    input_kind = output_kind = always<ort::kVariadic, Self, size_t>;
+    input_memory = always<0, Self, size_t>;
+    fewest_inputs = has_one_input_type = has_one_output_type = always<0, Self>;
+    fewest_outputs = always<1, Self>;
+    first_version = last_version = always<int{custom_format::kVersion}, Self>;
+    create = [](Self self, ort::Table, const ort::KernelInfo* info, void** kernel) {
+      const Factory make = static_cast<const VariadicOp*>(self)->factory_;
+      return status_of([&] { *kernel = new Kernel(make(KernelAttributes(info))); });
+    };
+    compute = [](void* kernel, ort::Context* context) {
+      return status_of([&] { static_cast<const Kernel*>(kernel)->compute(context); });
+    };
+    destroy = [](void* kernel) { delete static_cast<Kernel*>(kernel); };
   }
-
-  OrtStatus* CreateKernelV2(const OrtApi& /*api*/, const OrtKernelInfo* info, void** kernel) const {
-    return status_of([&] { *kernel = new Kernel(factory_(KernelAttributes(info))); });
-  }
-
-  const char* GetName() const { return name_.c_str(); }
-  static size_t GetInputTypeCount() { return 1; }
-  static size_t GetOutputTypeCount() { return 1; }
-  static auto GetInputType(size_t /*index*/) { return ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED; }
-  static auto GetOutputType(size_t /*index*/) { return ONNX_TENSOR_ELEMENT_DATA_TYPE_UNDEFINED; }
-  static auto GetInputCharacteristic(size_t /*index*/) { return INPUT_OUTPUT_VARIADIC; }
-  static auto GetOutputCharacteristic(size_t /*index*/) { return INPUT_OUTPUT_VARIADIC; }
-  static int GetVariadicInputMinArity() { return 0; }
-  static bool GetVariadicInputHomogeneity() { return false; }
-  static bool GetVariadicOutputHomogeneity() { return false; }
 
  private:
   std::string name_;
@@ -139,33 +178,33 @@ class VariadicOp : public Ort::CustomOpBase<VariadicOp, Kernel, true> {
 struct Library {
   VariadicOp operator_op{custom_format::kOperatorNode, operator_kernel};
   VariadicOp function_op{custom_format::kFunctionNode, function_kernel};
-  Ort::CustomOpDomain domain{custom_format::kDomain};
+  ort::Domain* domain = ask<ort::Domain*>(ort::kCreateCustomOpDomain, custom_format::kDomain);
 
   Library() {
     register_vision_operators();
-    domain.Add(&operator_op);
-    domain.Add(&function_op);
+    call(ort::kCustomOpDomainAdd, domain, &operator_op);
+    call(ort::kCustomOpDomainAdd, domain, &function_op);
   }
 };
 
 }  // namespace
-}  // namespace symport
 
-extern "C" OrtStatus* ORT_API_CALL RegisterCustomOps(OrtSessionOptions* options,
-                                                     const OrtApiBase* base) {
-  const OrtApi* api = base->GetApi(ORT_API_VERSION);
-  if (!api) {
+extern "C" ort::Status* RegisterCustomOps(ort::SessionOptions* options,
+                                          const ort::Entrance* runtime) {
+  const ort::Table table = runtime->table(ort::kVersion);
+  if (!table) {
     const std::string message = fmt::format("symport needs ONNX Runtime 1.{} or later, not {}",
-                                            ORT_API_VERSION, base->GetVersionString());
-    return base->GetApi(1)->CreateStatus(ORT_FAIL, message.c_str());
+                                            ort::kVersion, runtime->release());
+    return ort::kCreateStatus.in(runtime->table(1))(ort::kFailure, message.c_str());
   }
-  Ort::InitApi(api);
-  return symport::status_of([&] {
+  api = table;
+  return status_of([&] {
     // Never freed, since sessions that outlive static destructors still point into it.
-    static auto* const library = new symport::Library();
-    Ort::UnownedSessionOptions settings(options);
-    if (settings.HasConfigEntry(symport::kRegisteredKey)) return;
-    settings.Add(library->domain);
-    settings.AddConfigEntry(symport::kRegisteredKey, "1");
+    static auto* const library = new Library();
+    if (ask<int>(ort::kHasSessionConfigEntry, options, kRegisteredKey)) return;
+    call(ort::kAddCustomOpDomain, options, library->domain);
+    call(ort::kAddSessionConfigEntry, options, kRegisteredKey, "1");
   });
 }
+
+}  // namespace symport

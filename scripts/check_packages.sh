@@ -1,42 +1,44 @@
 #!/bin/sh
-# Installs symport in both ways of docs/packages.md, each into an environment of its own on top of
-# build/env, and runs the examples there. `make packages` calls this.
+# Installs symport as users do, beside the newest PyTorch on PyPI, and runs the examples there.
+# `make packages` calls this.
 set -eu
 checkout=$(cd "$(dirname "$0")/.." && pwd)
+tools=$checkout/build/env/bin
 work=$(mktemp -d)
 trap 'rm -rf "$work"' EXIT
-
-enter() {
-  venv=$work/$1
-  "$checkout/build/env/bin/python" -m venv --system-site-packages "$venv"
-  PATH=$venv/bin:$PATH
-}
+export XDG_CACHE_HOME="$work/cache"
 
 run_examples() (
   cd "$work"
-  python -c "import symport, sys; assert symport.__file__.startswith(sys.prefix), symport.__file__"
-  "$venv/bin/symport" --version
+  symport --version
   for example in extension_cell packed_lstm two_outputs; do
     python "$checkout/examples/$example.py"
   done
 )
 
-from_git() {
-  pip install --force-reinstall --no-deps "git+file://$checkout"
-}
-
-from_wheel() (
+from_sdist() (
   cd "$checkout"
-  rm -rf build/dist
-  # The build from Git starts from nothing, so this one may use the objects of `make install`.
-  export SKBUILD_BUILD_DIR="$checkout/build/cmake" PIP_NO_BUILD_ISOLATION=false
-  scripts/build_wheel.sh "$venv/bin/python"
-  "$venv/bin/pip" install --force-reinstall --no-deps build/dist/symport-*.whl
+  PYTHONPATH=cmake "$tools/python" -Bc 'import backend, sys; backend.build_sdist(sys.argv[1])' "$work"
+  tar -xf "$work"/symport-*.tar.gz -C "$work"
+  cd "$work"/symport-*/
+  pip install .
 )
 
-[ $# -gt 0 ] || set -- git wheel
-for way; do
-  enter "$way"
-  "from_$way"
-  run_examples
-done
+# This wheel has the objects of `make install`, and so it knows only the PyTorch of build/env.
+from_wheel_for_another_torch() (
+  cd "$work"
+  "$tools/pip" wheel --quiet --no-deps --no-build-isolation -C build-dir="$checkout/build/cmake" "$checkout"
+  PATH=$tools:$PATH python "$checkout/scripts/repair_wheel.py" symport-*.whl repaired
+  pip install --quiet --force-reinstall --no-deps repaired/symport-*manylinux*.whl
+  python -c 'import symport' 2>&1 | grep build-thin >command.sh
+  # Only to be quicker.
+  CXXFLAGS=-O0 sh command.sh
+)
+
+"$tools/python" -m venv "$work/env"
+PATH=$work/env/bin:${PATH#"$tools":}
+pip install --quiet --no-compile torch ninja setuptools
+from_sdist
+run_examples
+from_wheel_for_another_torch
+run_examples

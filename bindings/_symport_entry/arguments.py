@@ -49,6 +49,7 @@ _EXAMPLES = {
   symport run convert.py --checkpoint best.pt
   symport run --opset 17 -m package.convert --checkpoint best.pt
 """,
+    "build-thin": "  symport build-thin\n  CXX=g++-13 symport build-thin\n",
 }
 
 
@@ -138,6 +139,8 @@ def _parser() -> argparse.ArgumentParser:
     run.add_argument("script", metavar="SCRIPT", help="symport's own options come before it")
     remainder = run.add_argument("script_arguments", nargs=argparse.REMAINDER, metavar="ARGUMENT")
     remainder.required = False
+
+    command("build-thin", "compile symport's thin library for a PyTorch that it does not know")
     return parser
 
 

@@ -1,6 +1,6 @@
 """Exports PyTorch models to ONNX, and checks the result against eager PyTorch."""
 
-from . import _torch_check  # noqa: F401  (before anything that needs the extension)
+from . import _thin  # noqa: F401  (before anything that needs the extension)
 from ._capture.functions import opaque
 from ._custom.plugins import cmake_prefix_path, load_plugin
 from ._custom.symbolics import register_symbolic

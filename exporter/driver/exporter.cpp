@@ -72,7 +72,7 @@ void trace_more_steps(Workbench& bench, Path& path) {
 Outcome finish(Workbench& bench, Path& path, Resolution resolution) {
   Compiled compiled = bench.compile(std::move(resolution.lowered), path.trace);
   Verification verified;
-  bench.may_run_dry = false;
+  bench.shortcuts = Shortcuts::None;
   if (bench.options.verify) verified = verify(bench, path, resolution, compiled);
   if (bench.needs_other_plan()) return Retry{bench.next_plan};
   for (const std::string& axis : verified.must_not_be_empty) {

@@ -1,12 +1,12 @@
 #include "exporter/driver/loop_checks.h"
 
 #include <ATen/ATen.h>
-#include <c10/util/ScopeExit.h>
 
 #include "exporter/trace/difference.h"
 #include "exporter/verify/fixed_draws.h"
 #include "ir/conditions.h"
 #include "ir/hash.h"
+#include "ir/scope_exit.h"
 #include "kernels/draws.h"
 #include "passes/aten/rolled_loops.h"
 
@@ -67,7 +67,7 @@ class EarlyExit {
       steered.add_input(condition);
       added.push_back(&steered);
     });
-    const auto undo = c10::make_scope_exit([&] {
+    const ScopeExit undo([&] {
       for (Node* node : added) {
         node->output().replace_uses_with(node->input(0));
         node->erase();
@@ -86,8 +86,8 @@ class EarlyExit {
         truth = at::full({}, !test_.answer(), at::kBool);
     };
     const Comparison found =
-        bench_.comparer(steered).compare(bench_.interpret(steered, left->inputs, steer),
-                                         as_stored(left->results), Strictness::Gross);
+        bench_.comparer(steered).compare(bench_.interpret(steered, left->tensors->inputs, steer),
+                                         as_stored(left->tensors->results), Strictness::Gross);
     const std::string place = to_string(test_.node->origin->location);
     if (!found.agrees) {
       throw Mismatch(fmt::format(
@@ -175,9 +175,9 @@ bool repeats_its_steps(Workbench& bench, const Compiled& rolled, const Path& wri
       }
     };
     try {
-      AtenTensors wanted = run_with_drawing_lines(alone, path.trace.inputs, watch);
+      AtenTensors wanted = run_with_drawing_lines(alone, path.trace.tensors->inputs, watch);
       if (wrong == route.first.size()) {
-        AtenTensors got = run_with_drawing_lines(rolled, path.trace.inputs, interruptible);
+        AtenTensors got = run_with_drawing_lines(rolled, path.trace.tensors->inputs, interruptible);
         wanted.resize(rolled.result_count);
         got.resize(rolled.result_count);
         return bench.comparer(rolled).compare(got, wanted, Strictness::File).agrees;

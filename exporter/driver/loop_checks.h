@@ -1,7 +1,7 @@
 // A graph with rolled loops, against traces in which those are written out.
 #pragma once
 
-#include "exporter/verify/workbench.h"
+#include "exporter/verify/compiled.h"
 
 namespace symport {
 

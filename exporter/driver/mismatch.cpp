@@ -87,8 +87,8 @@ std::optional<Agreement> Examiner::examine(const Probe& probe, const AtenTensors
       find_node(traced->model->graph(), is_overhanging_convolution)) {
     return {};
   }
-  const Comparison itself =
-      bench_.comparer(compiled_).compare(as_stored(traced->results), wanted, Strictness::Gross);
+  const Comparison itself = bench_.comparer(compiled_).compare(as_stored(traced->tensors->results),
+                                                               wanted, Strictness::Gross);
   const Graph& graph = traced->model->graph();
   if (!itself.agrees && !find_node(graph, draws_unseeded) && !excuses_difference(graph)) {
     if (ask_for_plainer_numbers(bench_.next_plan)) return {};
@@ -98,7 +98,7 @@ std::optional<Agreement> Examiner::examine(const Probe& probe, const AtenTensors
         "written.",
         where, itself.detail));
   }
-  const AtenTensors held_to = itself.agrees ? wanted : as_stored(traced->results);
+  const AtenTensors held_to = itself.agrees ? wanted : as_stored(traced->tensors->results);
   Path other{*std::move(traced), probe};
   Agreement found{failed.error, true};
   if (!has_ifs_ && compare_traces(path_.trace, other.trace).empty()) {
@@ -176,8 +176,8 @@ void Examiner::examine_alone(const Probe& probe, const Forced& route) {
   if (!traced || traced->has_rolled_loops) return;
   Path side{*std::move(traced), probe};
   const Compiled alone = bench_.compile(bench_.lower(side), side.trace);
-  const Comparison own = run(alone, probe, side.trace.results, Strictness::Outputs);
-  if (!own.agrees) explain_by_operators(side, alone, probe, side.trace.results, own);
+  const Comparison own = run(alone, probe, side.trace.tensors->results, Strictness::Outputs);
+  if (!own.agrees) explain_by_operators(side, alone, probe, side.trace.tensors->results, own);
 }
 
 // The probe's own trace is right, and the graph is not.

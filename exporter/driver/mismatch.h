@@ -1,8 +1,8 @@
 // Why a graph and eager differ on a probe: a translation, rounding, or what no trace saw.
 #pragma once
 
+#include "exporter/verify/compiled.h"
 #include "exporter/verify/rounding.h"
-#include "exporter/verify/workbench.h"
 
 namespace symport {
 

@@ -17,10 +17,11 @@ using Kind = RuntimeAnswer::Kind;
 // One fault may hide another.
 constexpr int kMostRounds = 4;
 
-class Verifier {
+class RuntimeVerifier {
  public:
-  Verifier(Exported& exported, const Runtime& runtime, const ExportOptions& options,
-           const std::optional<std::filesystem::path>& destination, const WriteOptions& writing)
+  RuntimeVerifier(Exported& exported, const Runtime& runtime, const ExportOptions& options,
+                  const std::optional<std::filesystem::path>& destination,
+                  const WriteOptions& writing)
       : exported_(exported),
         trials_(exported.verification.trials),
         report_(exported.report),
@@ -226,7 +227,8 @@ RuntimeVerification verify_in_runtime(Exported& exported, const Runtime& runtime
                                       const std::optional<std::filesystem::path>& destination,
                                       const WriteOptions& writing) {
   exported.report.tolerance = tolerance_in_words(exported);
-  RuntimeVerification done = Verifier(exported, runtime, options, destination, writing).run();
+  RuntimeVerification done =
+      RuntimeVerifier(exported, runtime, options, destination, writing).run();
   // An export that is kept should not keep its inputs.
   exported.verification = {};
   return done;

@@ -155,22 +155,22 @@ class Verifier {
   }
 
   // A slice that starts to cut makes a copy of what was a view.
-  void try_breakpoints() {
+  void try_affordable(const std::vector<AxisSizes>& candidates) {
     constexpr double kElements = 1 << 24;
-    const AxisSizes& base = path_.probe.sizes;
-    for (const AxisSizes& sizes : past_breakpoints(*compiled_.model, probes_, base)) {
-      if (probes_.is_affordable(sizes, base) || elements_at(*compiled_.model, sizes) <= kElements)
+    for (const AxisSizes& sizes : candidates) {
+      if (probes_.is_affordable(sizes, path_.probe.sizes) ||
+          elements_at(*compiled_.model, sizes) <= kElements)
         passes({sizes});
     }
   }
 
+  void try_breakpoints() {
+    try_affordable(past_breakpoints(*compiled_.model, probes_, path_.probe.sizes));
+  }
+
   void try_step_counts() {
-    constexpr double kElements = 1 << 24;
     const AxisSizes& base = path_.probe.sizes;
-    for (const AxisSizes& sizes : sizes_for_counts(*compiled_.model, probes_, base)) {
-      if (probes_.is_affordable(sizes, base) || elements_at(*compiled_.model, sizes) <= kElements)
-        passes({sizes});
-    }
+    try_affordable(sizes_for_counts(*compiled_.model, probes_, base));
     const auto follows_data = [](const Node& node) {
       const Value count = node.is("Loop") ? node.input(0) : Value();
       return count && count.as_dims() &&

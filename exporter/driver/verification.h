@@ -3,6 +3,7 @@
 #pragma once
 
 #include "exporter/resolve/resolver.h"
+#include "exporter/verify/compiled.h"
 #include "exporter/verify/runtime.h"
 
 namespace symport {

@@ -1,9 +1,9 @@
 // The long tail: an operator without a symbolic is lowered as the operators that it is made of.
-#include <c10/util/ScopeExit.h>
 
 #include <algorithm>
 
 #include "exporter/lowering/lowerer.h"
+#include "ir/scope_exit.h"
 
 namespace symport {
 
@@ -19,7 +19,7 @@ std::optional<Operand> Lowerer::lower_decomposed(const Call& call) {
 
   decomposing_.push_back(overload);
   Operands outer = std::exchange(lowered_.operands, Operands(parts->model.value_count()));
-  const auto leave = c10::make_scope_exit([&] {
+  const ScopeExit leave([&] {
     lowered_.operands = std::move(outer);
     decomposing_.pop_back();
   });

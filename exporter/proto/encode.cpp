@@ -13,6 +13,8 @@
 namespace symport {
 namespace {
 
+namespace onnx = ONNX_NAMESPACE;
+
 constexpr char kNameKey[] = "name";
 constexpr int kIrWithNodeMetadata = 10;
 // Protobuf parses 100 levels of messages, of which each subgraph takes three.

@@ -52,6 +52,8 @@ void write_graph(const Layout& layout, StagedFile& file) {
   file.close();
 }
 
+}  // namespace
+
 // Holds a graph and its data under the names by which they know each other.
 class StagingFolder {
  public:
@@ -63,8 +65,6 @@ class StagingFolder {
 
   const fs::path path;
 };
-
-}  // namespace
 
 class StagedModel::Files {
  public:

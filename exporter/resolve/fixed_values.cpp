@@ -21,12 +21,7 @@ bool raises_wherever_it_flips(Workbench& bench, GuardedPath& path,
     if (std::ranges::count(sizes | std::views::values, 0) || !is_affordable(bench, path, sizes))
       continue;
     ++runs;
-    try {
-      bench.run_eager({sizes});
-      return false;
-    } catch (const ProgramError&) {
-      continue;
-    }
+    if (!bench.eager_raises({sizes})) return false;
   }
   return runs > 0;
 }

@@ -126,13 +126,20 @@ void PathResolver::ask_for_positive_axes() {
   if (inherited_ || !survives_empty_tensors(path_.trace) ||
       std::ranges::none_of(guards(), needs_formula))
     return;
-  for (const std::string& axis : bench_.probes.free_axes()) {
-    try {
-      if (!bench_.plan.positive_axes.contains(axis))
-        bench_.run_eager({bench_.probes.moving(path_.probe.sizes, axis, 0).front()});
-    } catch (const ProgramError&) {
+  // Few steps are enough to show that the model takes an empty axis.
+  constexpr int64_t kShort = 64;
+  const ProbeMaker& probes = bench_.probes;
+  AxisSizes shortened = path_.probe.sizes;
+  for (const std::string& axis : probes.free_axes()) {
+    if (shortened.at(axis) > kShort) shortened = probes.moving(shortened, axis, kShort).front();
+  }
+  for (const std::string& axis : probes.free_axes()) {
+    const auto raises = [&](const AxisSizes& sizes) {
+      return bench_.eager_raises({probes.moving(sizes, axis, 0).front()});
+    };
+    if (!bench_.plan.positive_axes.contains(axis) &&
+        (shortened == path_.probe.sizes || raises(shortened)) && raises(path_.probe.sizes))
       bench_.next_plan.positive_axes.insert(axis);
-    }
   }
 }
 

@@ -12,48 +12,48 @@
 namespace symport {
 namespace {
 
-using Names = std::set<std::string>;
+using OperatorNames = std::set<std::string>;
 
 thread_local bool is_checking = false;
 
-const Names& asserting_on_integers() {
-  static const Names names{"aten::index",
-                           "aten::index_select",
-                           "aten::gather",
-                           "aten::take",
-                           "aten::put_",
-                           "aten::_index_put_impl_",
-                           "aten::index_add",
-                           "aten::index_add_",
-                           "aten::index_copy",
-                           "aten::index_copy_",
-                           "aten::index_fill_",
-                           "aten::index_reduce",
-                           "aten::index_reduce_",
-                           "aten::scatter",
-                           "aten::scatter_",
-                           "aten::scatter_add",
-                           "aten::scatter_add_",
-                           "aten::scatter_reduce",
-                           "aten::scatter_reduce_",
-                           "aten::masked_scatter_",
-                           "aten::repeat_interleave",
-                           "aten::embedding_renorm_",
-                           "aten::_embedding_bag",
-                           "aten::_embedding_bag_forward_only",
-                           "aten::nll_loss_forward",
-                           "aten::nll_loss2d_forward",
-                           "aten::multi_margin_loss",
-                           "aten::multilabel_margin_loss_forward",
-                           "aten::max_unpool2d",
-                           "aten::max_unpool3d",
-                           "aten::segment_reduce"};
+const OperatorNames& asserting_on_integers() {
+  static const OperatorNames names{"aten::index",
+                                   "aten::index_select",
+                                   "aten::gather",
+                                   "aten::take",
+                                   "aten::put_",
+                                   "aten::_index_put_impl_",
+                                   "aten::index_add",
+                                   "aten::index_add_",
+                                   "aten::index_copy",
+                                   "aten::index_copy_",
+                                   "aten::index_fill_",
+                                   "aten::index_reduce",
+                                   "aten::index_reduce_",
+                                   "aten::scatter",
+                                   "aten::scatter_",
+                                   "aten::scatter_add",
+                                   "aten::scatter_add_",
+                                   "aten::scatter_reduce",
+                                   "aten::scatter_reduce_",
+                                   "aten::masked_scatter_",
+                                   "aten::repeat_interleave",
+                                   "aten::embedding_renorm_",
+                                   "aten::_embedding_bag",
+                                   "aten::_embedding_bag_forward_only",
+                                   "aten::nll_loss_forward",
+                                   "aten::nll_loss2d_forward",
+                                   "aten::multi_margin_loss",
+                                   "aten::multilabel_margin_loss_forward",
+                                   "aten::max_unpool2d",
+                                   "aten::max_unpool3d",
+                                   "aten::segment_reduce"};
   return names;
 }
 
-const Names& asserting_on_reals() {
-  static const Names names{"aten::_assert_async", "aten::binary_cross_entropy", "aten::bernoulli_",
-                           "aten::multinomial", "aten::poisson"};
+const OperatorNames& asserting_on_reals() {
+  static const OperatorNames names{"aten::_assert_async", "aten::binary_cross_entropy",
+                                   "aten::bernoulli_", "aten::multinomial", "aten::poisson"};
   return names;
 }
 

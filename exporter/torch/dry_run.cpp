@@ -136,7 +136,9 @@ bool DryRun::may_skip(const Node& node, c10::ArrayRef<c10::IValue> arguments, si
 void DryRun::run(const Node& node, const c10::OperatorHandle& op, std::vector<c10::IValue>& stack,
                  const std::function<void()>& run) {
   if (op.hasTag(at::Tag::pointwise)) pointwise_.insert(node.op());
-  const std::optional<size_t> data = is_allowed_ ? data_argument(node.op()) : std::nullopt;
+  if (has_skipped_steps_ && op.hasTag(at::Tag::dynamic_output_shape)) need_steps();
+  const std::optional<size_t> data =
+      allowed_ == Shortcuts::StepsAndProducts ? data_argument(node.op()) : std::nullopt;
   const size_t count = op.schema().arguments().size();
   if (!data || !may_skip(node, torch::jit::last(stack, count), *data)) return run();
   // On no rows, PyTorch itself checks the arguments and gives the other sizes and the type.
@@ -145,7 +147,7 @@ void DryRun::run(const Node& node, const c10::OperatorHandle& op, std::vector<c1
   Ints sizes = input.toTensor().sizes().vec();
   sizes.front() = 0;
   input = input.toTensor().new_empty(sizes);
-  has_skipped_ = true;
+  has_skipped_products_ = true;
   run();
   sizes = stack.back().toTensor().sizes().vec();
   sizes.front() = rows;
@@ -163,24 +165,36 @@ bool DryRun::hides_numbers(const Node& node) const {
 }
 
 void DryRun::review() {
-  if (trace_.needs_numbers) need_numbers();
-  if (!is_allowed_) return;
+  if (trace_.fewer_shortcuts) start_again(*trace_.fewer_shortcuts);
+  if (allowed_ != Shortcuts::StepsAndProducts) return;
   const Graph& graph = trace_.model->graph();
   if (!reviewed_) from_inputs_.insert(graph.inputs().begin(), graph.inputs().end());
   for (const Node* node = reviewed_ ? reviewed_->next() : graph.first(); node;
        node = node->next()) {
     reviewed_ = node;
-    if (has_skipped_ && !hides_numbers(*node)) need_numbers();
+    if (has_skipped_products_ && !hides_numbers(*node)) need_products();
     if (std::ranges::any_of(read_for_elements(*node),
                             [&](Value x) { return from_inputs_.contains(x); }))
       from_inputs_.insert(node->outputs().begin(), node->outputs().end());
   }
 }
 
+void DryRun::need_products() {
+  allowed_ = std::min(allowed_, Shortcuts::Steps);
+  if (has_skipped_products_) start_again(Shortcuts::Steps);
+}
+
+void DryRun::need_steps() {
+  if (has_skipped_steps_) start_again(Shortcuts::None);
+}
+
 void DryRun::need_numbers() {
-  is_allowed_ = false;
-  if (!has_skipped_) return;
-  trace_.needs_numbers = true;
+  need_steps();
+  need_products();
+}
+
+void DryRun::start_again(Shortcuts fewer) {
+  trace_.fewer_shortcuts = fewer;
   throw std::runtime_error("the trace is made again, with the numbers");
 }
 

@@ -56,6 +56,7 @@ uint64_t question_of(Value condition) {
 }  // namespace
 
 Escape& Recorder::escape(Kind kind, Value value, std::optional<double> number) {
+  dry_run_.need_steps();
   Node& node = writer(aten::kEscape).node(aten::kEscape, {value});
   if (number && kind != Kind::Branch) node.attributes.set({kNumber, *number});
   return trace_.escapes.emplace_back(Escape{kind, &node, site_, number.value_or(0)});
@@ -81,6 +82,7 @@ bool Recorder::branch(Value condition, bool truth) {
   notice_repeated_test(test, condition);
   Escape& added = escape(Kind::Branch, condition, answer);
   std::tie(added.ordinal, added.place, added.point) = std::tuple(ordinal, place, point);
+  added.loops = loop_history_;
   added.node->attributes.set({kAnswer, answer});
   return answer;
 }

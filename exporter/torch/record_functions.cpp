@@ -1,7 +1,6 @@
 // Calls of the user's own code: Functions, by their bodies or whole, and the bodies of torch.cond
 // and torch.while_loop.
 #include <ATen/ATen.h>
-#include <c10/util/ScopeExit.h>
 
 #include <algorithm>
 
@@ -10,6 +9,7 @@
 #include "exporter/torch/schemas.h"
 #include "exporter/torch/sparse/entries.h"
 #include "exporter/torch/tensor_snapshot.h"
+#include "ir/scope_exit.h"
 
 namespace symport {
 
@@ -53,7 +53,7 @@ void Recorder::note_captured(const Operator& op) {
 AtenTensors Recorder::run_whole(const AtenTensors& arguments,
                                 const std::function<AtenTensors()>& run) {
   handed_over_.emplace();
-  const auto leave = c10::make_scope_exit([this] { handed_over_.reset(); });
+  const ScopeExit leave([this] { handed_over_.reset(); });
   const Paused paused;
   for (const at::Tensor& argument : arguments) handed_over_->insert(storage_of(argument));
   return run();
@@ -110,7 +110,7 @@ Graph& Recorder::record_body(const Body& body, const AtenTensors& inputs, bool i
   locate();
   Graph& inner = trace_.model->new_subgraph();
   Graph* const outer = std::exchange(graph_, &inner);
-  const auto leave = c10::make_scope_exit([&] { graph_ = outer; });
+  const ScopeExit leave([&] { graph_ = outer; });
   AtenTensors copies;
   if (is_loop) inner.add_input(Type::unknown());
   for (const at::Tensor& input : inputs) {
@@ -128,7 +128,7 @@ Graph& Recorder::record_body(const Body& body, const AtenTensors& inputs, bool i
 // The bodies are in the graph already. This run of them only gives the results their values.
 void Recorder::bind_results(Node& node, const std::function<AtenTensors()>& results) {
   repeats_bodies_ = true;
-  const auto end = c10::make_scope_exit([this] { repeats_bodies_ = false; });
+  const ScopeExit end([this] { repeats_bodies_ = false; });
   for (const at::Tensor& result : results()) bind_result(result, node.add_output());
 }
 

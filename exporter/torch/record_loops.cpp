@@ -29,7 +29,7 @@ Value Recorder::value_for(const c10::IValue& value) {
 
 Value Recorder::add_list_operator(const std::string& op, const std::string& overload,
                                   const std::vector<std::pair<std::string, Value>>& operands) {
-  dry_run_.need_numbers();
+  dry_run_.need_products();
   locate();
   const aten::Writer out = writer(op);
   if (op == aten::kList) {
@@ -56,7 +56,7 @@ Number Recorder::number_for(Value value, const c10::Scalar& hint) {
 
 Values Recorder::enter_loop(const std::string& loop, const Strings& names, const Values& initial,
                             const AtenTensors& written, const Answers& staying, bool has_exit) {
-  dry_run_.need_numbers();
+  dry_run_.need_products();
   locate();
   const Quiet quiet;
   check_memory(written);
@@ -68,6 +68,7 @@ Values Recorder::enter_loop(const std::string& loop, const Strings& names, const
                         {{"body", graph_}, {aten::kRolled, loop}, {aten::kCarried, names}});
   if (has_exit) node.attributes.set({aten::kMayHaveExits, true});
   loops_.push_back({&node, staying});
+  loop_history_ = mix_hash(loop_history_, std::hash<std::string>()(loop));
   trace_.has_rolled_loops = true;
   if (steering_.has_rolled) *steering_.has_rolled = true;
   tensors_.enter_body();
@@ -92,6 +93,7 @@ Values Recorder::leave_loop(const Values& next) {
   }
   graph_ = &node.graph();
   loops_.pop_back();
+  loop_history_ = mix_hash(loop_history_, loops_.size());
   tensors_.leave_body();
   return node.outputs();
 }

@@ -1,6 +1,5 @@
 // What the recorder does with each call that reaches the dispatcher.
 #include <ATen/ATen.h>
-#include <c10/util/ScopeExit.h>
 #include <fmt/ranges.h>
 
 #include <algorithm>
@@ -15,6 +14,7 @@
 #include "exporter/torch/strides.h"
 #include "exporter/torch/unfused.h"
 #include "ir/custom_format.h"
+#include "ir/scope_exit.h"
 #include "symbolics/aten/tensor/strided.h"
 
 namespace symport {
@@ -143,7 +143,7 @@ void Recorder::run_in_autograd(const Operator& op, const std::function<void()>& 
   locate();
   note_autograd();
   ++inside_autograd_;
-  const auto leave = c10::make_scope_exit([this] { --inside_autograd_; });
+  const ScopeExit leave([this] { --inside_autograd_; });
   const Unwatched plain(op.schema().is_mutable() ? tensors_in(op.arguments()) : AtenTensors());
   run();
 }
@@ -160,7 +160,7 @@ void Recorder::record_by_body(Operator& op) {
     }
   }
   AtenTensors results;
-  const auto leave = c10::make_scope_exit([&] { leave_function(results); });
+  const ScopeExit leave([&] { leave_function(results); });
   op.run();
   results = tensors_in(torch::jit::last(op.stack, schema.returns().size()));
 }

@@ -37,7 +37,7 @@ Recorder::Recorder(Program& program, const Steering& steering, Trace& trace)
       trace_(trace),
       graph_(&trace.model->graph()),
       tensors_(trace),
-      dry_run_(trace, steering.may_run_dry),
+      dry_run_(trace, steering.shortcuts),
       intercepting_(kKey) {
   if (active || c10::impl::tls_is_dispatch_key_included(c10::DispatchKey::Tracer))
     fail("an export cannot start while another trace is running");
@@ -139,7 +139,7 @@ aten::Writer Recorder::writer(const std::string& op) {
 void Recorder::bind_result(const at::Tensor& tensor, Value value) {
   value.set_type(traced_type(tensor));
   tensors_.bind(tensor, value);
-  if (steering_.diagnose) trace_.values[value] = tensor.detach().clone();
+  if (steering_.diagnose) trace_.tensors->values[value] = tensor.detach().clone();
   if (watches_all() && !tensors_.is_constant(tensor)) watch_.accept(tensor);
 }
 
@@ -172,17 +172,18 @@ AtenTensors Recorder::finish(const AtenTensors& results, const std::vector<Named
   check_memory(results);
   for (const at::Tensor& result : results) {
     graph_->add_output(tensors_.value_of(result));
+    trace_.results.push_back(traced_type(result));
     // A result that is part of the model's state must not change back with it.
-    trace_.results.push_back(tensors_.is_constant(result) ? result.detach().clone()
-                                                          : result.detach());
+    trace_.tensors->results.push_back(tensors_.is_constant(result) ? result.detach().clone()
+                                                                   : result.detach());
   }
   std::map<std::string, at::Tensor> replacements;
   for (const NamedTensor& each : replaced) replacements[each.name] = each.tensor;
   const auto add_state = [&](const std::string& name, Value before, const at::Tensor& after) {
     // A name also keeps it from being folded into what reads it.
     if (name.empty()) before.set_name(fmt::format("state_{}", trace_.states.size()));
-    trace_.states.push_back(
-        {before.name().empty() ? name : before.name(), before, after.detach().clone()});
+    trace_.states.push_back({before.name().empty() ? name : before.name(), before,
+                             std::make_shared<at::Tensor>(after.detach().clone())});
     graph_->add_output(tensors_.value_of(after));
   };
   for (const TensorTable::Written& each : tensors_.written_constants()) {
@@ -201,7 +202,7 @@ AtenTensors Recorder::finish(const AtenTensors& results, const std::vector<Named
 
 Trace trace(Program& program, const AtenTensors& inputs, const Steering& steering) {
   Trace result;
-  result.inputs = inputs;
+  result.tensors = std::make_shared<TraceTensors>(TraceTensors{inputs});
   result.is_unrolled = steering.forced.unrolls;
   // The model may write to its inputs, and one tensor may be given twice.
   AtenTensors copies;
@@ -213,6 +214,8 @@ Trace trace(Program& program, const AtenTensors& inputs, const Steering& steerin
       program.record(recorder, copies, steering.seed);
     } catch (const ProgramError& error) {
       result.error = error;
+      if (recorder.has_skipped_steps() && result.loop_stop == LoopStop::None)
+        result.fewer_shortcuts = Shortcuts::None;
       result.is_rejected = result.loop_stop != LoopStop::None ||
                            (error.is_deliberate() && !recorder.has_failed_operator());
     }

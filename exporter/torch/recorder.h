@@ -115,6 +115,9 @@ class Recorder final : TensorObserver, NumberObserver {
   Values leave_loop(const Values& next);
   // The further steps run unrecorded, only to give the rest of the trace its sizes.
   void set_skipping(bool is_skipping);
+  // Whether most of those may be left out.
+  bool skip_steps() { return dry_run_.skip_steps(); }
+  bool has_skipped_steps() const { return dry_run_.has_skipped_steps(); }
   // As `staying`, for the step that leaves a loop.
   void set_leaving(Answers leaving) { leaving_ = std::move(leaving); }
   struct Asked {
@@ -252,6 +255,7 @@ class Recorder final : TensorObserver, NumberObserver {
     Answers staying;
   };
   std::vector<OpenLoop> loops_;
+  uint64_t loop_history_ = 0;  // as Escape::loops
   bool is_skipping_ = false;
   Answers leaving_;
   std::vector<Asked> branches_;

@@ -4,7 +4,7 @@
 #include <unordered_map>
 
 #include "exporter/torch/schemas.h"
-#include "exporter/trace/trace.h"
+#include "exporter/trace/tensors.h"
 
 namespace symport {
 

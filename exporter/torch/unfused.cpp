@@ -1,13 +1,13 @@
 #include "exporter/torch/unfused.h"
 
 #include <ATen/ATen.h>
-#include <c10/util/ScopeExit.h>
 
 #include <algorithm>
 #include <set>
 
 #include "exporter/torch/schemas.h"
 #include "exporter/torch/script/script_values.h"
+#include "ir/scope_exit.h"
 
 namespace symport {
 namespace {
@@ -45,7 +45,7 @@ void run_unfused(const c10::OperatorHandle& op, std::vector<c10::IValue>& stack,
   if (schema.name() == "aten::cdist") stack.back() = kWithoutMatrixProduct;
 
   at::Context& context = at::globalContext();
-  const auto restore = c10::make_scope_exit(
+  const ScopeExit restore(
       [&context, cudnn = context.userEnabledCuDNN(), onednn = context.userEnabledMkldnn()] {
         context.setUserEnabledCuDNN(cudnn);
         context.setUserEnabledMkldnn(onednn);

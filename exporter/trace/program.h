@@ -3,8 +3,9 @@
 #include <string>
 #include <vector>
 
+#include <stdexcept>
 #include "exporter/trace/plan.h"
-#include "kernels/tensors.h"
+#include "kernels/aten_forward.h"
 
 namespace c10 {
 struct IValue;
@@ -13,11 +14,7 @@ struct IValue;
 namespace symport {
 
 class Recorder;
-
-struct NamedTensor {
-  std::string name;
-  at::Tensor tensor;
-};
+struct NamedTensor;
 
 // The instruction that the user's program is at. Its locations live as long as the Program.
 struct Site {

@@ -37,6 +37,7 @@ struct Escape {
   size_t ordinal = 0;  // how many came before it
   uint64_t place = 0;  // which visit to which instruction it is
   uint64_t point = 0;  // the same, and in which state of the program
+  uint64_t loops = 0;  // which rolled loops came before it, and which of them it is in
 
   bool is_branch() const { return kind == Kind::Branch; }
   bool answer() const { return number != 0; }
@@ -55,6 +56,9 @@ struct Forced {
   bool unrolls = false;                 // the branches are those of a trace that rolls no loop
 };
 
+// What a trace may leave uncomputed, if the caller reads no result. See torch/dry_run.h.
+enum class Shortcuts : uint8_t { None, Steps, StepsAndProducts };
+
 // How to make one trace.
 struct Steering {
   const TracePlan& plan;
@@ -62,10 +66,10 @@ struct Steering {
   std::function<bool(const std::string& key)> keeps_whole = {};
   Forced forced = {};
   int seed = 0;
-  // Copy every tensor into Trace::values, and watch all memory for writes behind PyTorch's back.
+  // Copy every tensor into TraceTensors::values, and watch all memory for writes behind PyTorch's
+  // back.
   bool diagnose = false;
-  // Large products may give zeros, as the caller reads no result. See torch/dry_run.h.
-  bool may_run_dry = false;
+  Shortcuts shortcuts = Shortcuts::None;
   // A forced answer may keep a loop going. Past this many values, the trace raises.
   size_t most_values = SIZE_MAX;
   // Set as soon as a loop is rolled, since the trace may then raise for it.
@@ -76,7 +80,7 @@ struct Steering {
 struct State {
   std::string name;
   Value before;
-  at::Tensor after;
+  std::shared_ptr<const at::Tensor> after;
 };
 
 // Memory changed where no operator shows it.
@@ -94,27 +98,28 @@ enum class LoopStop : uint8_t {
   Lesson,   // it has learned something that holds for all traces
 };
 
+struct TraceTensors;
+
 // One run of a program as an ATen-level graph, with mutation. Types are those of this run.
 struct Trace {
   std::unique_ptr<Model> model = std::make_unique<Model>();
-  AtenTensors inputs;
+  std::shared_ptr<TraceTensors> tensors;
   // The graph's outputs are these results, then each state's final value.
-  AtenTensors results;
+  Types results;
   std::vector<State> states;
   std::vector<Escape> escapes;
   std::vector<HiddenWrite> hidden;
   // The key of the innermost Function or custom operator whose body a node is in.
   std::unordered_map<const Origin*, std::string> enclosing;
   std::unordered_map<const Origin*, Site> sites;
-  std::unordered_map<Value, at::Tensor> values;
   // What the model raised. The graph ends there.
   std::optional<ProgramError> error;
   // The error is a `raise` or an `assert` that rejects the inputs, and no accident.
   bool is_rejected = false;
   // Instructions that belong in TracePlan::plain_arguments. If there is any, the trace is void.
   std::set<uint64_t> lost_arguments;
-  // It ran dry, and is void for that.
-  bool needs_numbers = false;
+  // It is void for a shortcut that it took, and is to be made again with these.
+  std::optional<Shortcuts> fewer_shortcuts;
   LoopStop loop_stop = LoopStop::None;
   bool has_rolled_loops = false;
   bool is_unrolled = false;  // as Forced::unrolls asked

@@ -44,17 +44,18 @@ class Locator {
     for (const auto& [value, traced] : traced_) {
       const Values& inputs = compiled_.model->graph().inputs();
       const size_t input = std::ranges::find(inputs, value) - inputs.begin();
-      at::Tensor given = value.constant()               ? to_aten(*value.constant())
-                         : input < eager_.inputs.size() ? as_stored(eager_.inputs[input])
-                                                        : at::Tensor();
+      at::Tensor given = value.constant() ? to_aten(*value.constant())
+                         : input < eager_.tensors->inputs.size()
+                             ? as_stored(eager_.tensors->inputs[input])
+                             : at::Tensor();
       if (given.defined()) check(value, given);
     }
     try {
       const AtenTensors got =
-          bench_.interpret(compiled_, eager_.inputs,
+          bench_.interpret(compiled_, eager_.tensors->inputs,
                            [&](Value value, at::Tensor& tensor) { observe(value, tensor); });
       const Comparison results =
-          bench_.comparer(compiled_).compare(got, eager_.results, Strictness::Operator);
+          bench_.comparer(compiled_).compare(got, eager_.tensors->results, Strictness::Operator);
       if (!results.agrees && !finding_.node) blame(graph_.end(), results.detail);
     } catch (const KernelError& error) {
       const std::vector<Node*> nodes = graph_.nodes();
@@ -69,9 +70,9 @@ class Locator {
  private:
   at::Tensor eager_value(Value traced) const {
     const auto twin = counterparts_.find(traced);
-    const auto found =
-        twin == counterparts_.end() ? eager_.values.end() : eager_.values.find(twin->second);
-    return found == eager_.values.end() ? at::Tensor() : found->second;
+    const auto found = twin == counterparts_.end() ? eager_.tensors->values.end()
+                                                   : eager_.tensors->values.find(twin->second);
+    return found == eager_.tensors->values.end() ? at::Tensor() : found->second;
   }
 
   void observe(Value value, at::Tensor& tensor) {

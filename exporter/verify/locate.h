@@ -1,6 +1,6 @@
 #pragma once
 
-#include "exporter/verify/workbench.h"
+#include "exporter/verify/compiled.h"
 
 namespace symport {
 

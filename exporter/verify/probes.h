@@ -5,7 +5,7 @@
 
 #include "exporter/options.h"
 #include "ir/error.h"
-#include "kernels/tensors.h"
+#include "kernels/aten_forward.h"
 
 namespace symport {
 

@@ -23,11 +23,11 @@ bool is_settled_before_use(const Graph& graph, const State& state, Value before,
   if (read.contains(before) || before.type() != after.type()) return false;
   // The next call starts from this one's result.
   Evaluation next_call([&](Value value) {
-    return value == before ? std::optional(from_aten(as_stored(state.after))) : std::nullopt;
+    return value == before ? std::optional(from_aten(as_stored(*state.after))) : std::nullopt;
   });
   const std::optional<Tensor>& next = next_call.of(after);
   return next && Comparer(kSettled, DType::Float64)
-                     .compare(to_aten(*next), state.after, Strictness::Outputs)
+                     .compare(to_aten(*next), *state.after, Strictness::Outputs)
                      .agrees;
 }
 
@@ -55,7 +55,7 @@ bool is_only_renormed(const Graph& graph, Value before, Value after) {
 
 bool changes(const Graph& graph, const State& state, Value before, Value after) {
   if (is_only_renormed(graph, before, after)) return false;
-  if (from_aten(state.after) == *state.before.constant()) return follows_inputs(after);
+  if (from_aten(*state.after) == *state.before.constant()) return follows_inputs(after);
   return !is_settled_before_use(graph, state, before, after);
 }
 
@@ -106,11 +106,11 @@ AtenTensors settle_state(Lowered& lowered, const Trace& trace, bool as_io) {
   for (const size_t i : carried) {
     const State& state = trace.states[i];
     const Value constant = lowered.operand(state.before).value();
-    if (as_io && state.before.type() != type_of(state.after)) {
+    if (as_io && state.before.type() != type_of(*state.after)) {
       fail(
           "the state '{}' goes from {} to {} in one call. Pass it in and out of forward yourself, "
           "with a dynamic axis.",
-          state.name, to_string(state.before.type()), to_string(type_of(state.after)));
+          state.name, to_string(state.before.type()), to_string(type_of(*state.after)));
     }
     names.push_back(state.name);
     initial.push_back(to_aten(*state.before.constant()));

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "exporter/lowering/lower.h"
-#include "exporter/trace/trace.h"
+#include "exporter/trace/tensors.h"
 
 namespace symport {
 

@@ -93,8 +93,8 @@ class OtherChoice {
 };
 
 AtenTensors results_of(const Trace& trace) {
-  AtenTensors results = trace.results;
-  for (const auto& state : trace.states) results.push_back(state.after);
+  AtenTensors results = trace.tensors->results;
+  for (const auto& state : trace.states) results.push_back(*state.after);
   return as_stored(results);
 }
 

@@ -4,7 +4,7 @@
 
 #include <functional>
 
-#include "exporter/trace/trace.h"
+#include "exporter/trace/tensors.h"
 
 namespace symport {
 

@@ -3,6 +3,7 @@
 #include "exporter/lowering/checks.h"
 #include "exporter/trace/difference.h"
 #include "exporter/trace/precision.h"
+#include "exporter/verify/compiled.h"
 #include "exporter/verify/state.h"
 #include "exporter/verify/vector_signs.h"
 #include "ir/well_formed.h"
@@ -65,8 +66,9 @@ void Workbench::settle_signs(Trace& trace, Steering steering) {
     if (escape.is_branch()) answers.push_back(escape.answer());
   }
   if (!routes_with_any_signs_.insert(answers).second) return;
-  steering.may_run_dry = steering.diagnose = false;
-  if (depends_on_signs([&] { return symport::trace(program, trace.inputs, steering); }))
+  steering.shortcuts = Shortcuts::None;
+  steering.diagnose = false;
+  if (depends_on_signs([&] { return symport::trace(program, trace.tensors->inputs, steering); }))
     next_plan.whole.insert(kVectors);
 }
 
@@ -81,17 +83,17 @@ Trace Workbench::trace(const Probe& probe, const Forced& forced, bool diagnose) 
            (next->first == key || next->first.starts_with(key + "."));
   };
   if (first_length_ > 0) steering.most_values = 20 * first_length_ + 200'000;
-  steering.may_run_dry = may_run_dry && !diagnose;
+  if (!diagnose) steering.shortcuts = shortcuts;
   steering.has_rolled = &has_rolled;
   Trace result = symport::trace(program, probes.inputs(probe), steering);
   // A lesson voids the traces before it, unless there are none.
   const auto is_void = [&] {
-    return result.needs_numbers || result.loop_stop == LoopStop::Retrace ||
+    return result.fewer_shortcuts || result.loop_stop == LoopStop::Retrace ||
            (result.loop_stop == LoopStop::Lesson && first_length_ == 0);
   };
   for (int traces = 1; is_void() && traces < kMostTraces; ++traces) {
     program.checkpoint();
-    if (result.needs_numbers) steering.may_run_dry = may_run_dry = false;
+    if (result.fewer_shortcuts) steering.shortcuts = shortcuts = *result.fewer_shortcuts;
     result = symport::trace(program, probes.inputs(probe), steering);
   }
   if (is_void()) result.is_rejected = false;
@@ -132,6 +134,19 @@ AtenTensors Workbench::run_eager(const Probe& probe) {
     return results;
   }
   throw ProgramError("a singular matrix leaves the results open", nullptr);
+}
+
+bool Workbench::eager_raises(const Probe& probe) {
+  try {
+    run_eager(probe);
+    return false;
+  } catch (const ProgramError&) {
+    return true;
+  }
+}
+
+Comparer Workbench::comparer(const Compiled& compiled) const {
+  return {options.tolerance, compiled.coarsest_float};
 }
 
 Lowered Workbench::lower(Path& path, const AxisSizes& fixed_axes) {

@@ -4,13 +4,14 @@
 
 #include "exporter/lowering/lower.h"
 #include "exporter/trace/trace.h"
-#include "exporter/verify/compare.h"
 #include "exporter/verify/probes.h"
 #include "kernels/interpreter.h"
 
 namespace symport {
 
+class Comparer;
 class Workbench;
+struct Compiled;
 
 // One way through the program's branches, and the run that found it.
 struct Path {
@@ -34,14 +35,6 @@ struct Extensions {
       observed_types = {};
 };
 
-// A graph that the reference kernels can run, and that only lacks the target opset's spelling.
-struct Compiled {
-  std::unique_ptr<Model> model;
-  size_t result_count = 0;
-  AtenTensors initial_state = {};  // the further inputs
-  DType coarsest_float = DType::Float64;
-};
-
 // The steps that one attempt at an export repeats, and what they share.
 class Workbench {
  public:
@@ -62,6 +55,7 @@ class Workbench {
   bool learn_of_loop(const Site& site, LoopSign sign);
   // Untraced eager. It also raises on a probe that has no one right answer.
   AtenTensors run_eager(const Probe& probe);
+  bool eager_raises(const Probe& probe);
 
   Lowered lower(Path& path, const AxisSizes& fixed_axes = {});
   // Settles the model's state, and nothing else: each value is still what its symbolic made.
@@ -69,9 +63,7 @@ class Workbench {
   Compiled compile(Lowered lowered, const Trace& trace) const;
   AtenTensors interpret(const Compiled& compiled, AtenTensors inputs,
                         const Observer& observer = {}) const;
-  Comparer comparer(const Compiled& compiled) const {
-    return {options.tolerance, compiled.coarsest_float};
-  }
+  Comparer comparer(const Compiled& compiled) const;
 
   // Whether something has shown that the plan will not do. All that was found is then void.
   bool needs_other_plan() const { return next_plan != plan; }
@@ -85,7 +77,7 @@ class Workbench {
   bool has_turned_together = false;
   bool has_rolled = false;
   // Until a trace or its caller needs the numbers that the model computes.
-  bool may_run_dry = true;
+  Shortcuts shortcuts = Shortcuts::StepsAndProducts;
 
  private:
   void begin_step(const std::string& name) const;

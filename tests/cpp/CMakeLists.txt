@@ -1,29 +1,28 @@
-find_package(GTest CONFIG REQUIRED)
+# Tests run once, so compiling them is most of their cost.
+add_compile_options(-O0)
+link_libraries(symport_${SYMPORT_TORCH_RELEASE})
+# The core needs the thin library, even if a test does not.
+add_link_options(LINKER:--no-as-needed)
 
 # One program for each folder, so that a change relinks little.
-file(GLOB folders RELATIVE ${CMAKE_CURRENT_SOURCE_DIR} CONFIGURE_DEPENDS *)
+symport_folders(folders tests/cpp)
+list(REMOVE_ITEM folders tests/cpp)
 foreach(folder ${folders})
-  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  if(sources)
-    add_executable(${folder}_test ${sources})
-    target_link_libraries(${folder}_test PRIVATE symport symport_aten GTest::gtest_main)
-    # Tests run once, so compiling them is most of their cost.
-    target_compile_options(${folder}_test PRIVATE -O0)
-    symport_precompile(${folder}_test tests <gtest/gtest.h>)
-    add_test(NAME ${folder} COMMAND ${folder}_test)
-  endif()
+  get_filename_component(name ${folder} NAME)
+  add_executable(${name}_test)
+  symport_compile(${name}_test ${folder})
+  target_link_libraries(${name}_test PRIVATE aten_${SYMPORT_TORCH_RELEASE} GTest::gtest_main)
+  add_test(NAME ${name} COMMAND ${name}_test)
 endforeach()
 
-add_library(onnx_reader OBJECT onnx_reader.cpp)
-target_link_libraries(onnx_reader PRIVATE symport symport_onnx)
-target_compile_options(onnx_reader PRIVATE -O0)
+# In ONNX's usual namespace, as a user's program would have them beside the core's.
+symport_onnx_classes(stock_onnx onnx)
+add_library(onnx_reader STATIC)
+symport_compile(onnx_reader tests/cpp)
+target_link_libraries(onnx_reader PRIVATE stock_onnx symport_fmt)
 target_link_libraries(kernels_test PRIVATE onnx_reader)
 target_link_libraries(proto_test PRIVATE onnx_reader)
 
 # The onnx Python package ships ONNX's own tests of each operator.
-find_package(Python REQUIRED COMPONENTS Interpreter)
-execute_process(
-  COMMAND ${Python_EXECUTABLE} -c "import importlib.util as u; print(u.find_spec('onnx').submodule_search_locations[0])"
-  OUTPUT_VARIABLE onnx_package OUTPUT_STRIP_TRAILING_WHITESPACE COMMAND_ERROR_IS_FATAL ANY)
-set_source_files_properties(kernels/node_test.cpp PROPERTIES COMPILE_DEFINITIONS
-                            SYMPORT_ONNX_NODE_TESTS="${onnx_package}/backend/test/data/node")
+target_compile_definitions(kernels_test PRIVATE
+                           SYMPORT_ONNX_NODE_TESTS="${SYMPORT_ONNX_PACKAGE}/backend/test/data/node")

@@ -14,6 +14,14 @@ def native_folder():
 
 
 @pytest.fixture(scope="session")
+def run_model(native_folder):
+    """examples/cpp/run_model.cpp."""
+    if not (native_folder / "run_model").exists():
+        pytest.skip("ONNX Runtime's headers were not found; name them in ONNXRUNTIME_INCLUDE_DIR")
+    return native_folder / "run_model"
+
+
+@pytest.fixture(scope="session")
 def native(native_folder):
     """The extension that tests/native/kernels.h describes. It also loads torch.ops.native."""
     importlib.import_module("torch")

@@ -5,9 +5,10 @@ import os
 from .. import _C
 from .._folders import OWN_FOLDER
 from .._patching import turn
+from .._thin import FOLDER
 
 # For CMAKE_PREFIX_PATH, so that find_package(symport) finds this package.
-cmake_prefix_path = os.path.dirname(OWN_FOLDER)
+cmake_prefix_path = str(FOLDER) if (FOLDER / "cmake").is_dir() else os.path.dirname(OWN_FOLDER)
 
 
 def load_plugin(path: str | os.PathLike[str]) -> None:

@@ -96,7 +96,7 @@ class Lessons:
         """Whether that is news."""
         if sign == _C.LoopSign.COUNTED:
             line = _models_line(calls)
-            return line is not None and line not in self.lazy_lines and self._make_lazy(line)
+            return line is not None and self.make_lazy(line)
         if sign == _C.LoopSign.LEFT:
             lesson = self._left_at(calls)
             return lesson is not None and not lesson.obstacle and _need(lesson)
@@ -128,7 +128,10 @@ class Lessons:
         lesson = self._left_at(calls)
         return (line and self.obstacles.get(line)) or (lesson.obstacle if lesson else "")
 
-    def _make_lazy(self, line: Line) -> bool:
+    def make_lazy(self, line: Line) -> bool:
+        """Whether that is news."""
+        if line in self.lazy_lines:
+            return False
         self.lazy_lines[line] = True
         # What that line makes may be what they go through.
         for lesson in self.loops.values():

@@ -1,8 +1,8 @@
 """Follows the loops that are to be rolled, from a trace function.
 
 A run of one has four phases. Its first steps are recorded as they are. The next becomes the body,
-on inputs of its own. The further ones run unrecorded, so that what follows has the example's sizes.
-The step that leaves is recorded again, on the Loop's results.
+on inputs of its own. The further ones run unrecorded, so that what follows has the example's sizes,
+or are left out. The step that leaves is recorded again, on the Loop's results.
 """
 
 import enum
@@ -18,10 +18,11 @@ from .._capture.recording import active_recorder
 from .._scopes import defer, set_for_now
 from .bytecode import Loop, loops_of
 from .heap import Place
-from .lessons import GOES_THROUGH, LONG_LOOP, Lesson, Lessons
+from .lessons import GOES_THROUGH, LONG_LOOP, Lesson, Lessons, line_at
+from .pace import Pace
 from .session import Session
 from .state import State
-from .steps import Steps, carriable, steps_in
+from .steps import Steps, carriable, gives_tensors, steps_in
 from .unpacking import Unpacker
 
 _UNKNOWN = -1  # as a count of steps
@@ -75,6 +76,12 @@ class _Run:
             self.phase = _Phase.WRITTEN_OUT
             return
         if iterator is None:
+            # It spares writing all the steps out, only to find that the count of pieces varies.
+            # A comprehension that has a frame of its own gets its iterator from its caller.
+            maker = (".0" in self.frame.f_code.co_varnames and self.frame.f_back) or self.frame
+            line = line_at(maker.f_code, maker.f_lasti)
+            if gives_tensors(slots[-1]) and self._session.lessons.make_lazy(line):
+                self._session.stop(_C.LoopStop.LESSON)
             self._lesson.give_up(f"{GOES_THROUGH} a {type(slots[-1]).__name__}")
             self._session.stop(_C.LoopStop.LESSON)
         self._steps = steps_in(iterator)
@@ -157,7 +164,7 @@ class _Run:
         self._tracer.has_left_fork |= self._has_fork()
         self._state.leave(heap, self._is_undone)
         self.phase, self._count = _Phase.SKIPPED, 0
-        self._patience = _Patience(self._session.lessons)
+        self._patience, self._pace = _Patience(self._session.lessons), Pace()
         self._skip_unless_last(heap)
 
     def _skip_unless_last(self, heap: dict[str, Place] | None) -> None:
@@ -170,7 +177,8 @@ class _Run:
         if not is_last and not (may_cut and self._count == enough):
             if not self._steps and lessons.most_steps:
                 self._patience.spend(self._count)
-            return set_skipping(True)
+            set_skipping(True)
+            return self._hurry()
         set_skipping(False)
         lessons.most_steps = max(lessons.most_steps, self._count + 1)
         self._state.finish(heap or self._state.after_step(), self._results)
@@ -178,6 +186,16 @@ class _Run:
         if not is_last:
             self._tracer.has_cut = self._is_cut = True
             self._recorder.set_leaving(list(self._lesson.leaving.items()))
+
+    def _hurry(self) -> None:
+        """To the last step, which still shows an index that has gone too far."""
+        if self._count >= Pace.HEADS or self._may_leave():
+            return
+        if (spare := min(steps.steps_left() for steps in self._steps) - 1) >= LONG_LOOP:
+            self._pace.note(self._state.carried())
+            if self._pace.is_steady() and self._recorder.skip_steps():
+                self._pace.advance(spare)
+                self._count += spare
 
     def _step_back_if_past_end(self) -> None:
         """A step that is forced after the example's last may have no data. The one before has."""

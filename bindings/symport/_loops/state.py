@@ -256,6 +256,11 @@ class State:
                 if is_undone:
                     current().recorder.restore_contents(tensor, contents)
 
+    def carried(self) -> list[Place]:
+        """Between two steps that are not recorded."""
+        heap = self._look()
+        return [heap[path] for path in self._holes if path in heap]
+
     def finish(self, heap: _Heap, results: list["_C.TracedValue"]) -> None:
         """The Loop's results take the places of what is carried."""
         self._fill(heap, {path: _hints_of(heap[path].value) for path in self._holes}, iter(results))

@@ -202,6 +202,13 @@ def carriable(iterator: Any, references: int) -> Any:
     return zip(*parts, strict=any(state)) if all(parts) else None
 
 
+def gives_tensors(iterator: Any) -> bool:
+    """Whether it goes through a tuple of them, as `unbind` and `split` give."""
+    if type(iterator) in (enumerate, zip, reversed, type(iter(()))):
+        return any(map(gives_tensors, iterator.__reduce__()[1]))
+    return type(iterator) is tuple and any(isinstance(x, torch.Tensor) for x in iterator[:1])
+
+
 def steps_in(iterator: Any) -> list[Steps]:
     """Those at whose end the iterator ends."""
     if type(iterator) is Counted:

@@ -10,7 +10,7 @@ from typing import Any
 import torch
 
 from .._calls import FunctionCall
-from .._folders import OWN_FOLDER
+from .._thin import FOLDER
 
 # By ONNX's numbers.
 _DTYPES = {
@@ -58,7 +58,7 @@ class _Callbacks(ctypes.Structure):
 
 def runtime_library() -> str:
     """The path of the ONNX Runtime custom-operator library that runs symport's custom nodes."""
-    return f"{OWN_FOLDER}libsymport_runtime.so"
+    return str(FOLDER / "libsymport_runtime.so")
 
 
 def _receive(view: _Tensor) -> torch.Tensor:

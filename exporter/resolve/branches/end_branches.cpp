@@ -35,7 +35,7 @@ void PathResolver::share_branches() {
     if (!guard.is_branch() || is_inherited(guard)) continue;
     const auto twin = inherited_->shared.find(guard.escape->point);
     if (twin == inherited_->shared.end() || twin->second->answer() != guard.escape->answer() ||
-        loops_up_to(*twin->second) != loops_up_to(*guard.escape))
+        twin->second->loops != guard.escape->loops)
       continue;
     const Node& marked = *twin->second->node;
     copy_marks(marked, *guard.node);

@@ -215,11 +215,12 @@ std::optional<std::string> unlike_results(const Trace& trace, const Trace& other
   if (trace.results.size() != other.results.size())
     return fmt::format("it gives {} results, not {}", other.results.size(), trace.results.size());
   for (size_t i = 0; i < trace.results.size(); ++i) {
-    const at::Tensor& ours = trace.results[i];
-    const at::Tensor& theirs = other.results[i];
-    if (ours.dim() != theirs.dim())
-      return fmt::format("result {} has rank {} there, not {}", i, theirs.dim(), ours.dim());
-    if (ours.scalar_type() != theirs.scalar_type())
+    const Type& ours = trace.results[i];
+    const Type& theirs = other.results[i];
+    if (ours.shape.size() != theirs.shape.size())
+      return fmt::format("result {} has rank {} there, not {}", i, theirs.shape.size(),
+                         ours.shape.size());
+    if (ours.dtype != theirs.dtype)
       return fmt::format("result {} has another element type there", i);
   }
   if (std::ranges::equal(trace.states, other.states, {}, &State::name, &State::name)) return {};

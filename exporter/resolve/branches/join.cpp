@@ -40,19 +40,19 @@ bool does_the_same(const Node& a, const Node& b) {
 }
 
 // A size that is a constant must stay one, as many symbolics need that.
-bool is_alike(const Dim& a, const Dim& b) { return a.constant() == b.constant(); }
+bool are_sizes_alike(const Dim& a, const Dim& b) { return a.constant() == b.constant(); }
 
 bool may_cross(const Operand& a, const Operand& b) {
   using Kind = Operand::Kind;
   if (a.kind() != b.kind()) return false;
-  if (a.is(Kind::Int)) return is_alike(a.dim(), b.dim());
+  if (a.is(Kind::Int)) return are_sizes_alike(a.dim(), b.dim());
   if (!a.is(Kind::Tensor) && !a.is(Kind::Complex)) return false;
   const Type& first = a.value().type();
   const Type& second = b.value().type();
   // An If that chose between two weights would keep them from being folded.
   return !(a.value().constant() && b.value().constant()) && first.is_known_tensor() &&
          second.is_known_tensor() && first.dtype == second.dtype &&
-         std::ranges::equal(first.shape, second.shape, is_alike);
+         std::ranges::equal(first.shape, second.shape, are_sizes_alike);
 }
 
 class Joiner {

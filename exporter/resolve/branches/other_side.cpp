@@ -52,8 +52,7 @@ class Search {
       const Escape* twin = branch_at(other.trace, branch.ordinal);
       // Forced answers can roll a loop that this path has written out. Its tests are then others.
       const bool is_turned = twin && twin->place == branch.place &&
-                             twin->answer() != branch.answer() &&
-                             loops_up_to(*twin) == loops_up_to(branch);
+                             twin->answer() != branch.answer() && twin->loops == branch.loops;
       if (!is_turned && !other.trace.error) return {};
       if (trial.is_witness && other.trace.error && !failed_witness) failed_witness = trial.probe;
       if (!is_turned) return {};
@@ -81,20 +80,11 @@ class Search {
         if (run && run->path) return *std::move(run);
       }
     }
-    return {failed_witness && eager_raises(*failed_witness) ? OtherSide::Raises
-                                                            : OtherSide::Unknown};
+    return {failed_witness && bench_.eager_raises(*failed_witness) ? OtherSide::Raises
+                                                                   : OtherSide::Unknown};
   }
 
  private:
-  bool eager_raises(const Probe& probe) {
-    try {
-      bench_.run_eager(probe);
-      return false;
-    } catch (const ProgramError&) {
-      return true;
-    }
-  }
-
   // Sizes that flip the branch come first, since a forced answer may not suit the path's own.
   std::vector<Trial> trials(GuardedPath& path, const std::vector<Standing>& standings,
                             size_t index) {
@@ -208,18 +198,6 @@ struct Visits {
 };
 
 }  // namespace
-
-Strings loops_up_to(const Escape& branch) {
-  Strings names;
-  find_node(branch.node->graph().model().graph(), [&](const Node& node) {
-    if (aten::is_rolled(node)) names.push_back(node.attributes.text(aten::kRolled));
-    return &node == branch.node;
-  });
-  for (const Node* node = branch.node; (node = owner_of(node->graph()));) {
-    if (aten::is_rolled(*node)) names.push_back("in " + node->attributes.text(aten::kRolled));
-  }
-  return names;
-}
 
 SideRun find_other_side(Workbench& bench, GuardedPath& path, const std::vector<Standing>& standings,
                         size_t index) {

@@ -24,9 +24,4 @@ bool ends_open_loop(const Trace& trace, const Escape& branch, const Trace& other
 // Whether it changes how many steps a loop takes, and those are too many for an If each.
 bool leaves_long_loop(const Trace& trace, const Escape& branch, const Trace& other);
 
-// The rolled loops that begin before a branch, and then those that it is in. Two traces may come to
-// one test with a loop rolled in one and written out in the other, and it then means something
-// else.
-Strings loops_up_to(const Escape& branch);
-
 }  // namespace symport

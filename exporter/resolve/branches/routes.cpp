@@ -17,7 +17,7 @@ int most_enumerated(const Model& model) {
   return model.value_count() <= kSmallTrace ? 7 : model.value_count() <= kLargeTrace ? 6 : 4;
 }
 
-struct Trial {
+struct RouteTrial {
   Route route;
   int turns = 0;
   const Node* last_turned = nullptr;
@@ -33,7 +33,7 @@ bool may_turn(const Node& node) {
   return is_fork(node) || node.attributes.has(kSameGraph) || node.attributes.has(kRaises);
 }
 
-void follow(const Graph& graph, const Turn& turn, Trial& trial) {
+void follow(const Graph& graph, const Turn& turn, RouteTrial& trial) {
   Route& route = trial.route;
   for (Node* node = graph.first(); node && !trial.raises; node = node->next()) {
     if (node->attributes.has(kAnswer)) {
@@ -69,15 +69,15 @@ int depth_of(const Graph& graph) {
 }
 
 // `fewest`: how many turns make a route that no trace has shown yet.
-std::vector<Trial> choose_trials(const Graph& graph, int fewest) {
+std::vector<RouteTrial> choose_trials(const Graph& graph, int fewest) {
   const int depth = depth_of(graph);
   const int most = most_enumerated(graph.model());
   const unsigned count = 1U << most;
-  std::vector<Trial> trials;
+  std::vector<RouteTrial> trials;
   std::set<std::vector<bool>> seen;
   int met = 0;
   const auto add = [&](const Turn& turn) {
-    Trial trial;
+    RouteTrial trial;
     met = 0;
     follow(graph, turn, trial);
     if (trial.turns >= fewest && seen.insert(trial.route.answers).second)
@@ -105,7 +105,7 @@ std::vector<Trial> choose_trials(const Graph& graph, int fewest) {
 
 // A route that no probe can take shows nothing.
 bool passes(Workbench& bench, const Trace& finished, const std::vector<Probe>& probes,
-            const Trial& trial) {
+            const RouteTrial& trial) {
   for (const Probe& probe : probes) {
     const Trace run = bench.trace(probe, {trial.route.answers});
     if (!run.error) return !trial.raises && takes_route(finished, trial.route, run);
@@ -118,7 +118,7 @@ bool passes(Workbench& bench, const Trace& finished, const std::vector<Probe>& p
 
 const Node* find_other_route(Workbench& bench, const Trace& finished,
                              const std::vector<Probe>& probes) {
-  for (const Trial& trial :
+  for (const RouteTrial& trial :
        choose_trials(finished.model->graph(), bench.has_turned_together ? 1 : 2)) {
     if (bench.needs_other_plan() || !passes(bench, finished, probes, trial))
       return trial.last_turned;

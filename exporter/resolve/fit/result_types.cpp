@@ -15,13 +15,13 @@ enum Rule : int64_t { kFresh = -1, kFixed = -2, kClaimed = -3 };  // otherwise a
 constexpr size_t kRuleLength = 5;  // the rule, f (or the claim), g, a, b
 
 // A size of the call's arguments: an axis of a tensor, or an integer.
-struct Feature {
+struct SizeFeature {
   Dim dim;
   Value traced;  // absent for an integer
   int64_t axis;
 };
 
-void collect_features(const Operand& operand, Value traced, std::vector<Feature>& features) {
+void collect_features(const Operand& operand, Value traced, std::vector<SizeFeature>& features) {
   if (operand.is(Operand::Kind::Int)) {
     features.push_back({operand.dim(), {}, 0});
   } else if (const Node* list = traced.producer(aten::kList)) {
@@ -81,7 +81,7 @@ class Observations {
   size_t count() const { return runs_.size(); }
 
   // Nothing if some run does not show it.
-  std::optional<Reals> of(const Feature& feature) const {
+  std::optional<Reals> of(const SizeFeature& feature) const {
     Reals values;
     for (const Run& run : runs_) {
       const auto twin = run.counterparts.find(feature.traced);
@@ -131,13 +131,13 @@ std::vector<Axis> axes_of(const Values& results) {
 
 class RuleFinder {
  public:
-  RuleFinder(Observations seen, const std::vector<Feature>& features,
+  RuleFinder(Observations seen, const std::vector<SizeFeature>& features,
              const std::vector<Claim>& claims)
       : seen_(std::move(seen)),
         features_(features),
         claims_(claims),
         all_moved_(seen_.count() > 1) {
-    for (const Feature& feature : features) {
+    for (const SizeFeature& feature : features) {
       columns_.push_back(seen_.of(feature).value_or(Reals(seen_.count())));
       all_moved_ = all_moved_ && (feature.dim.is_constant() || !is_constant(columns_.back()));
     }
@@ -171,18 +171,18 @@ class RuleFinder {
  private:
   // A size that depends on data can be followed only in the argument that has it.
   std::optional<Reals> values_of(const Dim& dim) const {
-    const auto same = std::ranges::find(features_, dim, &Feature::dim);
-    return seen_.of(same == features_.end() ? Feature{dim, {}, 0} : *same);
+    const auto same = std::ranges::find(features_, dim, &SizeFeature::dim);
+    return seen_.of(same == features_.end() ? SizeFeature{dim, {}, 0} : *same);
   }
 
   Observations seen_;
-  const std::vector<Feature>& features_;
+  const std::vector<SizeFeature>& features_;
   const std::vector<Claim>& claims_;
   std::vector<Reals> columns_;
   bool all_moved_;  // a size that never moved proves nothing about what follows it
 };
 
-Dim apply_rule(std::span<const int64_t> rule, const std::vector<Feature>& features,
+Dim apply_rule(std::span<const int64_t> rule, const std::vector<SizeFeature>& features,
                DimTable& dims) {
   if (rule[0] == kFresh) return dims.fresh();
   if (rule[0] == kFixed) return rule[4];
@@ -207,7 +207,7 @@ Types observe_result_types(Workbench& bench, Path& path, const Call& call,
   Node& node = *call.node().output().producer();
   const Values results = aten::traced_results(node);
   const std::vector<Axis> axes = axes_of(results);
-  std::vector<Feature> features;
+  std::vector<SizeFeature> features;
   for (size_t i = 0; i < node.inputs().size(); ++i)
     collect_features(call.at(i), node.input(i), features);
   if (!node.attributes.has(kRules)) {

@@ -48,8 +48,7 @@ class Runs {
     if (other_operator && !has_short_reshapes_) other_operator = compare_without_reshapes(*trace);
     fit.obstacle = other_operator;
     fit.has_other_operators = fit.obstacle != nullptr;
-    trace->inputs.clear();
-    trace->results.clear();
+    trace->tensors.reset();
     traces.push_back(*std::move(trace));
   }
 

@@ -1,10 +1,10 @@
 // The structure of scripted code: calls, objects, tuples, branches and loops.
-#include <c10/util/ScopeExit.h>
 #include <torch/csrc/jit/api/function_impl.h>
 #include <torch/csrc/jit/ir/constants.h>
 #include <torch/csrc/jit/runtime/interpreter.h>
 
 #include "exporter/torch/script/script_importer.h"
+#include "ir/scope_exit.h"
 
 namespace symport {
 namespace {
@@ -236,7 +236,7 @@ std::pair<Graph*, Slots> ScriptImporter::import_body(const Step& step, size_t bl
   Graph* const outer = std::exchange(host_.graph, &body);
   const bool ran = std::exchange(runs_, runs);
   ++depth_;
-  const auto leave = c10::make_scope_exit([&] {
+  const ScopeExit leave([&] {
     host_.graph = outer;
     runs_ = ran;
     --depth_;

@@ -15,7 +15,7 @@ bool compares_int64_vectors(const Site& s) {
          !(result.type().has_shape && product(result.shape()) == 1);
 }
 
-Values extreme(const Site& s) {
+Values integer_extreme(const Site& s) {
   Expr best = s[0];
   for (size_t i = 1; s.has(i); ++i) {
     best = where(s.node.is("Max") ? s[i] > best : s[i] < best, s[i], best);
@@ -100,7 +100,7 @@ Values power(const Site& s) {
 void add_integer_arithmetic(Compositions& all) {
   all["BitwiseAnd"] = all["BitwiseNot"] = all["BitwiseOr"] = all["BitwiseXor"] = {bitwise};
   all["Clip"] = {clip, compares_int64_vectors};
-  all["Max"] = all["Min"] = {extreme, compares_int64_vectors};
+  all["Max"] = all["Min"] = {integer_extreme, compares_int64_vectors};
   all["Mod"] = {[](const Site& s) -> Values { return {s[0] - s[0] / s[1] * s[1]}; }, is_int64_fmod};
   all["Pow"] = {power, is_awkward_power};
   all["Relu"] = {[](const Site& s) -> Values { return {maximum(s[0], 0)}; }};

@@ -23,7 +23,7 @@ bool merge_transposes(Rewriter& g, Node& node) {
   return inner && g.replace(node, transpose(g, inner->input(0), composed(*inner, node)));
 }
 
-bool merge_across_elementwise(Rewriter& g, Node& node) {
+bool merge_transposes_across_elementwise(Rewriter& g, Node& node) {
   const Node* middle = made_only_for_user(node.input(0));
   const std::optional<size_t> place = middle ? only_tensor_operand(*middle) : std::nullopt;
   const Node* first = place ? made_only_for_user(middle->input(*place), "Transpose") : nullptr;
@@ -53,7 +53,7 @@ bool transpose_in_gemm(Rewriter& g, Node& node) {
 
 void register_transposes(Rules& rules) {
   rules.add({"Transpose"}, merge_transposes);
-  rules.add({"Transpose"}, merge_across_elementwise);
+  rules.add({"Transpose"}, merge_transposes_across_elementwise);
   rules.add({"Gemm"}, transpose_in_gemm);
 }
 

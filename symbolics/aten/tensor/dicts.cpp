@@ -24,7 +24,7 @@ const Operand* find(const Call& call) {
   return place == pairs.size() ? nullptr : &pairs[place].items()[1];
 }
 
-Operand get_item(Builder& /*g*/, const Call& call) {
+Operand get_entry(Builder& /*g*/, const Call& call) {
   if (const Operand* value = find(call)) return *value;
   fail("the dict lacks the key");
 }
@@ -36,7 +36,7 @@ Operand get(Builder& /*g*/, const Call& call) {
 
 Operand contains(Builder& /*g*/, const Call& call) { return Operand::boolean(find(call)); }
 
-Operand set_item(Builder& /*g*/, const Call& call) {
+Operand set_entry(Builder& /*g*/, const Call& call) {
   Operands pairs = call.at(0).items();
   const size_t place = place_of(call, pairs, call.at(1));
   pairs.resize(std::max(pairs.size(), place + 1));
@@ -63,11 +63,11 @@ void register_dicts(Registry& registry) {
     const auto add = [&](std::string_view name, const Symbolic& symbolic) {
       registry.add(fmt::format("aten::{}{}", name, key), symbolic);
     };
-    add("__getitem__.Dict_", get_item);
+    add("__getitem__.Dict_", get_entry);
     add("get.", get);
     add("get.default_", get);
     add("__contains__.", contains);
-    add("_set_item.", set_item);
+    add("_set_item.", set_entry);
     add("keys.", column(0));
     add("values.", column(1));
     add("items.", same_pairs);

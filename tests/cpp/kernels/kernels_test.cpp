@@ -3,6 +3,7 @@
 
 #include "kernels/evaluate.h"
 #include "kernels/interpreter.h"
+#include "kernels/tensors.h"
 #include "tests/cpp/graph_fixture.h"
 
 namespace symport {

@@ -3,6 +3,7 @@
 #include <ATen/ops/tensor.h>
 
 #include "kernels/interpreter.h"
+#include "kernels/tensors.h"
 #include "passes/onnx/passes.h"
 #include "tests/cpp/graph_fixture.h"
 

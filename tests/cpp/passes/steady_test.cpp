@@ -7,6 +7,7 @@
 
 #include "ir/well_formed.h"
 #include "kernels/interpreter.h"
+#include "kernels/tensors.h"
 #include "passes/onnx/passes.h"
 #include "tests/cpp/graph_fixture.h"
 

@@ -7,6 +7,7 @@
 #include <fstream>
 #include <set>
 
+#include <numeric>
 #include "exporter/proto/writer.h"
 #include "ir/custom_format.h"
 #include "tests/cpp/onnx_reader.h"

@@ -32,7 +32,9 @@ def test_file_of_format_1_runs(native):
     assert_runs_with_the_function(Path(__file__).with_name("format_1.onnx"))
 
 
-def test_exported_operators_run_in_a_program_without_python(native, native_folder, tmp_path):
+def test_exported_operators_run_in_a_program_without_python(
+    native, native_folder, run_model, tmp_path
+):
     def detect(x):
         threshold = x.size(0) / 50  # not a constant, so the bundled kernel becomes a custom node
         boxes = torch.ops.native.softsign(x[:, :4], 2.0).cumsum(1).abs().sort().values
@@ -45,7 +47,7 @@ def test_exported_operators_run_in_a_program_without_python(native, native_folde
 
     libraries = symport.runtime_library(), path, native_folder / "libnative_operators.so"
     text = " ".join(map(str, [*X.shape, *X.flatten().tolist()]))
-    command = [native_folder / "run_model", *libraries]
+    command = [run_model, *libraries]
     done = subprocess.run(command, input=text, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr
     for line, wanted in zip(done.stdout.splitlines(), detect(X), strict=True):

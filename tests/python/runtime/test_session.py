@@ -186,20 +186,20 @@ def test_stand_in_is_used_only_for_what_the_runtime_lacks(op, want):
     torch.testing.assert_close(torch.tensor(answers(runner)[0]), want(torch.from_numpy(X)))
 
 
-def run_without_python(folder, model, path, *libraries):
+def run_without_python(run_model, model, path, *libraries):
     onnx.save(model, path)
-    command = [folder / "run_model", runtime_library(), path, *libraries]
+    command = [run_model, runtime_library(), path, *libraries]
     return subprocess.run(command, input="2 2 1 -3 0.5 2", capture_output=True, text=True)
 
 
-def test_operator_runs_without_python(native_folder, tmp_path):
+def test_operator_runs_without_python(native_folder, run_model, tmp_path):
     model = model_of(operator("native::running_sum", "x:tensor out:tensor", inputs="xx"))
     library = native_folder / "libnative_operators.so"
-    done = run_without_python(native_folder, model, tmp_path / "model.onnx", library)
+    done = run_without_python(run_model, model, tmp_path / "model.onnx", library)
     assert (done.returncode, done.stdout.split()) == (0, ["1", "-2", "0.5", "2.5"]), done.stderr
 
 
-def test_function_without_python_is_named(native_folder, tmp_path):
-    done = run_without_python(native_folder, model_of(function("a.B")), tmp_path / "model.onnx")
+def test_function_without_python_is_named(run_model, tmp_path):
+    done = run_without_python(run_model, model_of(function("a.B")), tmp_path / "model.onnx")
     assert done.returncode == 1
     assert "Python function a.B; open it with symport.session" in done.stderr
