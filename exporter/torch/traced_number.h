@@ -89,7 +89,6 @@ class TracedNumber final : public c10::SymNodeImpl {
   int64_t int_() override { return plain("").toLong(); }
   bool bool_() override;
   bool guard_bool(const char*, int64_t) override { return bool_(); }
-  bool guard_size_oblivious(const char*, int64_t) override { return bool_(); }
   bool guard_or_false(const char*, int64_t) override { return bool_(); }
   bool guard_or_true(const char*, int64_t) override { return bool_(); }
   // PyTorch is about to call an operator that tests the same.
