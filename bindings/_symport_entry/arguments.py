@@ -36,6 +36,7 @@ _EXAMPLES = {
     "export": """\
   symport export timm:resnet18 -o resnet18.onnx
   symport export hf:google-bert/bert-base-uncased --report bert.html
+  symport export hf:HuggingFaceTB/SmolLM2-135M-Instruct -o smollm/
   symport export net.py:Net --weights net.safetensors --input 'x:float32[batch=2,16]'
   symport export scripted.pt --input example.npz --dynamic x:0=batch --opset 17
 """,
@@ -163,7 +164,7 @@ def _add_model(parser: argparse.ArgumentParser) -> None:
 
 def _add_file_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("output").add_argument
-    add("-o", "--output", **_FILE, help="default: the model's name, with .onnx")
+    add("-o", "--output", **_FILE, help="default: the model's name, with .onnx; or FOLDER/ for hf:")
     add("--report", **_FILE, help="also write a report, as one HTML page")
     add("--output-names", type=_names, metavar="NAME,...", help="in order")
     add("--static", action="store_true", help="make no axis dynamic")

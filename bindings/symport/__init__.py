@@ -6,6 +6,7 @@ from ._custom.plugins import cmake_prefix_path, load_plugin
 from ._custom.symbolics import register_symbolic
 from ._errors import ExportError, ExportWarning, MismatchError, UnsupportedError
 from ._exporting.export import export
+from ._exporting.export_folder import export_folder
 from ._exporting.exported_model import ExportedModel
 from ._exporting.hook import hook, install, uninstall
 from ._exporting.report import Report
@@ -23,6 +24,7 @@ __all__ = [
     "UnsupportedError",
     "cmake_prefix_path",
     "export",
+    "export_folder",
     "hook",
     "install",
     "load_plugin",

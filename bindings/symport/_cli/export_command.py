@@ -1,7 +1,9 @@
 """symport export."""
 
 import argparse
+import importlib.util
 import os
+from pathlib import Path
 from typing import Any
 
 from .._errors import UsageError
@@ -13,18 +15,21 @@ from .input_files import file_of
 from .inputs import apply_inputs, naming_the_example
 from .outcome import Outcome
 from .saved_files import checkpoint_files, refuse_onnx_file
-from .sources import default_stem, load_subject
+from .sources import default_stem, load_bare_subject, load_subject
 
 _OPTIONS = (
     *("opset_version", "verify", "optimize", "custom_ops", "state", "source_locations"),
     *("output_names", "external_data", "rtol", "atol", "report", "check_assertions", "vouch"),
 )
+_ONLY_FOR_FILES = ("input", "dynamic", "keyword", "static", "output_names", "report", "state")
 
 
 def run(arguments: argparse.Namespace) -> Outcome:
     if arguments.static and arguments.dynamic:
         raise UsageError("--static and --dynamic contradict each other")
     refuse_onnx_file(arguments.model)
+    if arguments.output and (arguments.output.endswith(os.sep) or os.path.isdir(arguments.output)):
+        return _export_folder(arguments)
     path = arguments.output or f"{default_stem(arguments.model)}.onnx"
     _check_destinations(arguments, [path, *filter(None, [arguments.report])])
     subject = apply_inputs(load_subject(arguments), arguments)
@@ -40,6 +45,32 @@ def run(arguments: argparse.Namespace) -> Outcome:
         )
     report.notes.extend(subject.notes)
     return Outcome(report_data(report), str(report))
+
+
+def _export_folder(arguments: argparse.Namespace) -> Outcome:
+    for option in _ONLY_FOR_FILES:
+        if getattr(arguments, option):
+            raise UsageError(
+                f"--{option.replace('_', '-')} is for one file, and {arguments.output} is a folder"
+            )
+    if not importlib.util.find_spec("transformers"):
+        raise UsageError(
+            f"{arguments.output} is a folder, which is for a model of transformers. Name a file, "
+            "or pip install transformers."
+        )
+    from .._hub.folder import check_folder, write_folder
+
+    check_folder(Path(arguments.output))
+    subject = load_bare_subject(arguments)
+    options = given_options(arguments)
+    reports = [
+        *write_folder(
+            subject.model, arguments.output, None, options, not arguments.hf_class
+        ).values()
+    ]
+    reports[-1].notes.extend(subject.notes)
+    data = {"path": arguments.output, "graphs": list(map(report_data, reports))}
+    return Outcome(data, "\n\n".join(map(str, reports)))
 
 
 def given_options(arguments: argparse.Namespace) -> dict[str, Any]:

@@ -23,6 +23,17 @@ from .weights import load_weights
 
 
 def load_subject(arguments: argparse.Namespace) -> Subject:
+    """With all that its checkpoint computes."""
+    subject = load_bare_subject(arguments)
+    if arguments.model.lower().startswith("hf:") and not arguments.hf_class:
+        from .._hub.sentences import sentence_hook
+
+        if hook := sentence_hook(subject.model):
+            subject.model.register_forward_hook(hook, with_kwargs=True)
+    return subject
+
+
+def load_bare_subject(arguments: argparse.Namespace) -> Subject:
     source: str = arguments.model
     scheme, _, rest = source.partition(":")
     scheme = scheme.lower()

@@ -1,0 +1,1 @@
+"""Models of transformers, as the folders that their runtimes read."""

@@ -1,0 +1,107 @@
+"""What a folder holds besides its graphs: the configs, and the tokenizer or the processor."""
+
+import copy
+import json
+from pathlib import Path
+from typing import Any
+
+import transformers
+
+from .._errors import UsageError, first_line, without_logs
+from .cache_layout import PAST, CacheLayout
+from .checkpoint import file_of
+from .graph import BATCH
+
+_PROCESSOR_FILES = (
+    *("tokenizer.json", "tokenizer_config.json", "vocab.txt", "vocab.json"),
+    *("preprocessor_config.json", "processor_config.json"),
+)
+_SAMPLING = ("do_sample", "temperature", "top_k", "top_p", "repetition_penalty", "num_beams")
+
+
+def processor_of(model: Any) -> Any:
+    """That of its checkpoint; None if there is none."""
+    if not any(file_of(model, name) for name in _PROCESSOR_FILES):
+        return None
+    try:
+        with without_logs():
+            return transformers.AutoProcessor.from_pretrained(
+                model.name_or_path, trust_remote_code=False
+            )
+    except Exception as error:
+        raise UsageError(
+            f"the tokenizer or processor of {model.name_or_path} cannot be loaded: "
+            f"{first_line(error)} Load it yourself, and pass it to export_folder as processor=."
+        ) from error
+
+
+def write_configs(model: Any, folder: Path) -> None:
+    config = copy.deepcopy(model.config)
+    config.architectures, config.dtype = [type(model).__name__], model.dtype
+    config.save_pretrained(folder)
+    if model.can_generate():
+        config_file = folder / "generation_config.json"
+        model.generation_config.to_json_file(config_file, use_diff=True)
+
+
+def write_processor(processor: Any, folder: Path) -> None:
+    processor.save_pretrained(folder)
+    # The runtimes read each part from a file of its own.
+    for part in ("feature_extractor", "image_processor"):
+        if hasattr(processor, part):
+            getattr(processor, part).save_pretrained(folder)
+
+
+def write_genai_config(
+    model: Any, layout: CacheLayout, inputs: list[str], graph: str, folder: Path
+) -> bool:
+    """False for a cache that ONNX Runtime GenAI cannot keep."""
+    config, generation = model.config.get_text_config(decoder=True), model.generation_config
+    layers = len(layout.slots) // 2
+    names = [f"past_key_values.{i}.{part}" for i in range(layers) for part in ("key", "value")]
+    shapes = {slot.shape for slot in layout.slots}
+    if [slot.past for slot in layout.slots] != names or len(shapes) != 1:
+        return False
+    (shape,) = shapes
+    if len(shape) != 4 or shape[::2] != (BATCH, PAST):
+        return False
+    # With no end token, one that never comes.
+    end = config.vocab_size if generation.eos_token_id is None else generation.eos_token_id
+    first_end = end[0] if isinstance(end, list) else end
+    length = getattr(config, "max_position_embeddings", None) or 2048
+    tokens = {name: getattr(generation, name) for name in ("bos_token_id", "pad_token_id")}
+    settings = {
+        "model": {
+            "type": "decoder",
+            "vocab_size": config.vocab_size,
+            "context_length": length,
+            "eos_token_id": end,
+            **{name: first_end if token is None else token for name, token in tokens.items()},
+            "decoder": {
+                "filename": graph,
+                "session_options": {"provider_options": []},
+                "hidden_size": config.hidden_size,
+                "head_size": shape[3],
+                "num_attention_heads": config.num_attention_heads,
+                "num_key_value_heads": shape[1],
+                "num_hidden_layers": layers,
+                "inputs": {
+                    **{name: name for name in inputs if name not in names},
+                    "past_key_names": "past_key_values.%d.key",
+                    "past_value_names": "past_key_values.%d.value",
+                },
+                "outputs": {
+                    "logits": "logits",
+                    "present_key_names": "present.%d.key",
+                    "present_value_names": "present.%d.value",
+                },
+            },
+        },
+        "search": {
+            "max_length": length,
+            "past_present_share_buffer": False,
+            **{name: x for name in _SAMPLING if (x := getattr(generation, name, None)) is not None},
+        },
+    }
+    (folder / "genai_config.json").write_text(json.dumps(settings, indent=2) + "\n")
+    return True

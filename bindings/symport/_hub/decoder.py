@@ -1,0 +1,118 @@
+"""A language model as one graph, for the prompt and for each later step."""
+
+from collections.abc import Callable, Iterator
+from typing import Any
+
+import torch
+
+from .cache_layout import CacheLayout, Sizes, keep_every_token, windows_of
+from .examples import padded_mask, words
+from .graph import BATCH, TOKENS, Graph, Tensors, parameters_of
+
+FILE = "model.onnx"
+# Gives the outputs of the graph with that file name.
+Runner = Callable[[str, Tensors], Tensors]
+# A description, the files' logits and PyTorch's.
+Step = tuple[str, torch.Tensor, torch.Tensor]
+
+_SINGLE_STEPS = 6
+_LONGEST_PIECE = 128  # whose logits fit into memory
+
+
+def pieces(prompt: int) -> Iterator[tuple[int, int]]:
+    """The start and the end of the tokens of each step."""
+    ends = [
+        *range(_LONGEST_PIECE, prompt, _LONGEST_PIECE),
+        *range(prompt, prompt + _SINGLE_STEPS + 1),
+    ]
+    return zip([0, *ends], ends, strict=False)
+
+
+def prompt_length(model: Any, cache: Any) -> int:
+    """So that the single steps pass the end of the longest window."""
+    limit = getattr(model.config.get_text_config(decoder=True), "max_position_embeddings", None)
+    windows = [x for x in windows_of(cache) if not limit or x + _SINGLE_STEPS <= limit]
+    return max([5, *(window - _SINGLE_STEPS // 2 for window in windows)])
+
+
+class Decoder:
+    def __init__(self, model: Any) -> None:
+        self._model, self._parameters = model, parameters_of(model)
+        self._cache_name = ""
+        first = self._forward(self._tokens(words(model, 1, 1)), None)
+        # A model takes its cache by the name that it gives it.
+        self._cache_name = next((name for name in first if name in self._parameters), "")
+        self._prompt_length = prompt_length(model, first.get(self._cache_name))
+        self.layout = CacheLayout(self._filled, has_encoder=False)
+        self._starts_without_cache = False
+        self._starts_without_cache = not self._takes_zeros_for_no_state()
+
+    def _tokens(self, ids: torch.Tensor, mask: torch.Tensor | None = None) -> Tensors:
+        mask = torch.ones_like(ids) if mask is None else mask
+        positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.size(1) :]
+        inputs = {"input_ids": ids, "attention_mask": mask}
+        return inputs | ({"position_ids": positions} if "position_ids" in self._parameters else {})
+
+    def _forward(self, inputs: Tensors, cache: Any) -> Any:
+        given = {x: inputs.get(x) for x in ("input_ids", "attention_mask", "position_ids")}
+        given |= {self._cache_name: cache, "use_cache": True, "return_dict": True}  # type: ignore[dict-item]
+        return self._model(**{name: x for name, x in given.items() if name in self._parameters})
+
+    def _filled(self, sizes: Sizes) -> Any:
+        if not self._cache_name:
+            return ()
+        ids, cache = words(self._model, sizes.batch, sizes.past), None
+        for start, end in ((0, 1), (1, sizes.past)):
+            inputs = self._tokens(ids[:, start:end], torch.ones_like(ids[:, :end]))
+            cache = self._forward(inputs, cache)[self._cache_name]
+            keep_every_token(cache)
+        return cache
+
+    def _first_inputs(self, batch: int, length: int) -> Tensors:
+        mask = padded_mask(self._model, batch, length, on_the_left=True)
+        tokens = self._tokens(words(self._model, batch, length), mask)
+        return tokens | self.layout.empty(batch, self._model.device)
+
+    def _next_inputs(self, inputs: Tensors, length: int) -> Tensors:
+        ids = words(self._model, inputs["input_ids"].size(0), length)
+        mask = torch.cat([inputs["attention_mask"], torch.ones_like(ids)], 1)
+        return self._tokens(ids, mask) | self.layout.handed_on(self._step(inputs))
+
+    def _takes_zeros_for_no_state(self) -> bool:
+        if all(slot.grows for slot in self.layout.slots):
+            return True
+        inputs = self._first_inputs(2, 5)
+        got, wanted = self._step(inputs)["logits"], self._forward(inputs, None).logits
+        return bool((got - wanted)[:, -1].abs().max() <= 1e-4 * wanted[:, -1].abs().max())
+
+    def _step(self, inputs: Tensors) -> Tensors:
+        new, total = inputs["input_ids"].size(1), inputs["attention_mask"].size(1)
+        past = self.layout.past_length(inputs)
+        if past is None:
+            past = total - new if self._cache_name else 0
+        if total != past + new:
+            raise ValueError("attention_mask must cover the cache's tokens and the new ones")
+        is_fresh = not self._cache_name or (self._starts_without_cache and past == 0)
+        result = self._forward(inputs, None if is_fresh else self.layout.cache_of(inputs, past))
+        return {"logits": result.logits} | self.layout.outputs(result.get(self._cache_name))
+
+    def graphs(self) -> dict[str, Graph]:
+        first = self._first_inputs(2, 5)
+        axes = dict.fromkeys(first, TOKENS) | self.layout.axes()
+        if not self._cache_name:
+            return {FILE: Graph(self._step, first, axes)}
+        axes["attention_mask"] = {0: BATCH, 1: "total_sequence_length"}
+        example = self._next_inputs(first, 3)
+        return {FILE: Graph(self._step, example, axes, [first, self._next_inputs(first, 1)])}
+
+    def decode(self, run: Runner) -> Iterator[Step]:
+        """PyTorch's side has the model's own cache."""
+        steps = list(pieces(self._prompt_length)) if self._cache_name else []
+        total = self._prompt_length + _SINGLE_STEPS
+        ids, mask = words(self._model, 2, total), padded_mask(self._model, 2, total, True)
+        ours, theirs = self.layout.empty(2, self._model.device), None
+        for start, end in steps:
+            tokens = self._tokens(ids[:, start:end], mask[:, :end])
+            got, wanted = run(FILE, tokens | ours), self._forward(tokens, theirs)
+            ours, theirs = self.layout.handed_on(got), wanted[self._cache_name]
+            yield f"token {end} of {total}", got["logits"][:, -1], wanted.logits[:, -1]
