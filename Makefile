@@ -14,7 +14,8 @@ export CMAKE_PREFIX_PATH := $(DEBIAN)/usr$(CMAKE_PREFIX_PATH:%=:%)
 # Ninja's default of two jobs more than there are cores only costs memory.
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell getconf _NPROCESSORS_ONLN)
 
-.PHONY: environment install demo test packages wheel lint tidy format benchmark sweep sanitize clean
+.PHONY: environment install demo test packages wheel lint tidy format benchmark sweep sweep-models \
+  sanitize clean
 .NOTPARALLEL:
 
 environment: $(ENV)/.complete
@@ -72,6 +73,9 @@ sweep: install
 	$(ENV)/bin/python tests/python/random_guards.py 0 4999
 	$(ENV)/bin/python tests/python/random_loops.py 0 4999
 	$(ENV)/bin/python tests/python/random_programs.py 0 5000
+
+sweep-models: install
+	$(ENV)/bin/python tests/python/hub/every_language_model.py
 
 # The C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer, in a tree of their own.
 sanitize: environment

@@ -25,8 +25,10 @@ endfunction()
 
 # As `release_of` in bindings/_symport_entry/thin.py.
 function(symport_torch_release result package)
-  file(STRINGS ${package}/version.py line REGEX "^__version__ = ")
-  string(REGEX REPLACE "^[^'\"]*.(.*).$" "\\1" version "${line}")
+  # The first is in Python's package, and the second in libtorch's archive.
+  file(GLOB file ${package}/version.py ${package}/build-version)
+  file(STRINGS ${file} line REGEX "^(__version__ = |[0-9])" LIMIT_COUNT 1)
+  string(REGEX MATCH "[0-9][^'\"]*" version "${line}")
   string(REGEX REPLACE "^([0-9]+\\.[0-9]+\\.[0-9]+)\\+.*" "\\1" version "${version}")
   set(${result} ${version} PARENT_SCOPE)
 endfunction()
