@@ -95,6 +95,37 @@ void hook_range_test(const py::object& handler) {
   slot = on_range_test ? test_range : range_test;
 }
 
+#if PY_VERSION_HEX >= 0x030E0000
+const hashfunc tuple_hash = PyTuple_Type.tp_hash;
+
+Py_hash_t hash_afresh(PyObject* items) {
+  const Py_hash_t hash = tuple_hash(items);
+  reinterpret_cast<PyTupleObject*>(items)->ob_hash = -1;
+  return hash;
+}
+
+void replace_hash(const py::handle owner, hashfunc old, hashfunc replacement) {
+  hashfunc& slot = reinterpret_cast<PyTypeObject*>(owner.ptr())->tp_hash;
+  if (slot == old) slot = replacement;
+  const py::object subclasses =
+      py::handle(reinterpret_cast<PyObject*>(&PyType_Type)).attr("__subclasses__");
+  for (const py::handle subclass : subclasses(owner)) replace_hash(subclass, old, replacement);
+}
+#endif
+
+// From Python 3.14 on, a tuple keeps its hash. A traced number in it must learn of each table that
+// it is looked up in, and has another hash for each.
+void forget_tuple_hashes([[maybe_unused]] bool is_on) {
+#if PY_VERSION_HEX >= 0x030E0000
+  const py::handle tuple(reinterpret_cast<PyObject*>(&PyTuple_Type));
+  const hashfunc hash = is_on ? hash_afresh : tuple_hash;
+  replace_hash(tuple, is_on ? tuple_hash : hash_afresh, hash);
+  // A class that is made meanwhile takes its slot from here.
+  reinterpret_cast<PyWrapperDescrObject*>(tuple.attr("__dict__")["__hash__"].ptr())->d_wrapped =
+      reinterpret_cast<void*>(hash);
+#endif
+}
+
 // For a method of an extension's type, which setattr refuses.
 void set_method(const py::type& owner, const char* name, const py::object& method) {
   auto* type = reinterpret_cast<PyTypeObject*>(owner.ptr());
@@ -115,6 +146,7 @@ void drop_sequence_item(const py::type& owner) {
 
 void bind_builtin_hooks(py::module_& module) {
   module.def("drop_sequence_item", drop_sequence_item);
+  module.def("forget_tuple_hashes", forget_tuple_hashes);
   module.def("hook_constructors", hook_constructors);
   module.def("hook_subscripts", hook_subscripts);
   module.def("hook_range_test", hook_range_test);

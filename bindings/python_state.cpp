@@ -3,6 +3,8 @@
 #include <torch/csrc/autograd/python_variable.h>
 #include <torch/csrc/utils/python_symnode.h>
 
+#include "bindings/cpython/frame_slots.h"
+
 namespace symport {
 namespace {
 
@@ -11,6 +13,14 @@ constexpr Py_ssize_t kMostItems = 64;
 
 bool is_instance(PyObject* x, py::handle type) {
   return PyObject_TypeCheck(x, reinterpret_cast<PyTypeObject*>(type.ptr()));
+}
+
+bool is_table(PyObject* x) {
+#ifdef PyAnyDict_Check
+  return PyAnyDict_Check(x);
+#else
+  return PyDict_Check(x);
+#endif
 }
 
 // It runs no Python code, which could not be told from the model's.
@@ -33,7 +43,7 @@ uint64_t hash_of(PyObject* x, int depth) {
       hash = chain_hash(hash, hash_of(PySequence_Fast_GET_ITEM(x, count - 1 - i), depth + 1));
     return chain_hash(hash, count);
   }
-  if (PyDict_Check(x)) {
+  if (is_table(x)) {
     PyObject* value = nullptr;
     Py_ssize_t place = 0;
     while (depth < kDeepest && place < kMostItems && PyDict_Next(x, &place, nullptr, &value))
@@ -57,12 +67,12 @@ uint64_t chain_hash(uint64_t seed, uint64_t value) {
 }
 
 uint64_t hash_of_variables(PyFrameObject* frame, const py::handle& names) {
-  const auto variables = py::reinterpret_steal<py::object>(PyFrame_GetLocals(frame));
-  if (!variables) throw py::error_already_set();
   uint64_t hash = 0;
-  for (const py::handle name : names)
-    hash = chain_hash(hash,
-                      variables.contains(name) ? hash_of(py::object(variables[name]).ptr(), 0) : 0);
+  for (const auto& [name, index] : names.cast<py::dict>()) {
+    PyObject* value = frame_slot(frame, index.cast<size_t>());
+    if (value && PyCell_Check(value)) value = PyCell_GET(value);
+    hash = chain_hash(hash, value ? hash_of(value, 0) : 0);
+  }
   return hash;
 }
 

@@ -13,6 +13,8 @@ from types import CodeType, FrameType, TracebackType
 from typing import Any
 
 from .._folders import OWN_FOLDER, TORCH_FOLDER
+from .flow import handlers_of
+from .flow import live_names as live_names  # for bindings/python_program.cpp
 from .source import tree_of
 
 _PARTS = ("_ops.py", "_dynamo", "_functorch", "_higher_order_ops", "_subclasses", "fx", "jit")
@@ -27,8 +29,6 @@ _OPERATOR_ERRORS = frozenset(
     {"BaseException", "Exception", "RuntimeError", "LinAlgError", "ValueError", "LookupError"}
     | {"IndexError", "ArithmeticError", "ZeroDivisionError"}
 )
-_Edges = dict[int, list[int]]
-_ENDS = ("RETURN", "RAISE", "RERAISE", "JUMP_FORWARD", "JUMP_BACKWARD")
 
 
 class Owner(enum.IntEnum):
@@ -108,9 +108,8 @@ def _goes_on(block: ast.AST) -> bool:
 @functools.lru_cache(4096)
 def catches_errors_at(code: CodeType, line: int) -> bool:
     """Whether the code would go on after an operator's error on this line."""
-    entries: Any = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
-    offsets = [start for start, _, each in code.co_lines() if each == line]
-    if not any(x.start <= offset < x.end for x in entries for offset in offsets):
+    spans = [(start, end) for start, end, each in code.co_lines() if each == line]
+    if not any(x.start < end and start < x.end for x in handlers_of(code) for start, end in spans):
         return False
     tree = tree_of(code.co_filename)
     if tree is None:
@@ -143,48 +142,3 @@ def tests_number_types(code: CodeType, scope: dict[str, Any]) -> bool:
         )
         for each in (code, *helpers)
     )
-
-
-@functools.lru_cache(256)
-def flow_of(code: CodeType) -> tuple[list[dis.Instruction], _Edges, _Edges]:
-    """Its instructions, and where each may lead: as it runs, and if it raises."""
-    steps = list(dis.get_instructions(code))
-    handlers: Any = dis.Bytecode(code).exception_entries  # type: ignore[attr-defined]
-    normal, raising = {}, {}
-    for step, following in itertools.zip_longest(steps, steps[1:]):
-        is_end = step.opname.startswith(_ENDS) and step.opname != "RETURN_GENERATOR"
-        normal[step.offset] = [] if is_end or not following else [following.offset]
-        normal[step.offset] += [step.argval] if step.opcode in dis.hasjrel else []
-        raising[step.offset] = [x.target for x in handlers if x.start <= step.offset < x.end]
-    return steps, normal, raising
-
-
-def _variables(step: dis.Instruction) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Those that it reads, and those that it sets. Newer Pythons fuse two into one step."""
-    names = step.argval if isinstance(step.argval, tuple) else (step.argval,)
-    if step.opname.startswith("STORE_FAST"):
-        return (names[1:], names[:1]) if "LOAD" in step.opname else ((), names)
-    return (names, ()) if step.opname.startswith("LOAD_FAST") else ((), ())
-
-
-@functools.lru_cache(256)
-def _live_variables(code: CodeType) -> dict[int, frozenset[str]]:
-    steps, normal, raising = flow_of(code)
-    live: dict[int, frozenset[str]] = dict.fromkeys(normal, frozenset())
-    is_changing = True
-    while is_changing:
-        is_changing = False
-        for step in reversed(steps):
-            reads, sets = _variables(step)
-            after = frozenset().union(*(live[x] for x in normal[step.offset]))
-            before = after.difference(sets).union(reads, *(live[x] for x in raising[step.offset]))
-            is_changing |= before != live[step.offset]
-            live[step.offset] = before
-    return live
-
-
-def live_names(code: CodeType, offset: int) -> tuple[str, ...]:
-    """The variables that the code may read after this offset, before it sets them again."""
-    live = _live_variables(code)
-    now = max(start for start in live if start <= max(offset, 0))
-    return (*sorted(live[now]), *code.co_cellvars, *code.co_freevars)

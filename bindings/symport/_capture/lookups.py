@@ -166,7 +166,7 @@ class Lookups:
         if frame.f_globals.get("__name__") == "logging":
             return True
         code = frame.f_code
-        if not any(isinstance(x, str) and "%" in x for x in code.co_consts[1:]):
+        if not any(isinstance(x, str) and "%" in x for x in code.co_consts):
             return False
         node = (expression_at(frame) or (None, None))[1]
         is_text = isinstance(node, ast.BinOp) and isinstance(node.left, ast.Constant)
@@ -285,5 +285,6 @@ def lookup_patches() -> list[Patch]:
     return [
         hook_patch(functools.partial(_C.hook_subscripts, (list, tuple, range, np.ndarray)), _item),
         hook_patch(_C.hook_range_test, _is_in_range),
+        hook_patch(_C.forget_tuple_hashes, True, False),
         *(while_recording(kind, "__getitem__", _module_item) for kind in lists),
     ]

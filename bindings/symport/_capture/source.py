@@ -9,6 +9,8 @@ from collections.abc import Iterator
 from types import FrameType
 from typing import Any
 
+from .flow import operation_at
+
 # Calls that only show their arguments, by the last part of their names.
 _SHOWING = re.compile(r"print|^log|warn|^(info|debug|error|critical|exception)(_once)?$|^write$")
 _ASSERTING = re.compile(r"assert|check")
@@ -131,6 +133,11 @@ def expression_at(frame: FrameType) -> tuple[Tree, ast.AST] | None:
     tree = tree_of(frame.f_code.co_filename)
     span = next(itertools.islice(frame.f_code.co_positions(), frame.f_lasti // 2, None))
     node = tree and (tree.spans.get(span) or tree.spans.get((span[1], span[3])))
+    # From Python 3.12 on, the step that adds to a comprehension is at the place of what it adds.
+    if tree and node and operation_at(frame) in ("SET_ADD", "MAP_ADD"):
+        kinds = ast.Set | ast.Dict | ast.SetComp | ast.DictComp
+        is_part = isinstance(tree.parents[node], kinds) and not isinstance(node, kinds)
+        node = tree.parents[node] if is_part else node
     return (tree, node) if tree and node else None
 
 

@@ -8,7 +8,7 @@ import inspect
 from collections.abc import Iterable, Mapping, Sequence
 from types import CodeType, FrameType
 
-from .._capture.frames import flow_of
+from .._capture.flow import flow_of, operation_at, step_at
 
 _Edges = Mapping[int, Iterable[int]]
 _SUSPENDING = inspect.CO_GENERATOR | inspect.CO_COROUTINE | inspect.CO_ASYNC_GENERATOR
@@ -49,6 +49,11 @@ def _reversed(*parts: _Edges) -> _Edges:
     return edges
 
 
+def _work_of(step: dis.Instruction) -> object:
+    """Only the first copy of a test may have to check that a variable is set."""
+    return step.opname.removesuffix("_CHECK"), step.positions
+
+
 def _repeated_test(steps: Sequence[dis.Instruction], head: int, jump: int) -> tuple[int, ...]:
     """The starts of a test that is written before the head, and again before the jump to it."""
     work = [x for x in steps if x.opname not in ("EXTENDED_ARG", "JUMP_BACKWARD", "JUMP_FORWARD")]
@@ -57,7 +62,7 @@ def _repeated_test(steps: Sequence[dis.Instruction], head: int, jump: int) -> tu
     starts: tuple[int, ...] = ()
     for a, b in zip(before, after, strict=False):
         are_jumps = a.opcode in dis.hasjrel and b.opcode in dis.hasjrel
-        if not are_jumps and (a.opname, a.positions) != (b.opname, b.positions):
+        if not are_jumps and _work_of(a) != _work_of(b):
             break
         starts = starts if are_jumps else (a.offset, b.offset)
     prefixes = {x.offset for x in steps if x.opname == "EXTENDED_ARG"}
@@ -66,9 +71,7 @@ def _repeated_test(steps: Sequence[dis.Instruction], head: int, jump: int) -> tu
 
 @functools.cache
 def loops_of(code: CodeType) -> list[Loop]:
-    """An inner one comes before those around it. A generator's loops belong to its consumer."""
-    if code.co_flags & _SUSPENDING:
-        return []
+    """An inner one comes before those around it. One that yields belongs to its consumer."""
     steps, normal, raising = flow_of(code)
     back = _reversed(normal, raising)
     jumps = [(x.offset, x.argval) for x in steps if "JUMP_BACKWARD" in x.opname]
@@ -84,8 +87,10 @@ def loops_of(code: CodeType) -> list[Loop]:
             all_heads, offsets = found.setdefault(heads[0], (set(), set()))
             all_heads.update(heads)
             offsets.update(inside, (x.offset for x in steps if heads[0] <= x.offset < target))
-    loops = []
+    loops, yields = [], {x.offset for x in steps if x.opname == "YIELD_VALUE"}
     for first, (all_heads, offsets) in found.items():
+        if offsets & yields:
+            continue
         # To raise is not to leave.
         offsets |= _reached(offsets, {k: set(x) - going_on for k, x in normal.items()})
         start = next(x for x in steps if x.offset >= first and x.opname != "EXTENDED_ARG")
@@ -102,14 +107,17 @@ def loops_of(code: CodeType) -> list[Loop]:
 
 def loops_at(code: CodeType, offset: int) -> list[Loop]:
     """From the innermost on. The offset may be that of a call's inline cache."""
-    start = max(x.offset for x in flow_of(code)[0] if x.offset <= offset)
+    start = step_at(code, offset).offset
     return [loop for loop in loops_of(code) if start in loop.offsets]
 
 
 def is_fetching(frame: FrameType) -> bool:
     """Whether it is asking for the next item of a `for`."""
-    return dis.opname[frame.f_code.co_code[frame.f_lasti]] in ("FOR_ITER", "SEND")
+    return operation_at(frame) in ("FOR_ITER", "SEND")
 
 
-def is_generator(frame: FrameType) -> bool:
-    return bool(frame.f_code.co_flags & _SUSPENDING)
+def is_passing_on(frame: FrameType) -> bool:
+    """Whether it is a generator that asks for an item, in a loop that yields."""
+    if not frame.f_code.co_flags & _SUSPENDING or not is_fetching(frame):
+        return False
+    return not loops_at(frame.f_code, frame.f_lasti)

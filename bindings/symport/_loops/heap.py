@@ -16,7 +16,8 @@ import numpy as np
 import torch
 
 from .. import _C
-from .._capture.frames import Owner, live_names, owner_of
+from .._capture.flow import frame_slots, live_names, variable_names
+from .._capture.frames import Owner, owner_of
 from .._capture.numbers import Traced, is_live, value_of
 from .._structure import slots_of
 from .lists import Listed
@@ -86,13 +87,9 @@ def hole_for(value: Any) -> str | None:
     return {bool: "a bool", int: "an int", float: "a float"}.get(kind)
 
 
-def _variable_names(code: types.CodeType) -> list[str]:
-    return list(dict.fromkeys((*code.co_varnames, *code.co_cellvars, *code.co_freevars)))
-
-
 def _in_frame(frame: types.FrameType, prefix: str) -> Iterator[_Child]:
-    names, live = _variable_names(frame.f_code), live_names(frame.f_code, frame.f_lasti)
-    for index, value in enumerate(_C.frame_slots(frame, _UNBOUND)):
+    names, live = variable_names(frame.f_code), live_names(frame.f_code, frame.f_lasti)
+    for index, value in enumerate(frame_slots(frame, _UNBOUND)):
         name = names[index] if index < len(names) else f"<pending value {index - len(names)}>"
         if index < len(names) and type(value) is types.CellType:
             yield _in_cell(prefix + name, value)
@@ -155,7 +152,8 @@ def _children(x: Any) -> Iterator[_Child]:
         yield from _in_frame(x.gi_frame, ".") if x.gi_frame and not x.gi_running else ()
     elif issubclass(kind, type):
         for name, value in sorted(vars(x).items()) if _is_users(x) else ():
-            if not name.startswith("__") or inspect.isfunction(value):
+            is_method = inspect.isfunction(value) and not name.startswith("__annotate")
+            if not name.startswith("__") or is_method:
                 yield f".{name}", x, name, setattr, value
         return
     elif kind is zip:

@@ -1,4 +1,4 @@
-"""Python's own functions of iterables, written as loops that a trace function can follow."""
+"""Python's own functions of iterables, written as loops that can be followed."""
 
 import builtins
 import functools

@@ -77,7 +77,8 @@ class Lessons:
         self.fresh_steps: dict[tuple[Loop, int], int | None] = {}
         self.stepped_back: set[tuple[Loop, int]] = set()  # the same: these end one step sooner
         self.needs_all_steps = False  # the same: the model raises after a loop that was cut short
-        self.unpacking: set[CodeType] = set()  # these put a star before a list whose length varies
+        # These put a star or `tuple` before a list whose length varies.
+        self.unpacking: set[CodeType] = set()
         # These hand such a list to a built-in function. Each has its module's globals.
         self.consuming: dict[CodeType, dict[str, Any]] = {}
         self.most_steps = 0

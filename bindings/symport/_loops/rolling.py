@@ -1,4 +1,4 @@
-"""Follows the loops that are to be rolled, from a trace function.
+"""Follows the loops that are to be rolled, one instruction at a time.
 
 A run of one has four phases. Its first steps are recorded as they are. The next becomes the body,
 on inputs of its own. The further ones run unrecorded, so that what follows has the example's sizes,
@@ -7,15 +7,15 @@ or are left out. The step that leaves is recorded again, on the Loop's results.
 
 import enum
 import operator
-import sys
 import time
 from types import FrameType
 from typing import Any
 
 from .. import _C
+from .._capture.flow import frame_slots, live_names
 from .._capture.numbers import set_skipping
 from .._capture.recording import active_recorder
-from .._scopes import defer, set_for_now
+from .._scopes import defer
 from .bytecode import Loop, loops_of
 from .heap import Place
 from .lessons import GOES_THROUGH, LONG_LOOP, Lesson, Lessons, line_at
@@ -23,16 +23,13 @@ from .pace import Pace
 from .session import Session
 from .state import State
 from .steps import Steps, carriable, gives_tensors, steps_in
-from .unpacking import Unpacker
+from .unpacking import Unpacker, collects_tuple
+from .watching import Event, Follower, watch
 
 _UNKNOWN = -1  # as a count of steps
 # A loop that the data ends is told to leave after so many that were not recorded, and at once
 # where answers are forced anyway.
 _ENOUGH_STEPS = 4
-
-
-def _trace_calls(on_call: Any) -> None:
-    set_for_now(sys.gettrace, sys.settrace, on_call)
 
 
 class _Phase(enum.Enum):
@@ -69,10 +66,15 @@ class _Run:
             self._take_iterator()
 
     def _take_iterator(self) -> None:
-        slots = _C.frame_slots(self.frame, None)
-        # A comprehension's first variable is its iterator too.
-        iterator = carriable(slots[-1], 2 * sum(x is slots[-1] for x in slots))
-        if iterator is None and operator.length_hint(slots[-1], 1) == 0:
+        slots = frame_slots(self.frame)
+        # Python 3.15 has an empty slot above it.
+        place = len(slots) - 1 - (slots[-1] is None)
+        # Variables that are not read again may have it too. The list doubles each reference.
+        code, offset = self.frame.f_code, self.frame.f_lasti
+        unread = set(range(code.co_nlocals)).difference(live_names(code, offset).values())
+        holders = 1 + sum(slots[i] is slots[place] for i in unread)
+        iterator = carriable(slots, place, 2 * holders)
+        if iterator is None and operator.length_hint(slots[place], 1) == 0:
             self.phase = _Phase.WRITTEN_OUT
             return
         if iterator is None:
@@ -80,16 +82,16 @@ class _Run:
             # A comprehension that has a frame of its own gets its iterator from its caller.
             maker = (".0" in self.frame.f_code.co_varnames and self.frame.f_back) or self.frame
             line = line_at(maker.f_code, maker.f_lasti)
-            if gives_tensors(slots[-1]) and self._session.lessons.make_lazy(line):
+            if gives_tensors(slots[place]) and self._session.lessons.make_lazy(line):
                 self._session.stop(_C.LoopStop.LESSON)
-            self._lesson.give_up(f"{GOES_THROUGH} a {type(slots[-1]).__name__}")
+            self._lesson.give_up(f"{GOES_THROUGH} a {type(slots[place]).__name__}")
             self._session.stop(_C.LoopStop.LESSON)
         self._steps = steps_in(iterator)
         is_long = self._steps and min(x.steps_left() for x in self._steps) >= LONG_LOOP
         if not self._lesson.is_needed and not is_long:
             self.phase = _Phase.WRITTEN_OUT
             return
-        _C.set_frame_slot(self.frame, len(slots) - 1, iterator)
+        _C.set_frame_slot(self.frame, place, iterator)
 
     def at_head(self) -> None:
         if self.phase == _Phase.FIRST:
@@ -277,7 +279,9 @@ class Tracer:
             self.steps = self.steps | lessons.fresh_steps
         self.has_left_fork = False  # the fork was in a body that has ended
         self.has_cut = False  # some loop was told to leave
-        self._codes = {loop.code for loop in session.rolled} | lessons.unpacking
+        codes = {loop.code for loop in session.rolled}
+        self._unpacking = lessons.unpacking | set(filter(collects_tuple, codes))
+        self._codes = codes | self._unpacking
         self._runs: list[_Run] = []
         self._run_count = 0
         self._raised: _Run | None = None  # an error has left its body
@@ -285,8 +289,7 @@ class Tracer:
     def start(self) -> None:
         """Until the scope ends."""
         defer(self._let_go)
-        if self._codes:
-            _trace_calls(self._on_call)
+        watch(self._codes, self._on_call)
 
     def _let_go(self) -> None:
         """A traced number that outlives its trace costs a search of all objects."""
@@ -303,35 +306,32 @@ class Tracer:
         if self._raised:
             self._raised.at_caught_error()
 
-    def _on_call(self, frame: FrameType, *_: Any) -> Any:
-        if frame.f_code not in self._codes or not active_recorder():
+    def _on_call(self, frame: FrameType) -> Follower | None:
+        if not active_recorder():
             return None
         loops = [loop for loop in reversed(loops_of(frame.f_code)) if loop in self.session.rolled]
         heads = {head for loop in loops for head in loop.heads}
         own: list[_Run] = []
-        unpack = Unpacker(frame) if frame.f_code in self.session.lessons.unpacking else None
+        unpack = Unpacker(frame) if frame.f_code in self._unpacking else None
 
-        def on_event(frame: FrameType, event: str, argument: Any) -> Any:
+        def on_event(event: Event) -> None:
             offset = frame.f_lasti
-            if event == "exception":
+            if event is Event.ERROR:
                 for run in own:
-                    run.is_raising |= argument[0] is not StopIteration
-                return on_event
-            while own and (event == "return" or offset not in own[-1].loop.offsets):
+                    run.is_raising = True
+                return
+            while own and (event is Event.END or offset not in own[-1].loop.offsets):
                 self._leave(own.pop())
-            if event != "opcode" or self.session.stopped is not None:
-                return on_event
+            if event is Event.END or self.session.stopped is not None:
+                return
             if unpack:
                 unpack()
             if offset in heads:
                 self._at_head(frame, loops, own)
-                frame.f_locals  # noqa: B018  (Python is about to copy this dict into the frame)
             for run in own:
                 if run.phase == _Phase.LAST and offset in run.loop.past_exits:
                     run.past_exits()
-            return on_event
 
-        frame.f_trace_lines, frame.f_trace_opcodes = False, True
         return on_event
 
     def _leave(self, run: _Run) -> None:
@@ -367,16 +367,14 @@ def limit_steps(lessons: Lessons) -> None:
             heads.setdefault(loop.code, set()).update(loop.heads)
     patience = _Patience(lessons)
 
-    def on_call(frame: FrameType, *_: Any) -> Any:
-        steps = 0
+    def on_call(frame: FrameType) -> Follower:
+        steps, own = 0, heads[frame.f_code]
 
-        def on_line(frame: FrameType, *_: Any) -> Any:
+        def on_event(_: Event) -> None:
             nonlocal steps
-            if frame.f_lasti in heads[frame.f_code]:
+            if frame.f_lasti in own:
                 patience.spend(steps := steps + 1)
-            return on_line
 
-        return on_line if frame.f_code in heads else None
+        return on_event
 
-    if heads:
-        _trace_calls(on_call)
+    watch(heads, on_call)

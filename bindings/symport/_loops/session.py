@@ -2,10 +2,11 @@
 
 import dis
 import sys
-from types import FrameType
+from types import CodeType, FrameType
 from typing import Any, NoReturn
 
 from .. import _C
+from .._capture.flow import operation_at
 from .._capture.frames import Owner, callers, owner_of
 from .._capture.recording import active_recorder
 from .lessons import Lessons, Line, line_at
@@ -59,13 +60,28 @@ def give_up_lazy(line: Line, why: str = "") -> NoReturn:
     current().stop(_C.LoopStop.LESSON)
 
 
+def note_short_cut(frame: FrameType) -> None:
+    """Once `tuple(x)` has run a few times, it passes the type's slot by, unless it is watched."""
+    code = frame.f_code
+    if "tuple" in code.co_names and "CALL" in operation_at(frame):
+        steps = dis.get_instructions(code, adaptive=True)
+        if any(x.offset == frame.f_lasti and x.opname.endswith("TUPLE_1") for x in steps):
+            _watch_for_lists(code)
+
+
+def _watch_for_lists(code: CodeType) -> None:
+    if code not in current().lessons.unpacking:
+        current().lessons.unpacking.add(code)
+        current().stop(_C.LoopStop.LESSON)
+
+
 def note_reader(frame: FrameType) -> None:
     """It goes through a list whose length varies. A star or a call needs help with that."""
     code, lessons = frame.f_code, current().lessons
-    name = dis.opname[code.co_code[frame.f_lasti]]
-    if name in ("LIST_EXTEND", "CALL_FUNCTION_EX") and code not in lessons.unpacking:
-        lessons.unpacking.add(code)
-        current().stop(_C.LoopStop.LESSON)
+    name = operation_at(frame)
+    if name in ("LIST_EXTEND", "CALL_FUNCTION_EX"):
+        _watch_for_lists(code)
+    note_short_cut(frame)
     caller = next(callers(frame))
     is_news = owner_of(caller.f_code) >= Owner.LIBRARY and caller.f_code not in lessons.consuming
     if "CALL" in name and is_news:

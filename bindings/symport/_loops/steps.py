@@ -1,18 +1,20 @@
 """Iterators whose place is an attribute, which a loop can carry as a traced number."""
 
+import gc
 import itertools
+import re
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from types import FrameType
 from typing import Any, Protocol
 
 import torch
 
 from .. import _C
-from .._capture.numbers import is_live, is_skipping, traced_like, value_of
-from .bytecode import is_fetching, is_generator, loops_at
+from .._capture.numbers import Traced, is_live, is_skipping, traced_like, value_of
+from .bytecode import is_fetching, is_passing_on, loops_at
 from .lessons import Line
-from .session import current, give_up_lazy, note_reader
+from .session import current, give_up_lazy, note_reader, note_short_cut
 
 
 class Source(Protocol):
@@ -66,10 +68,7 @@ class Steps:
 
     def _is_rolled(self, frame: FrameType) -> bool:
         """Whether the `for` that asks is. If it could be, the trace is made again."""
-        while frame.f_back and (
-            frame.f_code is Counted.__next__.__code__
-            or (is_generator(frame) and is_fetching(frame))
-        ):
+        while frame.f_back and (frame.f_code is Counted.__next__.__code__ or is_passing_on(frame)):
             frame = frame.f_back
         note_reader(frame)
         loops = loops_at(frame.f_code, frame.f_lasti) if is_fetching(frame) else []
@@ -118,6 +117,8 @@ class Range:
             give_up_lazy(self._line, why)
 
     def __iter__(self) -> Steps:
+        if is_live(self._length):
+            note_short_cut(sys._getframe(1))  # it would ask for the length before any item
         return Steps(self)
 
     def __reversed__(self) -> Steps:
@@ -176,29 +177,33 @@ def _counting(number: int, step: int) -> Iterator[int]:
         number += step
 
 
-def carriable(iterator: Any, references: int) -> Any:
-    """The same iterator with its place in attributes; None if it has no such form.
+def carriable(holder: Sequence[Any], index: int, references: int) -> Any:
+    """The iterator at that index, with its place in attributes; None if it has no such form.
 
     One of Python's own is copied, which is right only if it has no more than those references.
     """
+    # Whether a variable counts as a reference depends on the Python, so none has it yet.
+    is_shared = sys.getrefcount(holder[index]) > references + 1
+    iterator = holder[index]
     kind = type(iterator)
     if kind not in (_RANGE_ITERATOR, enumerate, zip, itertools.count):
         has_place = kind in (Steps, Counted) or hasattr(iterator, "gi_frame")
         return iterator if has_place else None
-    if sys.getrefcount(iterator) > references + 2:
+    if is_shared:
         return None
     if kind is itertools.count:
-        start, following = next(iterator), next(iterator)
-        is_whole = type(start) is type(following) is int
-        return _counting(start, following - start) if is_whole else None
+        # Only its text shows its place and leaves it as it is.
+        is_plain = not any(isinstance(x, Traced) for x in gc.get_referents(iterator))
+        found = is_plain and re.fullmatch(r"count\((-?\d+)(?:, (-?\d+))?\)", repr(iterator))
+        return _counting(int(found[1]), int(found[2] or 1)) if found else None
     _, arguments, *state = iterator.__reduce__()
     if kind is _RANGE_ITERATOR:
         rest = arguments[0][(state[0] or 0) if state else 0 :]
         return Steps(Range(rest.start, rest.stop, rest.step))
     if kind is enumerate:
-        items = carriable(arguments[0], 2)
+        items = carriable(arguments, 0, 2)
         return items and Counted(items, arguments[1])
-    parts = [carriable(arguments[i], 1) for i in range(len(arguments))]
+    parts = [carriable(arguments, i, 1) for i in range(len(arguments))]
     return zip(*parts, strict=any(state)) if all(parts) else None
 
 

@@ -1,16 +1,28 @@
 """A star before a list whose length varies: `[first, *rest]` and `zip(*pairs)`.
 
-Python would go through the list unseen. A trace function does the work before those instructions.
+Python would go through the list unseen. The work is done just before those instructions.
 """
 
 import dis
-from types import FrameType
+import itertools
+from types import CodeType, FrameType
 from typing import Any
 
 from .. import _C
+from .._capture.flow import flow_of, frame_slots, step_at
 from .._capture.recording import active_recorder
 from .items import transposed
 from .lists import Listed, become, joined, traced
+
+
+def _makes_tuple(step: dis.Instruction) -> bool:
+    return "LIST_TO_TUPLE" in step.opname or step.argrepr == "INTRINSIC_LIST_TO_TUPLE"
+
+
+def collects_tuple(code: CodeType) -> bool:
+    """From Python 3.14 on, `tuple(x for x in items)` is a loop that fills a list."""
+    steps = flow_of(code).steps
+    return any(a.opname == "POP_ITER" and _makes_tuple(b) for a, b in itertools.pairwise(steps))
 
 
 class Unpacker:
@@ -23,26 +35,28 @@ class Unpacker:
     def __call__(self) -> None:
         if not active_recorder():
             return
-        code, offset = self._frame.f_code.co_code, self._frame.f_lasti
-        name, argument = dis.opname[code[offset]], code[offset + 1]
-        slots = _C.frame_slots(self._frame, None)
+        step = step_at(self._frame.f_code, self._frame.f_lasti)
+        slots = frame_slots(self._frame)
         top = len(slots) - 1
         if self._tuple is not None:
             slots[top], self._tuple = self._tuple, None
             _C.set_frame_slot(self._frame, top, slots[top])
         if slots and isinstance(slots[top], Listed):
             items = slots[top].traced_items()
-            if name == "LIST_TO_TUPLE":
+            if _makes_tuple(step):
                 self._tuple = traced(tuple, items)
-            elif name == "LIST_EXTEND" and (whole := joined(slots[top - argument], slots[top])):
-                become(slots[top - argument], whole)
+            elif step.opname == "LIST_EXTEND" and (
+                whole := joined(slots[top - step.argval], slots[top])
+            ):
+                become(slots[top - step.argval], whole)
                 _C.set_frame_slot(self._frame, top, ())
-        if name == "CALL_FUNCTION_EX":
-            self._transpose(slots, top - argument % 2)
+        if step.opname == "CALL_FUNCTION_EX":
+            self._transpose(slots, top + dis.stack_effect(step.opcode, step.arg))
 
-    def _transpose(self, slots: list[Any], place: int) -> None:
-        rows = slots[place]
-        is_zip = slots[place - 1] is zip and isinstance(rows, Listed)
+    def _transpose(self, slots: list[Any], first: int) -> None:
+        """At `first` are the function and an empty slot, in either order. The arguments follow."""
+        function, rows = first + (slots[first] is None), slots[first + 2]
+        is_zip = slots[function] is zip and isinstance(rows, Listed)
         if columns := transposed(rows.read()) if is_zip else []:
-            _C.set_frame_slot(self._frame, place, tuple([traced(tuple, x) for x in columns]))
-            _C.set_frame_slot(self._frame, place - 1, lambda *parts, **_: iter(parts))
+            _C.set_frame_slot(self._frame, first + 2, tuple([traced(tuple, x) for x in columns]))
+            _C.set_frame_slot(self._frame, function, lambda *parts, **_: iter(parts))
