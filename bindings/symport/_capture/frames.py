@@ -18,6 +18,8 @@ from .flow import live_names as live_names  # for bindings/python_program.cpp
 from .source import tree_of
 
 _PARTS = ("_ops.py", "_dynamo", "_functorch", "_higher_order_ops", "_subclasses", "fx", "jit")
+# Their tests are the model's own, and the report names them.
+_WRAPPERS = ("_hub/decoder.py", "_hub/encoder_decoder.py")
 _TRACING_CODE = (OWN_FOLDER, *(os.path.join(TORCH_FOLDER, part) for part in _PARTS))
 _AUTOGRAD_CODE = tuple(
     os.path.join(TORCH_FOLDER, *part.split("/"))
@@ -48,7 +50,7 @@ class Rejection(RuntimeError):
 def owner_of(code: CodeType) -> Owner:
     file = code.co_filename
     if file.startswith(OWN_FOLDER):
-        return Owner.SYMPORT
+        return Owner.LIBRARY if file.endswith(_WRAPPERS) else Owner.SYMPORT
     if file.startswith(TORCH_FOLDER):
         return Owner.AUTOGRAD if file.startswith(_AUTOGRAD_CODE) else Owner.RUNTIME
     if "site-packages" in file or "dist-packages" in file:
@@ -74,7 +76,8 @@ def is_deliberate(error: BaseException, last: TracebackType | None) -> bool:
         return False
     code = last.tb_frame.f_code
     is_raise = dis.opname[code.co_code[last.tb_lasti]] == "RAISE_VARARGS"
-    return is_raise and not code.co_filename.startswith(_TRACING_CODE)
+    file = code.co_filename
+    return is_raise and (file.endswith(_WRAPPERS) or not file.startswith(_TRACING_CODE))
 
 
 def may_have_handlers(code: CodeType) -> bool:
