@@ -8,7 +8,7 @@ import ast
 import functools
 import re
 import sys
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from types import FrameType
 from typing import Any, NamedTuple
 
@@ -47,6 +47,10 @@ def _numbers_in(keys: Iterable[Any], in_text: bool) -> Iterator[float]:
     for key in keys:
         if isinstance(key, tuple | frozenset):
             yield from _numbers_in(key, in_text)
+        elif isinstance(key, slice):
+            yield from _numbers_in((key.start, key.stop, key.step), in_text)
+        elif isinstance(key, Mapping):
+            yield from _numbers_in(key.items(), in_text)
         elif isinstance(key, str) and in_text:
             for digits in re.findall(r"-?\d+", key):
                 yield from {int(digits), abs(int(digits))}

@@ -1,5 +1,6 @@
 """All that a model holds, at any depth, and putting it back."""
 
+import builtins
 import collections
 import contextlib
 import copy
@@ -199,6 +200,8 @@ class ModelState:
             yield from _parts(dict(enumerate(items.first)), place.name, holder)
         elif issubclass(kind, tuple | frozenset):
             yield from _parts(dict(enumerate(value)), place.name)
+        elif issubclass(kind, getattr(builtins, "frozendict", ())):
+            yield from _parts(dict(value), place.name)
 
     def _visit_object(
         self, value: Any, place: Place, saved: dict[int, Saved]

@@ -1,6 +1,7 @@
 """Code that one Python compiles or runs unlike another. The files are not verified, so no probe
 makes up for what the trace has missed."""
 
+import builtins
 import collections
 import contextlib
 import itertools
@@ -10,7 +11,7 @@ import threading
 import pytest
 import symport
 import torch
-from support import check, count_of, export, floats
+from support import Fn, check, count_of, export, floats
 
 X = floats("n", "t", 4)
 SIZES = [{"n": n, "t": t} for n, t in [(2, 5), (1, 1), (3, 2), (3, 3), (4, 8), (2, 12), (2, 30)]]
@@ -332,6 +333,32 @@ def a_variable_that_differs_beneath_a_comprehension(x):
 )
 def test_a_number_is_followed(function):
     check(warmed(function), X, sizes=SIZES, verify=False)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 12), reason="a slice has no hash")
+def test_a_slice_as_a_key():
+    table = {slice(0, 8): 3}
+    check(lambda x: x * table.get(slice(0, x.size(1)), 1), X, sizes=SIZES, verify=False)
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="there is no frozendict")
+def test_a_frozendict_as_a_key():
+    table = {builtins.frozendict(t=8): 3}
+    check(
+        lambda x: x * table.get(builtins.frozendict(t=x.size(1)), 1), X, sizes=SIZES, verify=False
+    )
+
+
+@pytest.mark.skipif(sys.version_info < (3, 15), reason="there is no frozendict")
+def test_what_a_frozendict_holds_is_put_back():
+    def forward(x):
+        model.logs["calls"].append(1)
+        return x.sin()
+
+    model = Fn(forward)
+    model.logs = builtins.frozendict(calls=[])
+    export(model, X)
+    assert model.logs["calls"] == []
 
 
 def test_the_interpreter_is_left_as_it_was():
