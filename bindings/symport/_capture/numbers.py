@@ -130,7 +130,16 @@ class Traced:
         return self if name == "real" else getattr(fixed(self), name)
 
 
-class TracedInt(Traced, torch.SymInt):
+# A number of PyTorch's can take on a class only if that has its layout, which the first base gives.
+class _IntLayout(torch.SymInt):
+    pass
+
+
+class _FloatLayout(torch.SymFloat):
+    pass
+
+
+class TracedInt(_IntLayout, Traced, torch.SymInt):
     __class__ = property(lambda _: int)
     __hash__ = Traced.__hash__
 
@@ -173,7 +182,7 @@ class _TracedBool(TracedInt):
     __or__ = __ror__ = lambda self, other: self._logical("__or__", other)
 
 
-class TracedFloat(Traced, torch.SymFloat):
+class TracedFloat(_FloatLayout, Traced, torch.SymFloat):
     __class__ = property(lambda _: float)
     __hash__ = Traced.__hash__
 
@@ -205,15 +214,15 @@ class _Deferred(Traced):
         return self._make().node
 
 
-class _DeferredInt(_Deferred, TracedInt):
+class _DeferredInt(TracedInt, _Deferred):
     pass
 
 
-class _DeferredBool(_Deferred, _TracedBool):
+class _DeferredBool(_TracedBool, _Deferred):
     pass
 
 
-class _DeferredFloat(_Deferred, TracedFloat):
+class _DeferredFloat(TracedFloat, _Deferred):
     pass
 
 
