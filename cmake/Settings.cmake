@@ -14,6 +14,8 @@ endif()
 # Nothing replaces our symbols at load time, so calls between them may be inlined.
 add_compile_options(-fno-semantic-interposition -ffunction-sections -fdata-sections)
 add_link_options(LINKER:--gc-sections LINKER:-Bsymbolic-functions)
+# The conversions of float16 come from this archive, since only the newest systems have them.
+set(CMAKE_CXX_STANDARD_LIBRARIES "${CMAKE_CXX_STANDARD_LIBRARIES} -lgcc")
 
 find_program(CCACHE ccache)
 if(CCACHE AND NOT CMAKE_CXX_COMPILER_LAUNCHER)

@@ -11,9 +11,9 @@ def _torch_if_missing() -> list[str]:
     return [] if outside_build("torch") else ["torch"]
 
 
-def get_requires_for_build_wheel(config_settings: Any = None) -> list[str]:
+def get_requires_for_build_wheel(config_settings: Any = None) -> list[str]:  # type: ignore[no-redef]
     return [*build.get_requires_for_build_wheel(config_settings), *_torch_if_missing()]
 
 
-def get_requires_for_build_editable(config_settings: Any = None) -> list[str]:
+def get_requires_for_build_editable(config_settings: Any = None) -> list[str]:  # type: ignore[no-redef]
     return [*build.get_requires_for_build_editable(config_settings), *_torch_if_missing()]

@@ -58,7 +58,8 @@ def _export_folder(arguments: argparse.Namespace) -> Outcome:
             f"{arguments.output} is a folder, which is for a model of transformers. Name a file, "
             "or pip install transformers."
         )
-    from .._hub.folder import check_folder, write_folder
+    from .._hub.folder import write_folder
+    from .._hub.staging import check_folder
 
     check_folder(Path(arguments.output))
     subject = load_bare_subject(arguments)

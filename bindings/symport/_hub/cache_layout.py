@@ -25,8 +25,14 @@ class Sizes(NamedTuple):
 
 # Each pair of sizes tells one kind of axis.
 _TRIED = Sizes(2, 4, 6), Sizes(3, 7, 11)
-_LABELS = dict(zip(zip(*_TRIED, strict=True), (BATCH, PAST, SOURCE), strict=True))
+_LABELS: dict[tuple[Any, Any], str] = dict(
+    zip(zip(*_TRIED, strict=True), (BATCH, PAST, SOURCE), strict=True)
+)
 _USUAL_NAMES = {"keys": "key", "values": "value"}
+_WITHOUT_WINDOW = {
+    "DynamicSlidingWindowLayer": "DynamicLayer",
+    "LinearAttentionAndSlidingWindowAttentionLayer": "LinearAttentionAndFullAttentionLayer",
+}
 
 
 def _members(value: Any) -> Mapping[Any, Any]:
@@ -66,10 +72,8 @@ def windows_of(cache: Any) -> set[int]:
 def keep_every_token(cache: Any) -> None:
     """The runtimes expect that of a cache. The model's masks still hide what is past a window."""
     for _, layer in _parts(cache):
-        if type(layer) is cache_utils.DynamicSlidingWindowLayer:
-            layer.__class__ = cache_utils.DynamicLayer
-        elif type(layer).__name__ == "LinearAttentionAndSlidingWindowAttentionLayer":
-            layer.__class__ = cache_utils.LinearAttentionAndFullAttentionLayer
+        if type(layer).__name__ in _WITHOUT_WINDOW:
+            layer.__class__ = getattr(cache_utils, _WITHOUT_WINDOW[type(layer).__name__])
 
 
 @dataclasses.dataclass

@@ -70,7 +70,8 @@ def _dense(model: Any, folder: str) -> nn.Module:
     weights = load_file(stored) if stored else torch.load(str(pickled), "cpu", weights_only=True)
     if settings.get("use_residual") or weights.keys() - {"linear.weight", "linear.bias"}:
         raise _unknown(model, f"more than a linear layer in {folder}")
-    linear = nn.Linear(*weights["linear.weight"].shape[::-1], "linear.bias" in weights, "meta")
+    outputs, inputs = weights["linear.weight"].shape
+    linear = nn.Linear(inputs, outputs, "linear.bias" in weights, "meta")
     linear.load_state_dict({k.removeprefix("linear."): x for k, x in weights.items()}, assign=True)
     return nn.Sequential(linear, activation()).to(model.device, model.dtype).eval()
 

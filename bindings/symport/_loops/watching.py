@@ -39,7 +39,10 @@ if sys.version_info < (3, 12):
                 if follow and (event != "exception" or argument[0] is not StopIteration):
                     follow(events[event])
                     _C.keep_slots(frame)
-                return on_event
+                # In a cycle with its follower, a frame would keep its traced numbers alive.
+                if event == "return":
+                    frame.f_trace = None
+                return frame.f_trace
 
             if frame.f_code not in codes or not (follow := start(frame)):
                 return None
