@@ -2,6 +2,8 @@
 
 import copy
 import json
+import shutil
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any
 
@@ -9,7 +11,7 @@ import transformers
 
 from .._errors import UsageError, first_line, without_logs
 from .cache_layout import PAST, CacheLayout
-from .checkpoint import file_of
+from .checkpoint import file_of, json_of
 from .graph import BATCH
 
 _PROCESSOR_FILES = (
@@ -50,6 +52,38 @@ def write_processor(processor: Any, folder: Path) -> None:
     for part in ("feature_extractor", "image_processor"):
         if hasattr(processor, part):
             getattr(processor, part).save_pretrained(folder)
+
+
+def _copy(model: Any, names: Iterable[str], folder: Path) -> None:
+    """Those that the checkpoint has. It may name a file outside itself, which stays there."""
+    for name in names:
+        is_inside = (folder / name).resolve().is_relative_to(folder.resolve())
+        if is_inside and (source := file_of(model, name)):
+            (folder / name).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(source, folder / name)
+
+
+def restore_own_files(model: Any, processor: Any, folder: Path) -> None:
+    """Optimum's transformers is older, and does not read all that a newer one has saved."""
+    tokenizer = getattr(processor, "tokenizer", processor)
+    vocabularies = getattr(tokenizer, "vocab_files_names", {}).values()
+    _copy(model, [*vocabularies, "special_tokens_map.json", "added_tokens.json"], folder)
+    _copy(model, ["tokenizer.json", "preprocessor_config.json", "normalizer.json"], folder)
+    config = folder / "tokenizer_config.json"
+    if config.exists() and (own := json_of(model, config.name)):
+        # GenAI needs these, and older checkpoints leave them to the tokenizer's class.
+        saved = json.loads(config.read_bytes())
+        needed = {k: x for k, x in saved.items() if k == "tokenizer_class" or k.endswith("_token")}
+        config.write_text(json.dumps(needed | own, indent=2) + "\n")
+
+
+def write_sentence_steps(model: Any, folder: Path) -> None:
+    """Sentence Transformers would otherwise take the mean, whatever the checkpoint does."""
+    names = ["modules.json", "sentence_bert_config.json", "config_sentence_transformers.json"]
+    for module in json_of(model, "modules.json")[1:]:
+        parts = "config.json", "model.safetensors", "pytorch_model.bin"
+        names += [f"{module['path']}/{part}" for part in parts]
+    _copy(model, names, folder)
 
 
 def write_genai_config(

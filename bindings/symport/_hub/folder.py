@@ -134,7 +134,8 @@ def write_folder(
             "an adapter into its model first, or export to a single file."
         )
     check_folder(folder := Path(folder))
-    processor = companions.processor_of(model) if processor is None else processor
+    is_own = processor is None
+    processor = companions.processor_of(model) if is_own else processor
     notes = (
         [] if processor is not None else ["the checkpoint has no tokenizer, so the folder has none"]
     )
@@ -151,6 +152,10 @@ def write_folder(
         companions.write_configs(model, staged)
         if processor is not None:
             companions.write_processor(processor, staged)
+        if processor is not None and is_own:
+            companions.restore_own_files(model, processor, staged)
+        if "sentence_embedding" in next(iter(reports.values())).outputs:
+            companions.write_sentence_steps(model, staged)
         if isinstance(generator, Decoder) and not companions.write_genai_config(
             model, generator.layout, reports[FILE].inputs, f"{_GRAPHS}/{FILE}", staged
         ):

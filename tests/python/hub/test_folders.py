@@ -197,6 +197,17 @@ def test_a_sentence_model_has_its_pooling(pooling, pool, output, tmp_path):
     )
 
 
+def test_a_checkpoints_own_files_are_in_the_folder(tmp_path):
+    sentence_checkpoint(tmp_path / "in", {"pooling_mode": "cls"})
+    (tmp_path / "in/tokenizer_config.json").write_text(
+        '{"tokenizer_class": "PreTrainedTokenizerFast", "pad_token": "w0"}'
+    )
+    assert main(["export", f"hf:{tmp_path}/in", "-o", f"{tmp_path}/out/", "--no-verify"]) == 0
+    for name in ("modules.json", "Pooling/config.json", "tokenizer_config.json"):
+        ours, theirs = (json.loads((tmp_path / x / name).read_text()) for x in ("out", "in"))
+        assert ours == theirs
+
+
 def test_an_unknown_step_of_a_sentence_model_is_refused(tmp_path, capsys):
     sentence_checkpoint(tmp_path / "in", {"pooling_mode": "mean"}, "Whitening")
     assert main(["export", f"hf:{tmp_path}/in", "-o", f"{tmp_path}/model.onnx"]) == 1
