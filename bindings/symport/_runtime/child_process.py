@@ -79,7 +79,9 @@ class Child:
         if self._pids:
             with contextlib.suppress(ProcessLookupError):
                 os.kill(self._pids[0], signal.SIGKILL)
-            self._wait()
+            # A large process takes longer to end than a key that is held down takes to repeat.
+            with signals_held():
+                self._wait()
         while self._ends:
             os.close(self._ends.pop())
 

@@ -156,6 +156,21 @@ def test_nothing_is_left_changed(interrupted, tmp_path, monkeypatch):
     assert symport.export(model, X)(X)[0].allclose(model.eval()(X), atol=1e-5)
 
 
+def test_a_child_that_is_slow_to_end_is_waited_for(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    model, wait = Restless(), os.waitpid
+    before = state_of(model)["children"]
+
+    def slow_wait(*args):
+        signal.raise_signal(signal.SIGALRM)
+        return wait(*args)
+
+    monkeypatch.setattr(os, "waitpid", slow_wait)
+    with pytest.raises(KeyboardInterrupt):
+        by_signals(model, 1000)
+    assert state_of(model)["children"] == before
+
+
 _library = torch.library.Library("aten", "FRAGMENT")
 
 
