@@ -29,6 +29,6 @@ def compare(session, model, *args):
         wanted = [result.numpy() for result in model(*args) if result is not None]
     pairs = list(zip(session.run(None, feed), wanted, strict=True))
     for got, result in pairs:
-        np.testing.assert_allclose(got, result, rtol=1e-4, atol=1e-5, strict=True)
+        torch.testing.assert_close(got, result, rtol=1e-4, atol=1e-5)
     largest = max(np.abs(got - result).max() for got, result in pairs)
     print(f"  at {list(args[0].shape)}, ONNX Runtime agrees with PyTorch to {largest:.1e}")

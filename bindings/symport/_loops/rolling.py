@@ -127,6 +127,8 @@ class _Run:
         if self.phase == _Phase.BODY:
             self._leave_too_soon()
         elif self.phase == _Phase.SKIPPED:
+            if not self._may_leave():
+                self._session.fail()  # a step has raised, and would again
             self._retrace(self._count)
         elif self.phase == _Phase.LAST:
             self._step_back_if_past_end()

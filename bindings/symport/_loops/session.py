@@ -31,6 +31,11 @@ class Session:
         self.note_stop(why)
         raise Stop
 
+    def fail(self) -> NoReturn:
+        """The recorder is not told, and so it takes the trace for one that has raised."""
+        self.stopped = _C.LoopStop.LESSON if self.stopped is None else self.stopped
+        raise Stop
+
 
 _current: list[Session] = []
 

@@ -96,9 +96,15 @@ def test_the_file_is_right(model, verify):
     check(model, X, sizes=SIZES, verify=verify)
 
 
-def test_an_error_in_the_last_step_is_seen():
+def test_an_error_in_the_last_step_is_seen_in_few_traces():
     def model(x):
-        return torch.stack([x[:, t + 1] for t in range(x.size(1))])
+        return torch.stack([step(x[:, t + 1], 1) for t in range(x.size(1))])
 
-    with pytest.raises(IndexError):
-        symport.export(model, torch.ones(2, 300), dynamic_axes={"x": {1: "t"}}, verify=False)
+    calls = []
+    sys.setprofile(lambda frame, event, _: frame.f_code is model.__code__ and calls.append(event))
+    try:
+        with pytest.raises(IndexError):
+            symport.export(model, torch.ones(2, 70), dynamic_axes={"x": {1: "t"}}, verify=False)
+    finally:
+        sys.setprofile(None)
+    assert 0 < calls.count("call") < 20
