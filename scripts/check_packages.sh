@@ -21,6 +21,8 @@ from_sdist() (
   PYTHONPATH=cmake "$tools/python" -Bc 'import backend, sys; backend.build_sdist(sys.argv[1])' "$work"
   tar -xf "$work"/symport-*.tar.gz -C "$work"
   cd "$work"/symport-*/
+  # Only to be quicker.
+  export SKBUILD_CMAKE_BUILD_TYPE=None CXXFLAGS="-Og -DNDEBUG"
   pip install .
 )
 
