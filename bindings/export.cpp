@@ -5,9 +5,11 @@
 #include "bindings/python_program.h"
 #include "bindings/scope.h"
 #include "bindings/symbolics.h"
+#include "exporter/driver/lower_precision.h"
 #include "exporter/driver/runtime_verification.h"
 #include "exporter/proto/staged_file.h"
 #include "ir/text.h"
+#include "passes/onnx/targets/target.h"
 
 namespace symport {
 namespace {
@@ -45,12 +47,33 @@ void bind_options(py::module_& module) {
       .def(py::init<int64_t, int64_t, std::string, int64_t, int64_t>());
   py::class_<Location>(module, "Location").def(py::init<std::string, int>());
   py::class_<Tolerance>(module, "Tolerance").def(py::init<double, double>());
+  py::enum_<Precision::Quantization>(module, "Quantization")
+      .value("NONE", Precision::Quantization::None)
+      .value("INT8", Precision::Quantization::Int8)
+      .value("INT8_STATIC", Precision::Quantization::Int8Static)
+      .value("INT4", Precision::Quantization::Int4);
+  py::class_<Precision>(module, "Precision")
+      .def(py::init([](const std::string& floats, Precision::Quantization quantization,
+                       std::optional<double> max_kl, std::optional<double> min_cosine) {
+        return Precision{dtype_named(floats), quantization, max_kl, min_cosine};
+      }));
+  using Plain = std::variant<int64_t, double, std::string, Ints, Reals>;
+  py::class_<NamedCall>(module, "NamedCall")
+      .def(py::init([](std::string op, Strings inputs, const std::map<std::string, Plain>& given) {
+        NamedCall call{std::move(op), std::move(inputs), {}};
+        for (const auto& entry : given)
+          std::visit([&](const auto& value) { call.attributes.set({entry.first, value}); },
+                     entry.second);
+        return call;
+      }));
   py::class_<ExportOptions>(module, "ExportOptions")
       .def(py::init<>())
       .def_readwrite("inputs", &ExportOptions::inputs)
       .def_readwrite("axis_rules", &ExportOptions::axis_rules)
       .def_readwrite("progress", &ExportOptions::progress)
       .def_readwrite("opset", &ExportOptions::opset)
+      .def_readwrite("target", &ExportOptions::target)
+      .def_readwrite("caches", &ExportOptions::caches)
       .def_readwrite("verify", &ExportOptions::verify)
       .def_readwrite("check_assertions", &ExportOptions::check_assertions)
       .def_readwrite("vouched", &ExportOptions::vouched)
@@ -58,6 +81,8 @@ void bind_options(py::module_& module) {
       .def_readwrite("optimize", &ExportOptions::optimize)
       .def_readwrite("fold_weights", &ExportOptions::fold_weights)
       .def_readwrite("allow_custom_nodes", &ExportOptions::allow_custom_nodes)
+      .def_readwrite("names_custom_nodes", &ExportOptions::names_custom_nodes)
+      .def_readwrite("name_call", &ExportOptions::name_call)
       .def_readwrite("state_as_io", &ExportOptions::state_as_io)
       .def_readwrite("defers_to_runtime", &ExportOptions::defers_to_runtime)
       .def_readwrite("tolerance", &ExportOptions::tolerance);
@@ -83,7 +108,12 @@ py::dict report_fields(const Exported& exported) {
     guards.append(py::make_tuple(condition, place.file.empty() ? "" : to_string(place),
                                  kEndings.at(static_cast<size_t>(ending)), how));
   }
-  return py::dict("verified"_a = verified, "guards"_a = guards,
+  py::list losses;
+  for (const auto& [output, kl, agreement, cosine] : report.losses)
+    losses.append(py::make_tuple(output, kl, agreement, cosine));
+  return py::dict("precision"_a = report.precision, "losses"_a = losses,
+                  "kept_wider"_a = report.kept_wider, "fused"_a = report.fused,
+                  "verified"_a = verified, "guards"_a = guards,
                   "unverified_axes"_a = report.unverified_axes, "repairs"_a = report.repairs,
                   "preconditions"_a = report.preconditions, "checks"_a = report.checks,
                   "custom_nodes"_a = report.custom_nodes, "notes"_a = report.notes,
@@ -115,6 +145,40 @@ std::pair<py::object, std::optional<ExportOptions>> verify_file(
   return {commit_step(std::move(staged)), retry};
 }
 
+py::object lower_files_precision(Exported& exported, const Precision& precision,
+                                 const std::vector<AtenTensors>& samples, const Runtime& runtime,
+                                 const ExportOptions& options,
+                                 const std::optional<std::filesystem::path>& destination,
+                                 WriteOptions writing) {
+  writing.checkpoint = check_signals;
+  return commit_step(
+      lower_precision(exported, precision, samples, runtime, options, destination, writing));
+}
+
+void bind_target(py::module_& module) {
+  using Input = std::optional<std::tuple<bool, int, int64_t>>;  // constant, element type, rank
+  py::class_<Target>(module, "Target")
+      .def(py::init(&Target::named))
+      .def_property_readonly("key", &Target::key)
+      .def_property_readonly("title", &Target::title)
+      .def_property_readonly(
+          "release",
+          [](const Target& x) { return std::pair(x.release().major, x.release().minor); })
+      .def_property_readonly("newest_opset", &Target::newest_opset)
+      .def("objection", [](const Target& target, std::string op, const std::vector<Input>& inputs,
+                           size_t outputs, std::map<std::string, std::string> attributes) {
+        NodeFacts facts{std::move(op), {}, outputs, std::move(attributes)};
+        for (const Input& input : inputs) {
+          const auto [is_constant, type, rank] = input.value_or(std::tuple(false, 0, -1));
+          // The IR has no strings, and none of the types after bfloat16.
+          const bool is_known = type > 0 && type != 8 && type <= static_cast<int>(DType::BFloat16);
+          facts.inputs.push_back({input.has_value(), is_constant,
+                                  is_known ? static_cast<DType>(type) : DType::Undefined, rank});
+        }
+        return target.objection(facts);
+      });
+}
+
 void bind_runtime(py::module_& module) {
   using enum RuntimeAnswer::Kind;
   py::enum_<RuntimeAnswer::Kind>(module, "Outcome")
@@ -126,7 +190,7 @@ void bind_runtime(py::module_& module) {
       .value("UNAVAILABLE", Unavailable);
   py::class_<RuntimeAnswer>(module, "RuntimeAnswer")
       .def(py::init<RuntimeAnswer::Kind, AtenTensors, std::string>());
-  py::class_<Runtime>(module, "Runtime").def(py::init<std::string, decltype(Runtime::run)>());
+  py::class_<Runtime>(module, "Runtime").def(py::init<std::string, decltype(Runtime::run), bool>());
   module.def("stage_file", stage_file);
 }
 
@@ -141,8 +205,11 @@ Strings names_of(const Values& values) {
 void bind_export(py::module_& module) {
   bind_options(module);
   bind_runtime(module);
+  bind_target(module);
   py::class_<Exported>(module, "Exported")
       .def("verify_file", verify_file)
+      .def("lower_precision", lower_files_precision)
+      .def("forget_trials", [](Exported& x) { x.verification = {}; })
       .def_property_readonly("report", report_fields)
       .def_property_readonly("input_names",
                              [](const Exported& x) { return names_of(x.model->graph().inputs()); })

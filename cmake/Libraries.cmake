@@ -5,7 +5,8 @@ symport_folders(SYMPORT_IR_FOLDERS ir)
 symport_folders(SYMPORT_CORE_FOLDERS passes symbolics exporter/lowering exporter/proto
                 exporter/resolve exporter/trace)
 symport_folders(SYMPORT_KERNEL_FOLDERS kernels)
-symport_folders(SYMPORT_EXPORTER_FOLDERS api exporter/driver exporter/torch exporter/verify)
+symport_folders(SYMPORT_EXPORTER_FOLDERS api exporter/driver exporter/precision exporter/torch
+                exporter/verify)
 symport_folders(SYMPORT_EXTENSION_FOLDERS bindings)
 
 # Puts a library into a folder of the Python package, in the build tree and when installed.

@@ -41,10 +41,31 @@ struct Tolerance {
   double absolute;
 };
 
+struct Precision {
+  enum class Quantization : uint8_t { None, Int8, Int8Static, Int4 };
+
+  DType floats = DType::Float32;
+  Quantization quantization = Quantization::None;
+  // The budget. Each has a default for each precision.
+  std::optional<double> max_kl = {};
+  std::optional<double> min_cosine = {};
+};
+
+// A call of a Python function, in the terms of a node of its own.
+struct NamedCall {
+  std::string op;  // "domain::name"
+  Strings inputs;
+  Attributes attributes;
+};
+
 struct ExportOptions {
   std::vector<InputSpec> inputs;
   AxisRules axis_rules = {};
   int opset = kDefaultOpset;
+  // The runtime that the file is for, such as "tensorrt:8.6". Empty for none in particular.
+  std::string target = {};
+  // See Model::caches.
+  Strings caches = {};
   // Compare the graph with the model. Guards are settled either way.
   bool verify = true;
   // The file raises where the model's own `assert` or `raise` would.
@@ -56,6 +77,11 @@ struct ExportOptions {
   bool optimize = true;
   bool fold_weights = true;
   bool allow_custom_nodes = true;
+  // A custom node has its operator's own domain and name.
+  bool names_custom_nodes = false;
+  // From the attributes of an ai.symport::Function node.
+  std::function<NamedCall(const std::string& function, const std::string& arguments)> name_call =
+      {};
   // State that forward carries between calls becomes inputs and outputs, instead of an error.
   bool state_as_io = false;
   // A runtime will run the file, so the reference kernels may leave the large probes to it.
@@ -87,6 +113,14 @@ struct Report {
     bool operator==(const Guard&) const = default;
   };
 
+  // What an output loses in a lower precision. Each measure is a mean over the samples.
+  struct Loss {
+    std::string output;
+    std::optional<double> kl;         // in nats, for logits
+    std::optional<double> agreement;  // of the best class, or of integers
+    std::optional<double> cosine;
+  };
+
   std::vector<Run> verified;
   // A runtime ran the file and agreed with the model. `runtime` says so, or why not.
   bool is_verified = false;
@@ -100,6 +134,10 @@ struct Report {
   Strings custom_nodes;
   Strings notes;
   Strings warnings;
+  std::string precision;  // what was lowered and what that cost; empty if nothing was
+  std::vector<Loss> losses;
+  Strings kept_wider;
+  std::map<std::string, int> fused;  // the target's own operators, with their counts
 };
 
 // Appends the line unless it is there.

@@ -54,6 +54,7 @@ std::unique_ptr<Model> copy_of(const Model& model) {
   auto copy = std::make_unique<Model>();
   copy->dims = model.dims;
   copy->output_names = model.output_names;
+  copy->caches = model.caches;
   copy->opset = model.opset;
   copy->custom_opsets = model.custom_opsets;
   copy->metadata = model.metadata;

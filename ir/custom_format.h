@@ -29,6 +29,14 @@ inline constexpr char kPlaceholderKey[] = "symport.placeholder";
 inline constexpr char kGroupKey[] = "symport.group";
 inline constexpr char kStandInKey[] = "symport.stand_in";
 
+// In the IR only: metadata of a node that is written under its operator's own name.
+inline constexpr char kNamedKey[] = "symport.named";
+// Attributes of the node so written.
+inline constexpr char kInputNames[] = "symport_inputs";
+inline constexpr char kInputTypes[] = "symport_input_types";
+inline constexpr char kOutputTypes[] = "symport_output_types";
+inline constexpr char kOutputShapes[] = "symport_output_shapes";
+
 // Attributes of an Operator node.
 inline constexpr char kOperator[] = "operator";
 inline constexpr char kOverload[] = "overload";

@@ -210,6 +210,8 @@ class Model {
 
   DimTable dims;
   Strings output_names;
+  // The inputs that take the file's own last outputs, one each, from the call before.
+  Strings caches;
   int opset = kCanonicalOpset;
   std::map<std::string, int> custom_opsets;  // a domain that is missing here has version 1
   std::map<std::string, std::string> metadata;

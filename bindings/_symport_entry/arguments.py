@@ -12,7 +12,7 @@ from typing import Any, NoReturn
 _EXIT_CODES = """\
 exit codes:
   0    done
-  1    the export was refused, or the file is not shown to agree with its model
+  1    refused, or the file is not shown to agree with its model or to suit its target
   2    a mistake in the command, or a file that cannot be read or written
   3    the model's own code raised
   4    a fault of symport
@@ -37,6 +37,7 @@ _EXAMPLES = {
   symport export timm:resnet18 -o resnet18.onnx
   symport export hf:google-bert/bert-base-uncased --report bert.html
   symport export hf:HuggingFaceTB/SmolLM2-135M-Instruct -o smollm/
+  symport export hf:HuggingFaceTB/SmolLM2-135M-Instruct -o q4/ --target onnxruntime --quantize int4
   symport export net.py:Net --weights net.safetensors --input 'x:float32[batch=2,16]'
   symport export scripted.pt --input example.npz --dynamic x:0=batch --opset 17
 """,
@@ -44,7 +45,8 @@ _EXAMPLES = {
   symport verify resnet18.onnx timm:resnet18
   symport verify net.onnx net.py:Net --weights net.pt --sizes batch=1 --sizes batch=64
 """,
-    "inspect": "  symport inspect model.onnx\n  symport inspect model.onnx --json\n",
+    "inspect": "  symport inspect model.onnx\n  symport inspect model.onnx --target tensorrt:8.6\n",
+    "kernels": "  symport kernels model.onnx kernels/\n",
     "ops": "  symport ops\n  symport ops conv 'aten::linalg_*'\n",
     "run": """\
   symport run convert.py --checkpoint best.pt
@@ -54,6 +56,8 @@ _EXAMPLES = {
 }
 
 
+_TARGETS = "onnxruntime, tensorrt, openvino, opencv or tract; a release may follow: tensorrt:8.6"
+_LIBRARY = "a library of operators for ONNX Runtime, which runs the named custom nodes"
 # The shell leaves the ~ in --weights=~/net.pt.
 _FILE: dict[str, Any] = {"metavar": "FILE", "type": os.path.expanduser}
 
@@ -107,6 +111,7 @@ def _parser() -> argparse.ArgumentParser:
     _add_model(export)
     _add_file_options(export)
     _add_export_options(export)
+    _add_precision(export)
     _add_tolerance(export)
 
     verify = command("verify", "compare any ONNX file with its model", _MODELS_AND_INPUTS + "\n")
@@ -120,6 +125,8 @@ def _parser() -> argparse.ArgumentParser:
         help="run at these sizes, in place of the chosen ones; may be repeated",
     )
 
+    verify.add_argument("--runtime", metavar="NAME", help="onnxruntime, openvino, opencv or tract")
+    verify.add_argument("--library", **_FILE, help=_LIBRARY)
     verify.add_argument(
         "--without-outputs",
         type=_names,
@@ -128,7 +135,15 @@ def _parser() -> argparse.ArgumentParser:
         help="outputs of the model that the file is meant to lack",
     )
 
-    command("inspect", "describe an ONNX file").add_argument("file", metavar="FILE")
+    inspect = command("inspect", "describe an ONNX file")
+    inspect.add_argument("file", metavar="FILE")
+    inspect.add_argument("--target", metavar="RUNTIME", help=f"say what is not taken by {_TARGETS}")
+
+    kernels = command("kernels", "write a C++ project for a file's named custom nodes")
+    kernels.add_argument("file", metavar="FILE", help="exported with --custom-ops named")
+    kernels.add_argument(
+        "folder", metavar="FOLDER", type=os.path.expanduser, help="your code stays"
+    )
 
     command("ops", "list the PyTorch operators that are translated").add_argument(
         "patterns", nargs="*", metavar="PATTERN", help="part of a name, or a glob"
@@ -191,13 +206,15 @@ def _add_export_options(parser: argparse.ArgumentParser) -> None:
         const="onnxruntime",
         help="the default",
     )
+    add("--target", metavar="RUNTIME", help=f"write the file for {_TARGETS}")
     add("--no-optimize", dest="optimize", **off, help="leave the graph unsimplified")
     add(
         "--custom-ops",
         type=str.lower,
-        choices=("allow", "forbid"),
-        help="whether to write such nodes",
+        choices=("allow", "forbid", "named"),
+        help="whether to write such nodes, and whether under their operators' own names",
     )
+    add("--library", **_FILE, help=_LIBRARY)
     add("--state", type=str.lower, choices=("refuse", "io"), help="for state that forward keeps")
     add("--source-locations", action="store_const", const=True, help="store each node's line")
     add(
@@ -207,6 +224,26 @@ def _add_export_options(parser: argparse.ArgumentParser) -> None:
         help="do not test the asserts of the model",
     )
     add("--vouch", action="append", metavar="FILE:LINE", help="take what a line assumes to hold")
+
+
+def _add_precision(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("precision").add_argument
+    add("--dtype", type=str.lower, choices=("float32", "float16", "bfloat16"), help="of the layers")
+    add(
+        "--quantize",
+        type=str.lower,
+        choices=("int8", "int8-static", "int4"),
+        help="store the weights so; int8-static also rounds the layers' inputs",
+    )
+    add(
+        "--calibration",
+        **_FILE,
+        nargs="+",
+        action="extend",
+        help="real inputs: files as for --input, or for hf: a .txt with a text on each line",
+    )
+    add("--max-kl", type=float, metavar="NATS", help="the most that logits may lose")
+    add("--min-cosine", type=float, metavar="X", help="the least that other outputs must keep")
 
 
 def _add_tolerance(parser: argparse.ArgumentParser) -> Any:

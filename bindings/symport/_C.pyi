@@ -236,6 +236,44 @@ class Tolerance:
 class Location:
     def __init__(self, file: str, line: int, /) -> None: ...
 
+class Quantization:
+    NONE: Quantization
+    INT8: Quantization
+    INT8_STATIC: Quantization
+    INT4: Quantization
+
+class Precision:
+    def __init__(
+        self,
+        floats: str,
+        quantization: Quantization,
+        max_kl: float | None,
+        min_cosine: float | None,
+        /,
+    ) -> None: ...
+
+class NamedCall:
+    def __init__(self, op: str, inputs: list[str], attributes: Mapping[str, Any], /) -> None: ...
+
+class Target:
+    def __init__(self, text: str, /) -> None: ...
+    @property
+    def key(self) -> str: ...
+    @property
+    def title(self) -> str: ...
+    @property
+    def release(self) -> tuple[int, int]: ...
+    @property
+    def newest_opset(self) -> int: ...
+    def objection(
+        self,
+        op: str,
+        inputs: Sequence[tuple[bool, int, int] | None],
+        outputs: int,
+        attributes: Mapping[str, str],
+        /,
+    ) -> str: ...
+
 class ExportOptions:
     inputs: list[InputSpec]
     axis_rules: dict[str, AxisRule]
@@ -245,6 +283,10 @@ class ExportOptions:
     optimize: bool
     fold_weights: bool
     allow_custom_nodes: bool
+    names_custom_nodes: bool
+    name_call: Callable[[str, str], NamedCall] | None
+    target: str
+    caches: list[str]
     state_as_io: bool
     defers_to_runtime: bool
     check_assertions: bool
@@ -276,6 +318,7 @@ class Runtime:
         self,
         name: str,
         run: Callable[[Path, list[list[Tensor]], bool, int], list[RuntimeAnswer]],
+        has_custom_kernels: bool,
         /,
     ) -> None: ...
 
@@ -296,6 +339,17 @@ class Exported:
         writing: WriteOptions,
         /,
     ) -> tuple[Callable[[], None] | None, ExportOptions | None]: ...
+    def lower_precision(
+        self,
+        precision: Precision,
+        samples: list[list[Tensor]],
+        runtime: Runtime,
+        options: ExportOptions,
+        destination: str | None,
+        writing: WriteOptions,
+        /,
+    ) -> Callable[[], None] | None: ...
+    def forget_trials(self) -> None: ...
     def name_outputs(self, names: Sequence[str], axes: Sequence[Mapping[int, str]], /) -> None: ...
     def rename_weights(self, names: Mapping[str, str], /) -> None: ...
     def set_custom_opsets(self, opsets: Mapping[str, int], /) -> None: ...

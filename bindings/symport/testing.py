@@ -7,12 +7,15 @@ from typing import Any
 
 import onnx
 
+from . import _C
 from ._errors import ExportError, UsageError
 from ._exporting import option_checks
 from ._exporting.export import export
 from ._exporting.exported_model import Source
 from ._exporting.report import Report, report_fields
+from ._exporting.runtime_check import runs_in_target
 from ._files.conformance import check_file
+from ._runtime.targets import runtime_named, target_named
 
 __all__ = ["assert_exports"]
 
@@ -24,9 +27,13 @@ def assert_exports(
     opsets: Sequence[int] | None = None,
     sizes: Sequence[Mapping[str, int]] | None = None,
     optional_sizes: Sequence[Mapping[str, int]] = (),
+    runtime: str | None = None,
     **options: Any,
 ) -> list[Report]:
-    """Exports the model at each opset, and holds each file to PyTorch in ONNX Runtime.
+    """Exports the model at each opset, and holds each file to PyTorch in `runtime`.
+
+    That is "onnxruntime", "openvino", "opencv" or "tract". By default it is the `target` among the
+    options, if that can be run, and else ONNX Runtime.
 
     A file runs on the example, on `verify_inputs`, and at each set of `sizes`, by the names of the
     dynamic axes. Without `sizes`, it runs at larger sizes and at 1. `optional_sizes` are further
@@ -43,6 +50,14 @@ def assert_exports(
         raise UsageError("assert_exports keeps no file, so it takes no f; use symport.export")
     _check_sizes("sizes", () if sizes is None else sizes)
     _check_sizes("optional_sizes", optional_sizes)
+    if options.get("quantize") or str(options.get("dtype") or "float32")[-2:] != "32":
+        raise UsageError(
+            "assert_exports asks for agreement; symport.export holds a lower precision"
+        )
+    target = options.get("target")
+    elsewhere = runtime_named(
+        runtime or (target if target and runs_in_target(target_named(target)) else None)
+    )
     options = {"source_locations": True, **options}
     only = options.pop("opset_version", None)
     reports = []
@@ -54,7 +69,12 @@ def assert_exports(
                     model, args, path, opset_version=opset, _keep_graph=True, **options
                 )
                 problem = _invalidity(path) or _difference(
-                    path, report._source, options, sizes=sizes, optional_sizes=optional_sizes
+                    path,
+                    report._source,
+                    options,
+                    elsewhere,
+                    sizes=sizes,
+                    optional_sizes=optional_sizes,
                 )
             except UsageError:
                 raise
@@ -89,7 +109,9 @@ def _invalidity(path: str) -> str:
     return ""
 
 
-def _difference(path: str, source: Source, options: dict[str, Any], **sizes: Any) -> str:
+def _difference(
+    path: str, source: Source, options: dict[str, Any], runtime: "_C.Target | None", **sizes: Any
+) -> str:
     result = check_file(
         path,
         source.example,
@@ -98,10 +120,13 @@ def _difference(path: str, source: Source, options: dict[str, Any], **sizes: Any
         tolerance=source.options.tolerance,
         training=option_checks.wants_training(options.get("training"), options.get("dynamo")),
         in_onnx_export=options.get("in_onnx_export", False),
+        runtime=runtime,
+        library=options.get("library"),
         **sizes,
     )
     if result.differs:
-        return f"the file differs from PyTorch in ONNX Runtime.\n{result}"
+        name = runtime.title if runtime else "ONNX Runtime"
+        return f"the file differs from PyTorch in {name}.\n{result}"
     if not result.agrees:
         return f"the file is not shown to agree with PyTorch.\n{result}"
     if result.unverified_axes:

@@ -5,10 +5,12 @@
 
 #include "exporter/driver/report.h"
 #include "exporter/driver/verification.h"
+#include "exporter/lowering/named_nodes.h"
 #include "exporter/resolve/edits.h"
 #include "exporter/resolve/fit/result_types.h"
 #include "ir/copy.h"
 #include "passes/aten/rolled_loops.h"
+#include "passes/onnx/targets/target.h"
 
 namespace symport {
 namespace {
@@ -83,8 +85,9 @@ Outcome finish(Workbench& bench, Path& path, Resolution resolution) {
   if (!verified.must_not_be_empty.empty()) compiled = bench.compile(bench.lower(path), path.trace);
   report_pinned_axes(resolution.required, bench.report);
   const Comparer comparer = bench.comparer(compiled);
-  return Exported{std::move(compiled.model), bench.options.opset, compiled.result_count,
-                  std::move(bench.report),   std::move(verified), comparer};
+  return Exported{std::move(compiled.model),        bench.options.opset, compiled.result_count,
+                  std::move(bench.report),          std::move(verified), comparer,
+                  std::move(compiled.initial_state)};
 }
 
 // Written out, a loop needs no traced counter, and its steps need not be alike.
@@ -140,6 +143,13 @@ Exported export_program(Program& program, const AtenTensors& example,
     fail("opset_version is {}, and must be from {} to {}", options.opset, kOldestOpset,
          kNewestOpset);
   }
+  if (!options.target.empty()) {
+    const Target target = Target::named(options.target);
+    if (options.opset > target.newest_opset()) {
+      fail("opset_version is {}, and {} takes none above {}", options.opset, target.title(),
+           target.newest_opset());
+    }
+  }
   extensions.observed_types = observe_result_types;
   const ProbeMaker probes(options.inputs, example, verify_inputs, options.axis_rules);
   TracePlan plan;
@@ -148,7 +158,10 @@ Exported export_program(Program& program, const AtenTensors& example,
     Workbench bench(program, options, extensions, probes, plan);
     Outcome outcome = attempt(bench);
     if (Exported* exported = std::get_if<Exported>(&outcome)) {
+      if (options.names_custom_nodes) name_custom_nodes(*exported->model, options.name_call);
       finish_report(*exported->model, exported->report, options);
+      if (!options.target.empty())
+        exported->report.fused = target_operators(*spelled(*exported->model, options.opset));
       return std::move(*exported);
     }
     // Those joins were guessed, so they are the first to give up.
@@ -176,6 +189,15 @@ std::unique_ptr<Model> spelled(const Model& model, int opset) {
   std::unique_ptr<Model> copy = copy_of(model);
   spell_for_opset(*copy, opset);
   return copy;
+}
+
+std::map<std::string, int> target_operators(const Model& spelled) {
+  constexpr std::string_view kDomain = "com.microsoft::";
+  std::map<std::string, int> counts;
+  walk(spelled.graph(), [&](const Node& node) {
+    if (node.op().starts_with(kDomain)) ++counts[node.op().substr(kDomain.size())];
+  });
+  return counts;
 }
 
 void name_outputs(Exported& exported, Strings names, const std::vector<AxisNames>& axes) {

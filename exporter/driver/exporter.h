@@ -13,10 +13,15 @@ struct Exported {
   Report report;
   Verification verification;
   Comparer comparer;
+  AtenTensors initial_state = {};
+  std::unique_ptr<Model> source = {};  // the model whose precision was lowered
 };
 
 // A copy to be written, once the outputs are named.
 std::unique_ptr<Model> spelled(const Model& model, int opset);
+
+// The counts of ONNX Runtime's own operators.
+std::map<std::string, int> target_operators(const Model& spelled);
 
 // Captures, lowers, optimizes and verifies. Raises ProgramError if the model does on the example,
 // and ExportError for anything that would make the file wrong.

@@ -27,7 +27,9 @@ void report_custom_nodes(const Graph& graph, Report& report) {
         if (!inner.is_standard()) add_line(written, inner.op());
       });
     }
-    if (node->attributes.has(custom_format::kWrittenAs)) {
+    if (!node->attributes.has(custom_format::kWrittenAs)) {
+      written = {node->op()};
+    } else if (!node->metadata.contains(custom_format::kNamedKey)) {
       add_line(report.notes,
                fmt::format("the symbolic of {} writes nodes that have no reference kernel, so they "
                            "were not run; {}",
@@ -36,8 +38,6 @@ void report_custom_nodes(const Graph& graph, Report& report) {
                                ? "the call only returns random placeholders, so symport.session "
                                  "cannot run them either"
                                : "what follows them was verified on the call's own results"));
-    } else {
-      written = {node->op()};
     }
     if (!written.empty())
       add_line(report.custom_nodes, fmt::format("{} for {}", fmt::join(written, ", "), call));

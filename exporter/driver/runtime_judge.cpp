@@ -31,6 +31,7 @@ void cut_after(Model& model, size_t count) {
   }
   Values live;
   model.output_names.clear();
+  model.caches.clear();
   for (size_t i = 0; i < count; ++i) {
     for (const Value value : nodes[i]->outputs()) {
       const auto is_later = [&](const Use& use) { return !kept.contains(use.node); };
@@ -59,6 +60,8 @@ RuntimeJudge::RuntimeJudge(const Exported& exported, const Runtime& runtime,
         weight_bytes_ += input.constant()->byte_size();
     }
     if (node.is_standard() || node.attributes.has(custom_format::kWrittenAs)) return;
+    // With a library that has them, a failure to load is the file's or the library's.
+    if (runtime.has_custom_kernels && !node.op().starts_with(custom_format::kDomain)) return;
     is_standard_ = false;
     if (node.op().starts_with("com.microsoft") || node.op().starts_with("ai.onnx")) return;
     is_stock_ = false;
@@ -71,7 +74,8 @@ RuntimeJudge::~RuntimeJudge() {
   if (!folder_.empty()) fs::remove_all(folder_, ignored);
 }
 
-std::vector<RuntimeAnswer> RuntimeJudge::run(const Model& model, const std::vector<size_t>& trials,
+std::vector<RuntimeAnswer> RuntimeJudge::run(const Model& model,
+                                             const std::vector<AtenTensors>& inputs,
                                              const std::optional<fs::path>& file) {
   std::optional<StagedModel> written;
   if (!file) {
@@ -79,9 +83,15 @@ std::vector<RuntimeAnswer> RuntimeJudge::run(const Model& model, const std::vect
     written.emplace(*spelled(model, exported_.opset), folder_ / "model.onnx",
                     WriteOptions{.external_data = {}, .checkpoint = checkpoint_});
   }
+  return runtime_.run(file ? *file : *written->path(), inputs, is_stock_, weight_bytes_);
+}
+
+std::vector<RuntimeAnswer> RuntimeJudge::run_trials(const Model& model,
+                                                    const std::vector<size_t>& trials,
+                                                    const std::optional<fs::path>& file) {
   std::vector<AtenTensors> inputs;
   for (const size_t trial : trials) inputs.push_back(exported_.verification.trials[trial].inputs);
-  return runtime_.run(file ? *file : *written->path(), inputs, is_stock_, weight_bytes_);
+  return run(model, inputs, file);
 }
 
 std::unique_ptr<Model> RuntimeJudge::with_fixed_draws(const Model& model) const {
@@ -116,9 +126,9 @@ Comparison RuntimeJudge::compare(size_t index, AtenTensors got) {
 std::vector<RuntimeResult> RuntimeJudge::judge(const Model& model,
                                                const std::vector<size_t>& trials,
                                                const std::optional<fs::path>& file) {
-  std::vector<RuntimeAnswer> answers = run(model, trials, file);
+  std::vector<RuntimeAnswer> answers = run_trials(model, trials, file);
   if (draws_) {
-    std::vector<RuntimeAnswer> fixed = run(*with_fixed_draws(model), trials, {});
+    std::vector<RuntimeAnswer> fixed = run_trials(*with_fixed_draws(model), trials, {});
     for (size_t i = 0; i < answers.size(); ++i) {
       if (answers[i].kind == Kind::Outputs) answers[i] = std::move(fixed[i]);
     }
@@ -137,7 +147,7 @@ bool RuntimeJudge::diverges_at(const Model& model, size_t count, size_t trial) {
   cut_after(*head, count);
   if (head->output_names.empty()) return false;
   head = with_fixed_draws(*head);
-  const RuntimeAnswer answer = run(*head, {trial}, {}).front();
+  const RuntimeAnswer answer = run_trials(*head, {trial}, {}).front();
   const AtenTensors wanted = interpret(head->graph(), exported_.verification.trials[trial].inputs);
   return answer.kind != Kind::Outputs ||
          !exported_.comparer.compare(answer.outputs, wanted, Strictness::File).agrees;

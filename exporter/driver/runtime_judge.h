@@ -26,6 +26,9 @@ class RuntimeJudge {
   // written, unless `file` has it.
   std::vector<RuntimeResult> judge(const Model& model, const std::vector<size_t>& trials,
                                    const std::optional<std::filesystem::path>& file = {});
+  // The runtime's own answers.
+  std::vector<RuntimeAnswer> run(const Model& model, const std::vector<AtenTensors>& inputs,
+                                 const std::optional<std::filesystem::path>& file);
   // The first node after which the runtime is not as the standard says; null if none shows.
   const Node* first_divergent(const Model& model, size_t trial);
 
@@ -34,8 +37,8 @@ class RuntimeJudge {
   bool is_standard() const { return is_standard_; }
 
  private:
-  std::vector<RuntimeAnswer> run(const Model& model, const std::vector<size_t>& trials,
-                                 const std::optional<std::filesystem::path>& file);
+  std::vector<RuntimeAnswer> run_trials(const Model& model, const std::vector<size_t>& trials,
+                                        const std::optional<std::filesystem::path>& file);
   std::unique_ptr<Model> with_fixed_draws(const Model& model) const;
   Comparison compare(size_t trial, AtenTensors got);
   bool diverges_at(const Model& model, size_t count, size_t trial);

@@ -117,6 +117,8 @@ class RuntimeVerifier {
     Steadied found = find_steady_forms(*exported_.model, exported_.opset, agrees);
     if (!found.model) return false;
     exported_.model = std::move(found.model);
+    if (!options_.target.empty())
+      report_.fused = target_operators(*spelled(*exported_.model, exported_.opset));
     for (const std::string& line : found.changes) add_line(report_.repairs, line);
     return true;
   }
@@ -139,8 +141,9 @@ class RuntimeVerifier {
         "symbolic if it is yours. If the file is for another runtime, pass verify=False and test "
         "it there. Nothing was written.",
         runtime_.name, fault,
-        origin ? fmt::format("\nThe first node that diverges is {}, from {} at {}.", node->op(),
-                             origin->op, to_string(origin->location))
+        origin ? fmt::format("\nThe first node that diverges is {}, from {}{} at {}.", node->op(),
+                             origin->op, origin->module.empty() ? "" : " in " + origin->module,
+                             to_string(origin->location))
                : ""));
   }
 
@@ -227,11 +230,7 @@ RuntimeVerification verify_in_runtime(Exported& exported, const Runtime& runtime
                                       const std::optional<std::filesystem::path>& destination,
                                       const WriteOptions& writing) {
   exported.report.tolerance = tolerance_in_words(exported);
-  RuntimeVerification done =
-      RuntimeVerifier(exported, runtime, options, destination, writing).run();
-  // An export that is kept should not keep its inputs.
-  exported.verification = {};
-  return done;
+  return RuntimeVerifier(exported, runtime, options, destination, writing).run();
 }
 
 }  // namespace symport

@@ -274,6 +274,14 @@ void tie_checks(Model& model, bool has_checks, const std::vector<SharedLabel>& l
     outputs.pop_back();
   }
 
+  // Only the file itself reads a cache, and poison would cost a copy of it at each step.
+  const Values caches(outputs.end() - std::ssize(model.caches), outputs.end());
+  outputs.resize(outputs.size() - caches.size());
+  const auto finish = [&] {
+    outputs.insert(outputs.end(), caches.begin(), caches.end());
+    graph.set_outputs(outputs);
+  };
+
   std::unordered_map<Node*, bool> is_tied;
   Values open;
   for (const Value output : outputs) {
@@ -283,7 +291,7 @@ void tie_checks(Model& model, bool has_checks, const std::vector<SharedLabel>& l
     }
     if (!is_tied[node]) open.push_back(output);
   }
-  if (open.empty()) return graph.set_outputs(outputs);
+  if (open.empty()) return finish();
   // Any bool and any byte may be a true result.
   const auto is_narrow = [](Value x) { return size_of(x.dtype()) == 1; };
   g.insert_before(graph.end());
@@ -294,7 +302,7 @@ void tie_checks(Model& model, bool has_checks, const std::vector<SharedLabel>& l
   for (Value& output : outputs) {
     if (!is_tied[output.producer()]) output = poison.applied_to(output);
   }
-  graph.set_outputs(outputs);
+  finish();
 }
 
 }  // namespace symport

@@ -2,6 +2,7 @@
 
 #include <google/protobuf/util/json_util.h>
 #include <onnx/checker.h>
+#include <onnx/defs/schema.h>
 
 #include <array>
 #include <cstring>
@@ -9,6 +10,7 @@
 
 #include "exporter/proto/names.h"
 #include "ir/custom_format.h"
+#include "passes/onnx/targets/target.h"
 
 namespace symport {
 namespace {
@@ -95,10 +97,28 @@ struct SetAttribute {
   }
 };
 
+// Some runtimes go by the presence of an attribute: with `beta`, OpenCV drops a factor of a
+// HardSigmoid.
+void drop_defaults(onnx::NodeProto& node, int opset) {
+  const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(node.op_type(), opset);
+  // ONNX's shape inference of STFT has another default than its schema.
+  if (!schema || node.op_type() == "STFT") return;
+  const auto is_default = [&](const onnx::AttributeProto& given) {
+    const auto known = schema->attributes().find(given.name());
+    return known != schema->attributes().end() && !given.has_g() && !given.has_t() &&
+           known->second.default_value.SerializeAsString() == given.SerializeAsString();
+  };
+  auto& all = *node.mutable_attribute();
+  all.erase(std::remove_if(all.begin(), all.end(), is_default), all.end());
+}
+
 class Encoder {
  public:
   Encoder(const Model& model, const WriteOptions& options)
-      : model_(model), options_(options), names_(model.value_count()) {}
+      : model_(model),
+        options_(options),
+        is_for_onnxruntime_(is_for(model, Target::Runtime::OnnxRuntime)),
+        names_(model.value_count()) {}
 
   void add_root(onnx::GraphProto& proto) {
     const Graph& graph = model_.graph();
@@ -233,14 +253,13 @@ class Encoder {
     }
     for (const Value output : node.outputs()) {
       const std::string fallback = fmt::format("{}_output_{}", proto.name(), output.output_index());
-      if (define(output, fallback) && output.dtype() != DType::Undefined) {
-        describe(names_[output.id()], output.type(), *graph.add_value_info());
-      }
+      if (define(output, fallback) && output.dtype() != DType::Undefined) declare(output, graph);
       proto.add_output(names_[output.id()]);
     }
     for (const Attribute& attribute : node.attributes) {
       if (attribute.name != custom_format::kWrittenAs) add_attribute(attribute, proto);
     }
+    if (node.is_standard()) drop_defaults(proto, model_.opset);
     if (node.attributes.has(custom_format::kWrittenAs)) {
       const Graph& body = node.attributes.graph(custom_format::kWrittenAs);
       const int first = graph.node_size();
@@ -253,6 +272,19 @@ class Encoder {
     add_metadata(node, proto);
     if (proto.has_domain()) domains.insert(proto.domain());
     *graph.add_node() = std::move(proto);
+  }
+
+  // Only where a runtime cannot work the type out. tract takes the name of a size for a demand, so
+  // the names are left out where they can be.
+  void declare(Value value, onnx::GraphProto& graph) const {
+    Type type = value.type();
+    const Node& node = *value.producer();
+    if (node.is_standard() && !is_for_onnxruntime_) {
+      const auto is_computed_size = [](Value x) { return x && !x.constant() && x.as_dims(); };
+      if (value.as_dims() || std::ranges::none_of(node.inputs(), is_computed_size)) return;
+      for (Dim& size : type.shape) size = size.is_constant() ? size : Type::kVaries;
+    }
+    describe(names_[value.id()], type, *graph.add_value_info());
   }
 
   void set_identity(const Node& node, onnx::NodeProto& proto) {
@@ -334,6 +366,7 @@ class Encoder {
 
   const Model& model_;
   const WriteOptions& options_;
+  bool is_for_onnxruntime_;
   Strings names_;  // by Value::id()
   NamePool value_pool_;
   NamePool node_pool_;

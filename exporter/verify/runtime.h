@@ -29,6 +29,7 @@ struct Runtime {
                                            const std::vector<AtenTensors>& inputs, bool is_stock,
                                            size_t weight_bytes)>
       run;
+  bool has_custom_kernels = false;  // from a library of the user's
 };
 
 // Inputs on which the graph was held to PyTorch, and on which the file must be too.

@@ -10,6 +10,7 @@
 #include "passes/aten/mutation.h"
 #include "passes/aten/vocabulary.h"
 #include "passes/onnx/flatten_branches.h"
+#include "passes/onnx/targets/target.h"
 
 namespace symport {
 
@@ -178,6 +179,8 @@ Compiled Workbench::compile(Lowered lowered, const Trace& trace) const {
   const bool has_checks = lowered.has_checks;
   Compiled compiled = settle(std::move(lowered), trace);
   Model& model = *compiled.model;
+  model.caches = options.caches;
+  if (!options.target.empty()) Target::named(options.target).assign_to(model);
   if (options.optimize) optimize(model, options.opset, options.fold_weights);
   tie_checks(model, has_checks, shared_labels(options.inputs));
   legalize(model, options.opset);

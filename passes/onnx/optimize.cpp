@@ -1,8 +1,10 @@
+#include "passes/onnx/fuse/fuse.h"
 #include "passes/onnx/loops/loops.h"
 #include "passes/onnx/passes.h"
 #include "passes/onnx/simplify/constant_folder.h"
 #include "passes/onnx/simplify/equal_constants.h"
 #include "passes/onnx/simplify/rules.h"
+#include "passes/onnx/targets/target.h"
 
 namespace symport {
 namespace {
@@ -41,7 +43,10 @@ bool prune_control_flow(Model& model) {
 }  // namespace
 
 void optimize(Model& model, int target_opset, bool fold_weights) {
-  const Rules rules = rules_for(target_opset, fold_weights);
+  // ONNX Runtime has operators of its own for what the later opsets have.
+  const bool is_for_onnxruntime = is_for(model, Target::Runtime::OnnxRuntime);
+  const int fusing_opset = is_for_onnxruntime ? Model::kCanonicalOpset : target_opset;
+  Rules rules = rules_for(fusing_opset, fold_weights);
   ConstantFolder folder(fold_weights);
   const auto is_mergeable = [&](Value value) { return fold_weights || value.name().empty(); };
 
@@ -61,6 +66,13 @@ void optimize(Model& model, int target_opset, bool fold_weights) {
   }
   rewrite(model, simplify_node, kMostSweeps);
   if (has_control_flow && prune_control_flow(model)) rewrite(model, simplify_node, kMostSweeps);
+  // These expect what precedes a node to be as simple as it gets.
+  if (fusing_opset >= fuse::kFirstOpsetWithAttention) {
+    fuse::register_attention(rules);
+    fuse::register_rotary(rules);
+    if (is_for_onnxruntime && fold_weights) fuse::register_projections(rules);
+    rewrite(model, simplify_node, kMostSweeps);
+  }
   // Last, as it takes apart what the rules would match. Equal nodes may now be side by side.
   if (has_control_flow && loops::hoist_invariants(model)) {
     rewrite(model, [](Rewriter&, Node&) { return false; }, 1);

@@ -5,6 +5,9 @@
 #include "ir/builder.h"
 #include "passes/onnx/legalize/operator_table.h"
 #include "passes/onnx/passes.h"
+#include "passes/onnx/steady/forms.h"
+#include "passes/onnx/targets/detours.h"
+#include "passes/onnx/targets/onnxruntime.h"
 
 namespace symport {
 namespace {
@@ -58,8 +61,9 @@ class Speller {
       node.attributes.erase("noop_with_empty_axes");
     }
     if (opset_ >= 18 && node.op().starts_with("Reduce")) imply_all_axes(node);
+    if (node.is("Squeeze")) gather_from_whole_shape(node);
     if (opset_ < 13) spell_before_13(node);
-    if (opset_ < 15 && node.is("Shape") && !node.attributes.empty()) slice_whole_shape(node);
+    if (node.is("Shape") && !node.attributes.empty()) slice_whole_shape(node);
     if (opset_ < 20) spell_before_20(node);
     // ONNX's shape inference needs these to be stated.
     if (node.is("STFT")) node.attributes.set({"onesided", node.attributes.integer("onesided", 1)});
@@ -153,6 +157,7 @@ class Speller {
     }
   }
 
+  // TensorRT before 10 and ONNX Runtime's symbolic shape inference ignore `start` and `end`.
   void slice_whole_shape(Node& node) {
     const Value x = node.input(0);
     Value& whole = shapes_[{&node.graph(), x.id()}];
@@ -169,11 +174,23 @@ class Speller {
     node.set_inputs({whole, bound("start", 0), bound("end", INT64_MAX)});
     node.set_op("Slice");
     node.attributes = {};
+    if (node.output().type() == Type{DType::Int64, {1}}) single_sizes_.insert(&node);
+  }
+
+  void gather_from_whole_shape(Node& node) {
+    Node* const slice = node.input(0).producer();
+    if (!single_sizes_.contains(slice)) return;
+    const Ints start = slice->input(1).constant()->integers();
+    node.set_inputs(
+        {slice->input(0), model_.constant(Tensor::from_integers(DType::Int64, {}, start))});
+    node.set_op("Gather");
+    if (slice->output().uses().empty()) slice->erase();
   }
 
   Model& model_;
   int opset_;
   std::map<std::pair<const Graph*, size_t>, Value> shapes_;
+  std::unordered_set<const Node*> single_sizes_;
 };
 
 // ONNX Runtime seeds a random node by its place in its own graph, so two at one place in different
@@ -193,12 +210,18 @@ void separate_random_streams(Graph& graph, std::unordered_set<size_t>& taken_pla
 }  // namespace
 
 void spell_for_opset(Model& model, int target_opset) {
+  if (is_for(model, Target::Runtime::OnnxRuntime)) {
+    targets::write_fused_operators(model);
+    legal::make_legal(model, target_opset, legal::Fused::AreComposed);
+    legal::fence_wrong_fusions(model);
+  }
   Speller speller(model, target_opset);
   walk(model.graph(), [&](Node& node) { speller.spell(node); });
   speller.copy_outputs(model.graph());
   std::unordered_set<size_t> taken_places;
   separate_random_streams(model.graph(), taken_places);
   model.opset = target_opset;
+  legal::hold_to_target(model);
 }
 
 }  // namespace symport

@@ -15,6 +15,7 @@ LAYERS = [
     "exporter/proto",
     "exporter/verify",
     "exporter/resolve",
+    "exporter/precision",
     "exporter/driver",
     "exporter/torch",
     "runtime",

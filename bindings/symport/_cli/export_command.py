@@ -11,6 +11,7 @@ from .._exporting.export import export
 from .._exporting.html_report import with_remarks
 from .._exporting.option_checks import check_destination
 from .._exporting.report import Report, report_fields
+from .calibration import examples_in, items_in
 from .input_files import file_of
 from .inputs import apply_inputs, naming_the_example
 from .outcome import Outcome
@@ -20,6 +21,7 @@ from .sources import default_stem, load_bare_subject, load_subject
 _OPTIONS = (
     *("opset_version", "verify", "optimize", "custom_ops", "state", "source_locations"),
     *("output_names", "external_data", "rtol", "atol", "report", "check_assertions", "vouch"),
+    *("target", "library", "dtype", "quantize", "max_kl", "min_cosine"),
 )
 _ONLY_FOR_FILES = ("input", "dynamic", "keyword", "static", "output_names", "report", "state")
 
@@ -41,6 +43,7 @@ def run(arguments: argparse.Namespace) -> Outcome:
             kwargs=subject.keywords,
             input_names=subject.input_names,
             dynamic_axes={} if arguments.static else subject.dynamic_axes or None,
+            calibration=examples_in(arguments, subject),
             **given_options(arguments),
         )
     report.notes.extend(subject.notes)
@@ -63,7 +66,7 @@ def _export_folder(arguments: argparse.Namespace) -> Outcome:
 
     check_folder(Path(arguments.output))
     subject = load_bare_subject(arguments)
-    options = given_options(arguments)
+    options = given_options(arguments) | {"calibration": items_in(arguments, subject)}
     reports = [
         *write_folder(
             subject.model, arguments.output, None, options, not arguments.hf_class
@@ -82,6 +85,7 @@ def given_options(arguments: argparse.Namespace) -> dict[str, Any]:
 def report_data(report: Report) -> dict[str, Any]:
     data = report_fields(report)
     data["verified"] = [{"inputs": inputs, "error": error} for inputs, error in report.verified]
+    data["losses"] = [loss._asdict() for loss in report.losses]
     data["guards"] = [guard._asdict() for guard in report.guards]
     return data
 
@@ -92,6 +96,8 @@ def _check_destinations(arguments: argparse.Namespace, paths: list[str]) -> None
         arguments.model,
         arguments.model.rpartition(":")[0],
         arguments.weights,
+        arguments.library,
+        *(arguments.calibration or ()),
         *(checkpoint_files(arguments.weights) if arguments.weights else ()),
         *(file[1] for file in map(file_of, arguments.input) if file),
     ]

@@ -13,6 +13,8 @@ from .._exporting.export import export
 from .._exporting.option_checks import tolerance
 from .._files.conformance import Conformance, check_file
 from .._files.file_summary import FileSummary, summarize
+from .._runtime.session import library_path
+from .._runtime.targets import runtime_named
 from .input_specs import InputSpec
 from .inputs import apply_inputs, naming_the_example
 from .outcome import Exit, Outcome
@@ -25,6 +27,8 @@ def run(arguments: argparse.Namespace) -> Outcome:
     if has_suffix(arguments.model, ".onnx") and not has_suffix(arguments.file, ".onnx"):
         raise UsageError(f"the file comes first: symport verify {arguments.model} {arguments.file}")
     summary = summarize(arguments.file)
+    runtime = runtime_named(arguments.runtime)
+    library = library_path(arguments.library) if arguments.library else None
     subject = load_subject(arguments)
     try:
         declared = _declared_inputs(summary, subject)
@@ -43,10 +47,13 @@ def run(arguments: argparse.Namespace) -> Outcome:
             tolerance=tolerance(arguments.rtol, arguments.atol),
             functions=_functions_of(subject) if summary.custom_nodes else (),
             left_out=arguments.without_outputs,
+            runtime=runtime,
+            library=library,
         )
     result.notes += [f"Note: {note}" for note in subject.notes]
     data = {"path": arguments.file, "agrees": result.agrees, **dataclasses.asdict(result)}
-    return Outcome(data, _text(arguments, result), Exit.DONE if result.agrees else Exit.REFUSED)
+    text = _text(arguments, result, runtime.title if runtime else "ONNX Runtime")
+    return Outcome(data, text, Exit.DONE if result.agrees else Exit.REFUSED)
 
 
 def _functions_of(subject: Subject) -> list[Function]:
@@ -56,11 +63,11 @@ def _functions_of(subject: Subject) -> list[Function]:
     return remembered_functions()
 
 
-def _text(arguments: argparse.Namespace, result: Conformance) -> str:
+def _text(arguments: argparse.Namespace, result: Conformance, runtime: str) -> str:
     verdict = "differs from" if result.differs else "agrees with"
     if result.gap and not result.differs:
         verdict = "is not shown to agree with"
-    return f"{arguments.file} {verdict} {arguments.model} in ONNX Runtime.\n{result}"
+    return f"{arguments.file} {verdict} {arguments.model} in {runtime}.\n{result}"
 
 
 def _declared_inputs(summary: FileSummary, subject: Subject) -> list[InputSpec]:

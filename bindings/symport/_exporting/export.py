@@ -3,24 +3,28 @@
 import functools
 import os
 import time
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 import torch
 
 from .. import _C
+from .._custom.named_calls import named_call
 from .._errors import ExportError, UsageError, warn
 from .._inputs.dynamic_shapes import DynamicAxes, InputAxes, axes_by_name, input_axes
 from .._inputs.example import Example
+from .._runtime.session import library_path
+from .._runtime.targets import ONNX_RUNTIME, target_named
 from .._scopes import in_own_scope
 from . import html_report, model_remarks, option_checks
 from .export_route import compare_routes
 from .exported_model import ExportedModel, Source, has_weights_as_inputs, write
 from .option_checks import Destination, choice
+from .precision_options import calibration_items, precision
 from .progress import progress
-from .report import HOW_TO_RUN_CUSTOM_NODES, Guard, Report
-from .runtime_check import onnx_runtime
+from .report import Guard, Loss, Report
+from .runtime_check import runs_in_target, runtime_for
 
 
 @in_own_scope
@@ -41,7 +45,14 @@ def export(
     atol: float | None = None,
     check_assertions: bool = True,
     vouch: Sequence[str] | None = None,
-    custom_ops: Literal["allow", "forbid"] = "allow",
+    target: str | None = None,
+    dtype: torch.dtype | str | None = None,
+    quantize: Literal["int8", "int8-static", "int4"] | None = None,
+    calibration: Iterable[Any] | None = None,
+    max_kl: float | None = None,
+    min_cosine: float | None = None,
+    custom_ops: Literal["allow", "forbid", "named"] = "allow",
+    library: str | os.PathLike[str] | None = None,
     state: Literal["refuse", "io"] = "refuse",
     in_onnx_export: bool = False,
     optimize: bool = True,
@@ -68,7 +79,15 @@ def export(
     # The hook wants a result that can be saved again, as PyTorch's is.
     keeps_graph = others.pop("_keep_graph", False) or f is None
     names_weights = others.pop("_name_weights", False)
+    caches = others.pop("_caches", [])
     option_checks.refuse_unhonoured(others)
+    chosen = None if target is None else target_named(target)
+    lowered = precision(dtype, quantize, calibration, max_kl, min_cosine)
+    if lowered and (keep_initializers_as_inputs or not export_params):
+        raise UsageError("dtype and quantize change the weights, so those cannot be inputs")
+    library = None if library is None else library_path(library)
+    if library and chosen and chosen.key != ONNX_RUNTIME:
+        raise UsageError(f"a library is for ONNX Runtime, and the target is {chosen.title}")
     path = None if f is None else option_checks.check_destination(f, external_data)
     page_path = option_checks.report_path(report, artifacts_dir, path)
     example = Example.of(
@@ -87,11 +106,18 @@ def export(
 
     opsets = option_checks.custom_opsets(custom_opsets)
     options = _C.ExportOptions()
+    options.caches = caches
+    if chosen:
+        options.target = f"{chosen.key}:{chosen.release[0]}.{chosen.release[1]}"
+        options.opset = min(options.opset, chosen.newest_opset)
     if opset_version is not None:
         options.opset = option_checks.opset(opset_version)
     options.verify = bool(choice("verify", verify, (True, False, "onnxruntime")))
     options.defers_to_runtime = True
-    options.allow_custom_nodes = choice("custom_ops", custom_ops, ("allow", "forbid")) == "allow"
+    choice("custom_ops", custom_ops, ("allow", "forbid", "named"))
+    options.allow_custom_nodes = custom_ops != "forbid"
+    options.names_custom_nodes = custom_ops == "named" or library is not None
+    options.name_call = named_call
     options.state_as_io = choice("state", state, ("refuse", "io")) == "io"
     options.check_assertions = choice("check_assertions", check_assertions, (True, False))
     program.vouched.extend(option_checks.vouched_lines(vouch))
@@ -102,6 +128,13 @@ def export(
     )
     options.tolerance = option_checks.tolerance(rtol, atol)
     extra = list(map(example.tensors_like, option_checks.verify_inputs(verify_inputs, verify)))
+    samples = [example.tensors, *extra]
+    if calibration is not None:
+        given["calibration"] = items = calibration_items(calibration)
+        # A loader gives each batch as a list.
+        takes_list = any(isinstance(x, list) for x in program.arguments[0])
+        items = [tuple(x) if isinstance(x, list) and not takes_list else x for x in items]
+        samples = [example.tensors_like(item, "calibration") for item in items]
 
     writing = _C.WriteOptions()
     writing.external_data = None if external_data is None else bool(external_data)
@@ -128,14 +161,23 @@ def export(
             exported.set_custom_opsets(opsets)
             for guard in vouched:
                 exported.add_vouched(f"{guard.condition} ({Path(guard.place).name})")
-            runtime = onnx_runtime(exported.input_names, time.monotonic() - start)
+            runtime = runtime_for(chosen, library, exported.input_names, time.monotonic() - start)
+            place = None if lowered else path
             commit, retry = (
-                exported.verify_file(runtime, options, path, writing) if verify else (None, None)
+                exported.verify_file(runtime, options, place, writing) if verify else (None, None)
             )
             if not retry:
                 break
             options = retry
+        if lowered:
+            commit = exported.lower_precision(lowered, samples, runtime, options, path, writing)
+        exported.forget_trials()
         fields = exported.report
+        fields["losses"] = [Loss(*loss) for loss in fields["losses"]]
+        if chosen:
+            fields["target"] = chosen.title
+        if chosen and chosen.key != ONNX_RUNTIME and not (verify and runs_in_target(chosen)):
+            fields["runtime"] += f" For {chosen.title}, the file was only held to the table."
         guards = [*(Guard(*guard) for guard in fields.pop("guards")), *vouched]
         ports = exported.input_names, exported.output_names
         result = Report(path, options.opset, *ports, **fields, guards=guards)
@@ -242,6 +284,6 @@ def _warn(report: Report) -> None:
         messages.append(model_remarks.with_sources(message))
     if report.custom_nodes:
         nodes = "; ".join(report.custom_nodes)
-        messages.append(f"The file has custom nodes: {nodes}. {HOW_TO_RUN_CUSTOM_NODES}")
+        messages.append(f"The file has custom nodes: {nodes}. {report.needs}")
     for message in messages:
         warn(message)

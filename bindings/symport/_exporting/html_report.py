@@ -25,7 +25,7 @@ from .._files.layers import LayerError, errors_by_layer, layer_of
 from .._files.onnx_file import read_model
 from .._inputs.example import Example
 from .._protos import all_graphs, metadata_of
-from .report import HOW_TO_RUN_CUSTOM_NODES, Report
+from .report import Report
 
 _WIDTH, _HEIGHT = 880, 280
 _LEFT, _RIGHT, _TOP, _BOTTOM = 52, 16, 24, 28
@@ -63,7 +63,7 @@ def render(report: Report, exported: "_C.Exported", example: Example) -> str:
         layers = _measured_layers(report, summary, example)
     weights, notes = _remarks.get()
     ports = [("input", port) for port in summary.inputs] + [("output", x) for x in summary.outputs]
-    how_to_run = _paragraph(HOW_TO_RUN_CUSTOM_NODES) if report.custom_nodes else ""
+    how_to_run = _paragraph(report.needs) if report.custom_nodes else ""
     guards = [
         (_public(x.condition), re.split(r"[/\\]", x.place)[-1], x.ending, _public(x.how))
         for x in report.guards

@@ -1,8 +1,9 @@
-"""ONNX Runtime as the verifier sees it: a file and inputs go in, and answers come out."""
+"""A runtime as the verifier sees it: a file and inputs go in, and answers come out."""
 
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 import onnxruntime as ort
 import torch
@@ -11,9 +12,7 @@ from .. import _C
 from .._runtime.child_process import Died, free_memory, in_child
 from .._runtime.session import quiet_options, session
 from .._runtime.session_io import run_session
-
-Feed = dict[str, torch.Tensor]
-Answer = tuple[_C.Outcome, list[torch.Tensor], str]
+from .._runtime.targets import PACKAGES, Answer, Feed, answers_in, installed_release, is_installed
 
 # The runtime has hung if it takes this long, and so many times as long as what came before.
 _FIRST_SECONDS = 60
@@ -24,31 +23,56 @@ _COPIES = 2
 _OUT_OF_REACH = ("bad_alloc", "Failed to allocate memory", "in forked subprocess")
 
 
-def onnx_runtime(input_names: list[str], seconds_spent: float) -> "_C.Runtime":
-    """`seconds_spent` on the export so far tell how large the model is."""
+def runs_in_target(target: "_C.Target | None") -> bool:
+    return target is not None and target.key in PACKAGES and is_installed(target)
+
+
+def runtime_for(
+    target: "_C.Target | None", library: str | None, input_names: list[str], seconds_spent: float
+) -> "_C.Runtime":
+    """The target where it can be run, and else ONNX Runtime, with that library of operators.
+
+    `seconds_spent` on the export so far tell how large the model is.
+    """
+    other = target if runs_in_target(target) else None
 
     def run(
         file: Path, inputs: list[list[torch.Tensor]], is_stock: bool, weight_bytes: int
     ) -> list["_C.RuntimeAnswer"]:
-        feeds = [dict(zip(input_names, tensors, strict=True)) for tensors in inputs]
+        feeds: list[Feed] = [dict(zip(input_names, tensors, strict=True)) for tensors in inputs]
         answers: list[Answer] = []
         if (needed := _COPIES * weight_bytes) > (free := free_memory()):
             why = f"it needs about {needed / 1e9:.1f} GB of memory, and {free / 1e9:.1f} are free"
             answers = [(_C.Outcome.UNAVAILABLE, [], why)] * len(feeds)
         while len(answers) < len(feeds):
             limit = _FIRST_SECONDS + _SLOWDOWN * seconds_spent
-            answers += _in_a_child(str(file), feeds[len(answers) :], is_stock, limit)
+            answers += (
+                answers_in(other, str(file), feeds, limit)
+                if other
+                else _in_a_child(
+                    _Opening(str(file), is_stock, library), feeds[len(answers) :], limit
+                )
+            )
         return [_C.RuntimeAnswer(*answer) for answer in answers]
 
-    return _C.Runtime(f"ONNX Runtime {ort.__version__}", run)
+    name = f"ONNX Runtime {ort.__version__}"
+    if other:
+        name = f"{other.title.rpartition(' ')[0]} {installed_release(other.key)}"
+    return _C.Runtime(name, run, library is not None)
 
 
-def _in_a_child(file: str, feeds: list[Feed], is_stock: bool, limit: float) -> list[Answer]:
+class _Opening(NamedTuple):
+    file: str
+    is_stock: bool
+    library: str | None
+
+
+def _in_a_child(opening: _Opening, feeds: list[Feed], limit: float) -> list[Answer]:
     """Up to the first feed that the child does not survive."""
     threads = torch.get_num_threads()
     answers: list[Answer] = []
     try:
-        with in_child(lambda: _answers(file, feeds, is_stock, threads)) as child:
+        with in_child(lambda: _answers(opening, feeds, threads)) as child:
             if failure := child.receive(limit):
                 return [failure] * len(feeds)
             start = time.monotonic()
@@ -68,15 +92,16 @@ def _in_a_child(file: str, feeds: list[Feed], is_stock: bool, limit: float) -> l
     return answers
 
 
-def _answers(file: str, feeds: list[Feed], is_stock: bool, threads: int) -> Iterator[Answer | None]:
+def _answers(opening: _Opening, feeds: list[Feed], threads: int) -> Iterator[Answer | None]:
     """None once the file has loaded, and then an answer for each feed."""
+    file, is_stock, library = opening
     options = quiet_options()
     options.intra_op_num_threads = threads
     try:
         runtime = (
             ort.InferenceSession(file, options, providers=["CPUExecutionProvider"])
-            if is_stock
-            else session(file, options=options)
+            if is_stock and not library
+            else session(file, options=options, library=library)
         )
     except Exception as error:
         yield _failure(_C.Outcome.NOT_LOADED, error, file)

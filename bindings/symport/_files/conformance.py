@@ -1,4 +1,4 @@
-"""Holds any ONNX file to its model, in ONNX Runtime, at several sizes."""
+"""Holds any ONNX file to its model, in a runtime, at several sizes."""
 
 import contextlib
 import dataclasses
@@ -69,6 +69,8 @@ def check_file(
     in_onnx_export: bool = False,
     functions: Sequence[Function] = (),
     left_out: Collection[str] = (),
+    runtime: "_C.Target | None" = None,
+    library: str | None = None,
 ) -> Conformance:
     """Runs the example, the `given` arguments, and `sizes` or else sizes of its own choice.
 
@@ -76,9 +78,11 @@ def check_file(
     the axes that the file lacks and the sizes that the model rejects. The file must have all of
     the model's outputs but those that are `left_out`.
     """
+    if runtime and library:
+        raise UsageError(f"a library is for ONNX Runtime, and not for {runtime.title}")
     summary = summarize(path)
     with example.exclusive(training, in_onnx_export):
-        runner = FileRunner(summary, example, functions, left_out)
+        runner = FileRunner(summary, example, functions, left_out, runtime=runtime, library=library)
         axes = axes_by_name(dynamic_axes or {}, example.names, example.program.inputs)
         for port, index in runner.inputs:
             axes[index] = port.dynamic_axes() | axes[index]

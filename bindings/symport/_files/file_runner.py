@@ -1,5 +1,7 @@
-"""Any ONNX file in ONNX Runtime, as a function of its model's tensors."""
+"""Any ONNX file in a runtime, as a function of its model's tensors."""
 
+import os
+import tempfile
 from collections.abc import Collection, Sequence
 from typing import Any
 
@@ -15,12 +17,15 @@ from .._protos import metadata_of
 from .._runtime.session import quiet_options, session, set_data_folder
 from .._runtime.session_io import run_session
 from .._runtime.stand_ins import GROUP_KEY
+from .._runtime.targets import answers_in
 from .file_summary import FileSummary, Port
 from .onnx_file import read_model
 
+_MOST_SECONDS = 3600
+
 
 class RuntimeFailure(Exception):
-    """ONNX Runtime does not load the file, or does not run it."""
+    """The runtime does not load the file, or does not run it."""
 
 
 class FileRunner:
@@ -35,7 +40,12 @@ class FileRunner:
         example: Example,
         functions: Sequence[Function] = (),
         left_out: Collection[str] = (),
+        *,
+        runtime: "_C.Target | None" = None,
+        library: str | None = None,
     ) -> None:
+        self._runtime, self._library = runtime, library
+        self.runtime_name = runtime.title if runtime else "ONNX Runtime"
         self.summary, self.example, self._functions = summary, example, functions
         example.program.name_other_weights()
         weights = example.program.weights
@@ -92,8 +102,13 @@ class FileRunner:
         return [results[index] for _, index in self.outputs]
 
     def run(self, inputs: Sequence[torch.Tensor]) -> list[torch.Tensor]:
+        names = [port.name for port, _ in self.outputs]
+        if self._runtime:
+            given = self._run_elsewhere(self._runtime, self.summary.path, inputs)
+            by_name = dict(zip((port.name for port in self.summary.outputs), given, strict=True))
+            return [by_name[name] for name in names]
         self._session = self._session or self._open(self.summary.path, quiet_options())
-        outputs = self._run(self._session, [port.name for port, _ in self.outputs], inputs)
+        outputs = self._run(self._session, names, inputs)
         for (port, _), output in zip(self.outputs, outputs, strict=True):
             if output is None:
                 raise UsageError(f"only tensors of numbers can be compared, and not {port}")
@@ -105,18 +120,24 @@ class FileRunner:
     def values(
         self, nodes: Sequence[onnx.NodeProto], inputs: Sequence[torch.Tensor]
     ) -> dict[str, torch.Tensor]:
-        """What these nodes give. ONNX Runtime then fuses none of them."""
+        """What these nodes give. The runtime then fuses none of them."""
         model = read_model(self.summary.path)
         names = [
             name
             for node in nodes
-            if GROUP_KEY not in metadata_of(node)
+            if self._library or GROUP_KEY not in metadata_of(node)
             for name in filter(None, node.output)
         ]
         if not names:
             return {}
         declared = {output.name for output in model.graph.output}
         model.graph.output.extend(onnx.ValueInfoProto(name=x) for x in names if x not in declared)
+        if self._runtime:
+            onnx.load_external_data_for_model(model, os.path.dirname(self.summary.path))
+            with tempfile.TemporaryDirectory(prefix="symport-") as folder:
+                onnx.save(model, path := os.path.join(folder, "model.onnx"))
+                given = self._run_elsewhere(self._runtime, path, inputs)
+            return dict(zip((x.name for x in model.graph.output), given, strict=True))
         options = quiet_options()
         # Some of its fusions remove a node although its value is asked for.
         options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
@@ -124,18 +145,29 @@ class FileRunner:
         values = self._run(self._open(model.SerializeToString(), options), names, inputs)
         return {name: x for name, x in zip(names, values, strict=True) if x is not None}
 
+    def _feed(self, inputs: Sequence[torch.Tensor]) -> dict[str, torch.Tensor]:
+        return {port.name: inputs[index] for port, index in self.inputs} | self._weights
+
+    def _run_elsewhere(
+        self, runtime: "_C.Target", path: str, inputs: Sequence[torch.Tensor]
+    ) -> list[torch.Tensor]:
+        ((outcome, outputs, why),) = answers_in(runtime, path, [self._feed(inputs)], _MOST_SECONDS)
+        if outcome == _C.Outcome.OUTPUTS:
+            return outputs
+        verb = "does not load it" if outcome == _C.Outcome.NOT_LOADED else "raises"
+        raise RuntimeFailure(f"{runtime.title} {verb}: {why}")
+
     def _run(
         self, runtime: ort.InferenceSession, names: list[str], inputs: Sequence[torch.Tensor]
     ) -> list[Any]:
-        tensors = {port.name: inputs[index] for port, index in self.inputs} | self._weights
         try:
-            return run_session(runtime, tensors, names)
+            return run_session(runtime, self._feed(inputs), names)
         except Exception as error:
             raise RuntimeFailure(f"ONNX Runtime raises: {str(error).strip()}") from error
 
     def _open(self, source: str | bytes, options: ort.SessionOptions) -> ort.InferenceSession:
         try:
-            return session(source, self._functions, options=options)
+            return session(source, self._functions, options=options, library=self._library)
         except Exception as error:
             raise RuntimeFailure(f"ONNX Runtime does not load it: {str(error).strip()}") from error
 

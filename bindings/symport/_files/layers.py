@@ -61,7 +61,10 @@ def locate_divergence(
     values = runner.values(nodes, inputs)
     wanted = runner.wanted(inputs)[[port.name for port, _ in runner.outputs].index(output)]
     if output in values and not compare(values[output], wanted)[1]:
-        return "The nodes agree when each is run apart: ONNX Runtime's fusion of them is the cause."
+        return (
+            f"The nodes agree when each is run apart: {runner.runtime_name}'s fusion of them is "
+            "the cause."
+        )
 
     def agrees(name: str) -> bool:
         if name == output or name not in values or not _is_telling(values[name]):

@@ -2,6 +2,7 @@
 
 import copy
 import dataclasses
+import functools
 from collections.abc import Callable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -105,6 +106,10 @@ def _names(path: Path, is_cross: bool, has_encoder: bool) -> tuple[str, str]:
     return f"past_{ending}", f"present_{ending}"
 
 
+def _length_of(layer: Any) -> Any:
+    return layer.keys.size(2)
+
+
 def _place_in_file(slot: Slot) -> tuple[int, bool]:
     """Optimum pairs inputs and outputs by their order."""
     return next((x for x in slot.path if isinstance(x, int)), 0), slot.is_cross
@@ -158,7 +163,15 @@ class CacheLayout:
             x.path: inputs[x.past] if x.grows or x.is_cross else inputs[x.past].clone()
             for x in self.slots
         }
-        return _rebuilt(self._template, parts | dict.fromkeys(self._counters, past_length))
+        cache = _rebuilt(self._template, parts | dict.fromkeys(self._counters, past_length))
+        # Its own method first asks whether there is any element, and so puts the masks in an If.
+        for _, layer in list(_parts(cache)):
+            asks = (
+                getattr(type(layer), "get_seq_length", 0) is cache_utils.DynamicLayer.get_seq_length
+            )
+            if asks and layer.is_initialized and layer.keys.dim() == 4:
+                layer.get_seq_length = functools.partial(_length_of, layer)
+        return cache
 
     def outputs(self, cache: Any) -> Tensors:
         parts = dict(_parts(cache))
@@ -179,6 +192,19 @@ class CacheLayout:
             )
             for slot in self.slots
         }
+
+    @property
+    def is_keys_and_values(self) -> bool:
+        """With one shape, as ONNX Runtime GenAI keeps them."""
+        layers = range(len(self.slots) // 2)
+        names = [f"past_key_values.{i}.{part}" for i in layers for part in ("key", "value")]
+        shapes = {(len(slot.shape), slot.shape[::2], slot.shape[1::2]) for slot in self.slots}
+        is_uniform = len(shapes) == 1 and next(iter(shapes))[:2] == (4, (BATCH, PAST))
+        return is_uniform and self.names == names
+
+    @property
+    def names(self) -> list[str]:
+        return [slot.past for slot in self.slots]
 
     def past_length(self, inputs: Tensors) -> int | None:
         """None if nothing grows."""

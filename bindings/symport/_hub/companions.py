@@ -10,9 +10,8 @@ from typing import Any
 import transformers
 
 from .._errors import UsageError, first_line, without_logs
-from .cache_layout import PAST, CacheLayout
 from .checkpoint import file_of, json_of
-from .graph import BATCH
+from .decoder import Decoder
 
 _PROCESSOR_FILES = (
     *("tokenizer.json", "tokenizer_config.json", "vocab.txt", "vocab.json"),
@@ -37,9 +36,12 @@ def processor_of(model: Any) -> Any:
         ) from error
 
 
-def write_configs(model: Any, folder: Path) -> None:
+def write_configs(model: Any, folder: Path, has_half_cache: bool) -> None:
     config = copy.deepcopy(model.config)
     config.architectures, config.dtype = [type(model).__name__], model.dtype
+    # To transformers.js, "fp32" means the file whose name has no suffix.
+    cache = {"kv_cache_dtype": "float16"} if has_half_cache else {}
+    setattr(config, "transformers.js_config", {"dtype": "fp32"} | cache)
     config.save_pretrained(folder)
     if model.can_generate():
         config_file = folder / "generation_config.json"
@@ -87,18 +89,10 @@ def write_sentence_steps(model: Any, folder: Path) -> None:
 
 
 def write_genai_config(
-    model: Any, layout: CacheLayout, inputs: list[str], graph: str, folder: Path
-) -> bool:
-    """False for a cache that ONNX Runtime GenAI cannot keep."""
+    model: Any, decoder: Decoder, inputs: list[str], graph: str, folder: Path
+) -> None:
     config, generation = model.config.get_text_config(decoder=True), model.generation_config
-    layers = len(layout.slots) // 2
-    names = [f"past_key_values.{i}.{part}" for i in range(layers) for part in ("key", "value")]
-    shapes = {slot.shape for slot in layout.slots}
-    if [slot.past for slot in layout.slots] != names or len(shapes) != 1:
-        return False
-    (shape,) = shapes
-    if len(shape) != 4 or shape[::2] != (BATCH, PAST):
-        return False
+    names, shape = decoder.layout.names, decoder.layout.slots[0].shape
     # With no end token, one that never comes.
     end = config.vocab_size if generation.eos_token_id is None else generation.eos_token_id
     first_end = end[0] if isinstance(end, list) else end
@@ -118,7 +112,7 @@ def write_genai_config(
                 "head_size": shape[3],
                 "num_attention_heads": config.num_attention_heads,
                 "num_key_value_heads": shape[1],
-                "num_hidden_layers": layers,
+                "num_hidden_layers": len(names) // 2,
                 "inputs": {
                     **{name: name for name in inputs if name not in names},
                     "past_key_names": "past_key_values.%d.key",
@@ -133,9 +127,8 @@ def write_genai_config(
         },
         "search": {
             "max_length": length,
-            "past_present_share_buffer": False,
+            "past_present_share_buffer": decoder.has_buffers,
             **{name: x for name in _SAMPLING if (x := getattr(generation, name, None)) is not None},
         },
     }
     (folder / "genai_config.json").write_text(json.dumps(settings, indent=2) + "\n")
-    return True

@@ -4,10 +4,12 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 import torch
+from torch import nn
 
 from .cache_layout import CacheLayout, Sizes, keep_every_token, windows_of
 from .examples import padded_mask, words
 from .graph import BATCH, TOKENS, Graph, Tensors, parameters_of
+from .samples import prose, samples_for
 
 FILE = "model.onnx"
 # Gives the outputs of the graph with that file name.
@@ -36,8 +38,10 @@ def prompt_length(model: Any, cache: Any) -> int:
 
 
 class Decoder:
-    def __init__(self, model: Any) -> None:
-        self._model, self._parameters = model, parameters_of(model)
+    def __init__(self, model: Any, processor: Any) -> None:
+        self._model, self._processor, self._parameters = model, processor, parameters_of(model)
+        # Each cache may then be longer than its tokens, so that a runtime can write it in place.
+        self.has_buffers = False
         self._cache_name = ""
         first = self._forward(self._tokens(words(model, 1, 1)), None)
         # A model takes its cache by the name that it gives it.
@@ -96,21 +100,56 @@ class Decoder:
         result = self._forward(inputs, None if is_fresh else self.layout.cache_of(inputs, past))
         return {"logits": result.logits} | self.layout.outputs(result.get(self._cache_name))
 
+    def _buffered_step(self, inputs: Tensors) -> Tensors:
+        (batch, new), total = inputs["input_ids"].shape, inputs["attention_mask"].size(1)
+        if (batch - 1) * (new - 1) * (total - new) > 0:
+            raise ValueError("after the first step, only a batch of one takes several tokens")
+        room = inputs[self.layout.names[0]].size(2)
+        if total < new or total - new > room:
+            raise ValueError("attention_mask must cover the cache's tokens and the new ones")
+        filled = {name: inputs[name].narrow(2, 0, total - new) for name in self.layout.names}
+        outputs = self._step(inputs | filled)
+        spare = max(room, total) - total
+        return {
+            name: x if name == "logits" else nn.functional.pad(x, (0, 0, 0, spare))
+            for name, x in outputs.items()
+        }
+
+    def _samples(self, calibration: list[Any] | None) -> list[Tensors]:
+        return [
+            self._tokens(x["input_ids"], x.get("attention_mask"))
+            | self.layout.empty(len(x["input_ids"]), self._model.device)
+            for x in samples_for(self._model, self._processor, {"input_ids"}, calibration)
+        ]
+
     def graphs(self) -> dict[str, Graph]:
         first = self._first_inputs(2, 5)
         axes = dict.fromkeys(first, TOKENS) | self.layout.axes()
         if not self._cache_name:
-            return {FILE: Graph(self._step, first, axes)}
+            return {FILE: Graph(self._step, first, axes, samples=self._samples)}
         axes["attention_mask"] = {0: BATCH, 1: "total_sequence_length"}
-        example = self._next_inputs(first, 3)
-        return {FILE: Graph(self._step, example, axes, [first, self._next_inputs(first, 1)])}
+        others = [first, self._next_inputs(first, 1)]
+        example = self._next_inputs(self._first_inputs(1, 5) if self.has_buffers else first, 3)
+        if self.has_buffers:
+            others.append(self._with_room(others[1], 4))
+            example = self._with_room(example, 6)
+        step = self._buffered_step if self.has_buffers else self._step
+        return {FILE: Graph(step, example, axes, others, self.layout.names, self._samples)}
+
+    def _with_room(self, inputs: Tensors, room: int) -> Tensors:
+        names = self.layout.names
+        return inputs | {x: nn.functional.pad(inputs[x], (0, 0, 0, room)) for x in names}
 
     def decode(self, run: Runner) -> Iterator[Step]:
         """PyTorch's side has the model's own cache."""
         steps = list(pieces(self._prompt_length)) if self._cache_name else []
         total = self._prompt_length + _SINGLE_STEPS
-        ids, mask = words(self._model, 2, total), padded_mask(self._model, 2, total, True)
-        ours, theirs = self.layout.empty(2, self._model.device), None
+        batch = 1 if self.has_buffers and self._prompt_length > _LONGEST_PIECE else 2
+        ids = prose(self._model, self._processor, batch, total)
+        mask = padded_mask(self._model, batch, total, on_the_left=True)
+        ours, theirs = self.layout.empty(batch, self._model.device), None
+        if self.has_buffers:
+            ours = self._with_room(ours, total + 1)
         for start, end in steps:
             tokens = self._tokens(ids[:, start:end], mask[:, :end])
             got, wanted = run(FILE, tokens | ours), self._forward(tokens, theirs)

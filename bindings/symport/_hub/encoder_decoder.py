@@ -11,16 +11,19 @@ from .cache_layout import SOURCE, CacheLayout, Sizes, keep_every_token
 from .decoder import Runner, Step, pieces, prompt_length
 from .examples import example_for, words
 from .graph import BATCH, TOKENS, Graph, Tensors
+from .samples import samples_for
 
 ENCODER, DECODER = "encoder_model.onnx", "decoder_model_merged.onnx"
+_SAMPLED_TOKENS = 24
 _ENCODED = {0: BATCH, 1: "encoder_sequence_length"}
 
 
 class EncoderDecoder:
     def __init__(self, model: Any, processor: Any) -> None:
         self._model, self._is_text = model, model.main_input_name == "input_ids"
-        names = {model.main_input_name, *["attention_mask"] * self._is_text}
-        self._source, self._source_axes = example_for(model, processor, names)
+        self._processor = processor
+        self._source_names = {model.main_input_name, *["attention_mask"] * self._is_text}
+        self._source, self._source_axes = example_for(model, processor, self._source_names)
         self._encoded = self._encode(self._source)["last_hidden_state"]
         self.layout = CacheLayout(self._filled, has_encoder=True)
 
@@ -77,16 +80,36 @@ class EncoderDecoder:
         branch = torch.tensor([bool(earlier)], device=ids.device)
         return {"input_ids": ids} | context | cache | {"use_cache_branch": branch}
 
+    def _source_samples(self, calibration: list[Any] | None) -> list[Tensors]:
+        return samples_for(self._model, self._processor, self._source_names, calibration)
+
+    def _samples(self, calibration: list[Any] | None) -> list[Tensors]:
+        """What the model itself writes: all at once, and its last token with the cache."""
+        samples = []
+        for source in self._source_samples(calibration):
+            encoded = self._encode(source)["last_hidden_state"]
+            context = self._context(encoded, source.get("attention_mask"))
+            start = self._model.generation_config.decoder_start_token_id
+            ids, outputs = [words(self._model, len(encoded), 1).fill_(start or 0)], None
+            for _ in range(_SAMPLED_TOKENS):
+                outputs = self._step(last := self._inputs(ids[-1], context, outputs))
+                ids.append(outputs["logits"].argmax(-1))
+            samples += [self._inputs(torch.cat(ids, 1), context, None), last]
+        return samples
+
     def graphs(self) -> dict[str, Graph]:
         context = self._short_context(2, 7)
         first = self._inputs(words(self._model, 2, 4), context, None)
-        example, single = (
-            self._inputs(words(self._model, 2, n), context, self._step(first)) for n in (3, 1)
-        )
+        earlier = self._step(first)
+        example, single = (self._inputs(words(self._model, 2, n), context, earlier) for n in (3, 1))
         axes = {"input_ids": TOKENS} | dict.fromkeys(context, _ENCODED) | self.layout.axes()
         return {
-            ENCODER: Graph(self._encode, self._source, self._source_axes),
-            DECODER: Graph(self._step, example, axes, [first, single]),
+            ENCODER: Graph(
+                self._encode, self._source, self._source_axes, samples=self._source_samples
+            ),
+            DECODER: Graph(
+                self._step, example, axes, [first, single], self.layout.names, self._samples
+            ),
         }
 
     def decode(self, run: Runner) -> Iterator[Step]:

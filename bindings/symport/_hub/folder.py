@@ -2,48 +2,48 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import torch
 import transformers
 
-from .. import _C
-from .._errors import MismatchError, UnsupportedError, UsageError
+from .._capture.model_state import ModelState
+from .._errors import ExportError, UnsupportedError, UsageError
 from .._exporting.export import export
-from .._exporting.option_checks import tolerance
-from .._exporting.progress import progress
+from .._exporting.precision_options import calibration_items, precision
 from .._exporting.report import Report
-from .._runtime.session import quiet_options, session
-from .._runtime.session_io import run_session
+from .._files.file_summary import summarize
+from .._runtime.targets import ONNX_RUNTIME, target_named
+from .._scopes import defer, scoped, set_for_now
 from . import companions
 from .decoder import FILE, Decoder
+from .decoding import decode
 from .encoder_decoder import EncoderDecoder
 from .examples import example_for
 from .graph import Call, Graph, Tensors, parameters_of
+from .samples import samples_for
 from .sentences import sentence_hook
 from .staging import check_folder, staged_folder
 
 # transformers.js looks only here, and the other runtimes find it.
 _GRAPHS = "onnx"
+_PRECISION = ("dtype", "quantize", "calibration", "max_kl", "min_cosine")
 OPTIONS = (
     *("opset_version", "verify", "rtol", "atol", "check_assertions", "vouch", "custom_ops"),
-    *("optimize", "external_data", "source_locations"),
+    *("optimize", "external_data", "source_locations", "target", "library", *_PRECISION),
 )
 
 
-@contextlib.contextmanager
-def _evaluating(model: Any) -> Iterator[None]:
-    modes = {module: module.training for module in model.modules()}
-    try:
-        model.eval()
-        with torch.no_grad():
-            yield
-    finally:
-        for module, is_training in modes.items():
-            module.training = is_training
+@scoped
+def _evaluating(model: Any) -> None:
+    """Afterwards the model is as it was, whatever its `train` and its `forward` have changed."""
+    ModelState(model).begin()
+    defer(model.train, model.training)
+    model.eval()
+    set_for_now(torch.is_grad_enabled, torch._C._set_grad_enabled, False)
 
 
 def _generator(model: Any, processor: Any) -> Decoder | EncoderDecoder | None:
@@ -57,7 +57,7 @@ def _generator(model: Any, processor: Any) -> Decoder | EncoderDecoder | None:
             "symport has no folder for such a model. Export its language model, or export it to a "
             "single file."
         )
-    return Decoder(model)
+    return Decoder(model, processor)
 
 
 def _whole_model(model: Any, processor: Any, pools: bool) -> Graph:
@@ -74,49 +74,52 @@ def _whole_model(model: Any, processor: Any, pools: bool) -> Graph:
             f"{type(model).__name__} has a decoder and does not generate, and symport has no "
             "folder for such a model. Use the class that generates, or export it to a single file."
         )
-    return Graph(call, *example_for(model, processor, parameters))
+    samples = functools.partial(samples_for, model, processor, parameters)
+    return Graph(call, *example_for(model, processor, parameters), samples=samples)
 
 
 def _export_graph(model: Any, graph: Graph, path: Path, options: dict[str, Any]) -> Report:
     names = list(graph.example)
-    others = [tuple(inputs[name] for name in names) for inputs in graph.others]
+
+    def in_order(items: list[Tensors]) -> list[tuple[torch.Tensor, ...]]:
+        return [tuple(inputs[name] for name in names) for inputs in items]
+
+    if graph.samples and _lowers_precision(options):
+        options = options | {"calibration": in_order(graph.samples(options.get("calibration")))}
     return export(
         Call(model, names, graph.function).eval(),
         tuple(graph.example.values()),
         path,
         input_names=names,
         dynamic_axes=graph.axes,
-        verify_inputs=others if others and options.get("verify", True) else None,
+        verify_inputs=in_order(graph.others) if options.get("verify", True) else None,
+        _caches=graph.caches,
         **options,
     )
 
 
-def _decode(generator: Decoder | EncoderDecoder, model: Any, folder: Path, options: Any) -> str:
-    """Holds the files to PyTorch as the runtimes use them, and says how it went."""
-    sessions = {x.name: session(x, options=quiet_options()) for x in folder.glob("*.onnx")}
+def _lowers_precision(options: dict[str, Any]) -> bool:
+    return precision(*map(options.get, _PRECISION)) is not None
 
-    def run(name: str, inputs: Tensors) -> Tensors:
-        names = [output.name for output in sessions[name].get_outputs()]
-        return dict(zip(names, run_session(sessions[name], inputs), strict=True))
 
-    allowed = tolerance(options.get("rtol"), options.get("atol"))
-    comparer = _C.Comparer(allowed, lambda: torch.ones(1, dtype=model.dtype) + 1)
-    errors = []
-    with progress() as show:
-        for place, got, wanted in generator.decode(run):
-            show(f"decoding {place}")
-            error, difference = comparer.compare(got, wanted.cpu())
-            if difference:
-                raise MismatchError(
-                    f"In decoding with the cache, the logits at {place} are not PyTorch's: their "
-                    f"tensor {difference}. Export the model to a single file, which has no cache."
-                )
-            errors.append(error)
-    return (
-        f"{len(errors)} steps of decoding a padded batch agree with PyTorch to {max(errors):.0e}"
-        if errors
-        else ""
-    )
+def _export_with_buffers(
+    model: Any, decoder: Decoder, path: Path, options: dict[str, Any]
+) -> Report | None:
+    """None unless each layer's attention writes to its buffers in place."""
+    target = options.get("target")
+    if (
+        not (target and target_named(target).key == ONNX_RUNTIME)
+        or not decoder.layout.is_keys_and_values
+        or model.config._attn_implementation == "eager"
+    ):
+        return None
+    decoder.has_buffers = True
+    with contextlib.suppress(ExportError):
+        report = _export_graph(model, decoder.graphs()[FILE], path, options)
+        if 2 * report.fused.get("GroupQueryAttention", 0) == len(decoder.layout.slots):
+            return report
+    decoder.has_buffers = False
+    return None
 
 
 def write_folder(
@@ -134,6 +137,8 @@ def write_folder(
             "an adapter into its model first, or export to a single file."
         )
     check_folder(folder := Path(folder))
+    if _lowers_precision(options) and options.get("calibration") is not None:
+        options = options | {"calibration": calibration_items(options["calibration"])}
     is_own = processor is None
     processor = companions.processor_of(model) if is_own else processor
     notes = (
@@ -141,28 +146,36 @@ def write_folder(
     )
     with _evaluating(model), staged_folder(folder) as staged:
         generator = _generator(model, processor)
-        graphs = generator.graphs() if generator else {FILE: _whole_model(model, processor, pools)}
-        (staged / _GRAPHS).mkdir()
-        reports = {
-            name: _export_graph(model, graph, staged / _GRAPHS / name, options)
-            for name, graph in graphs.items()
-        }
+        (place := staged / _GRAPHS).mkdir()
+        if isinstance(generator, Decoder) and (
+            report := _export_with_buffers(model, generator, place / FILE, options)
+        ):
+            reports = {FILE: report}
+        else:
+            graphs = (
+                generator.graphs() if generator else {FILE: _whole_model(model, processor, pools)}
+            )
+            reports = {k: _export_graph(model, x, place / k, options) for k, x in graphs.items()}
+        last_name, last = [*reports.items()][-1]
         if generator and all(report.is_verified for report in reports.values()):
-            notes.append(_decode(generator, model, staged / _GRAPHS, options))
-        companions.write_configs(model, staged)
+            notes.append(decode(generator, model, place, last, options))
+        caches = [x for x in summarize(str(place / last_name)).inputs if x.name.startswith("past_")]
+        companions.write_configs(model, staged, any(x.dtype == "float16" for x in caches))
         if processor is not None:
             companions.write_processor(processor, staged)
         if processor is not None and is_own:
             companions.restore_own_files(model, processor, staged)
         if "sentence_embedding" in next(iter(reports.values())).outputs:
             companions.write_sentence_steps(model, staged)
-        if isinstance(generator, Decoder) and not companions.write_genai_config(
-            model, generator.layout, reports[FILE].inputs, f"{_GRAPHS}/{FILE}", staged
-        ):
+        if isinstance(generator, Decoder) and generator.layout.is_keys_and_values:
+            companions.write_genai_config(
+                model, generator, last.inputs, f"{_GRAPHS}/{FILE}", staged
+            )
+        elif isinstance(generator, Decoder):
             notes.append(
                 "ONNX Runtime GenAI cannot keep this cache, so there is no genai_config.json"
             )
-    [*reports.values()][-1].notes.extend(filter(None, notes))
+    last.notes.extend(filter(None, notes))
     return {
         name: dataclasses.replace(report, path=str(folder / _GRAPHS / name))
         for name, report in reports.items()

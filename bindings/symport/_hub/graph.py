@@ -37,3 +37,6 @@ class Graph:
     example: Tensors
     axes: Axes
     others: list[Tensors] = dataclasses.field(default_factory=list)  # to verify it on as well
+    caches: list[str] = dataclasses.field(default_factory=list)  # the inputs for its last outputs
+    # From the user's calibration, or from None: inputs to measure a loss of precision on.
+    samples: Callable[[list[Any] | None], list[Tensors]] | None = None

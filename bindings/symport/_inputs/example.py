@@ -114,7 +114,7 @@ class Example:
             return args[:-1], args[-1]
         return args, {}
 
-    def tensors_like(self, given: Any) -> list[torch.Tensor]:
+    def tensors_like(self, given: Any, option: str = "verify_inputs") -> list[torch.Tensor]:
         """Of other arguments to verify on. Keywords that they leave out are the example's."""
         args, keywords = self.split(as_arguments(given))
         by_position = naming.parameter_names(self.program.model, len(args))
@@ -122,7 +122,7 @@ class Example:
         try:
             return tensors_in_place(self.program, args, {**others, **keywords})
         except Unlike as error:
-            raise UsageError(f"an item of verify_inputs is not like the example: {error}") from None
+            raise UsageError(f"an item of {option} is not like the example: {error}") from None
 
 
 def check_model(model: Any) -> None:

@@ -17,6 +17,7 @@ from .._calls import (
     qualified_name,
     remembered_function,
 )
+from .._errors import UsageError
 from .._protos import nodes_inside, text_attribute
 from .host import FunctionHost, runtime_library
 from .stand_ins import STAND_IN_KEY, swap_stand_ins
@@ -30,6 +31,7 @@ def session(
     *,
     providers: Sequence[str | tuple[str, dict[str, Any]]] | None = None,
     options: ort.SessionOptions | None = None,
+    library: str | os.PathLike[str] | None = None,
 ) -> ort.InferenceSession:
     """An ONNX Runtime session that can run the custom nodes of a file, or of its bytes.
 
@@ -39,12 +41,25 @@ def session(
     the names in the file. A missing one raises LookupError.
 
     `providers` defaults to the CPU. The runtime library is registered with `options`.
+
+    `library` is one of operators for ONNX Runtime, as `symport kernels` makes. It must then have
+    each named node of the file, and none is left to PyTorch.
     """
     options = options or ort.SessionOptions()
     options.register_custom_ops_library(runtime_library())
     source = model if isinstance(model, bytes) else os.fspath(model)
     opener = _Opener(KnownFunctions(functions), options, providers or ["CPUExecutionProvider"])
+    if library is not None:
+        options.register_custom_ops_library(library_path(library))
+        return opener.open(source)
     return opener.open_swapped(source) if _has_stand_ins(source) else opener.open(source)
+
+
+def library_path(library: Any) -> str:
+    """Absolute, or else the system would search for it."""
+    if not isinstance(library, str | os.PathLike) or not os.path.isfile(library):
+        raise UsageError(f"the library {library} is not a file. Build it, and name its .so file.")
+    return os.path.abspath(library)
 
 
 class KnownFunctions:

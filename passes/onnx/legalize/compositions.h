@@ -53,7 +53,15 @@ const Composition* find_composition(const std::string& op);
 Values computed_in(DType carrier, const Site& site);
 
 // Rewrites until the opset has every node, and ONNX Runtime a kernel that does not fail on it.
-void make_legal(Model& model, int opset);
+enum class Fused : uint8_t {
+  Stay,
+  AreComposed
+};  // those that the target has its own operators for
+void make_legal(Model& model, int opset, Fused fused = Fused::Stay);
+// Such as "Gelu, from aten::gelu in blocks.0 at model.py:12,".
+std::string describe(const Node& node);
+// Makes the results of a recurrent node NaN in a runtime that ignores its sequence_lens.
+void expose_ignored_lengths(Model& model, int opset);
 // Replaces each node for which `form` gives results. What it builds is not shown to it.
 void replace_once(Model& model, int opset, const std::function<Values(const Site&)>& form);
 

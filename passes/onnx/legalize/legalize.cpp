@@ -8,6 +8,8 @@
 #include "passes/onnx/passes.h"
 #include "passes/onnx/rewriter.h"
 #include "passes/onnx/steady/forms.h"
+#include "passes/onnx/targets/detours.h"
+#include "passes/onnx/targets/onnxruntime.h"
 
 namespace symport {
 namespace legal {
@@ -76,7 +78,11 @@ Values without_empty_operand(const Site& site) {
 
 class Legalizer {
  public:
-  Legalizer(const Model& model, int opset) : opset_(opset), least_sizes_(model) {}
+  Legalizer(const Model& model, int opset, Fused fused)
+      : opset_(opset),
+        least_sizes_(model),
+        target_(Target::of(model)),
+        keeps_fused_(fused == Fused::Stay && is_for(model, Target::Runtime::OnnxRuntime)) {}
 
   bool rewrite(Rewriter& g, Node& node) {
     if (failures_.contains(&node)) return false;
@@ -107,39 +113,45 @@ class Legalizer {
     if (!node.is_standard()) return {};
     if (is_pinned(node) && std::ranges::any_of(node.inputs(), is_untyped)) return {};
     if (const auto found = failures_.find(&node); found != failures_.end()) return found->second;
-    if (const int needed = first_opset(node); needed > opset_) {
+    if (const int needed = first_opset(node); needed > opset_for(node)) {
       return fmt::format("needs opset {} or later", needed);
     }
-    if (has_kernel(node, operand_type(node), opset_)) return {};
+    if (has_kernel(node, operand_type(node), opset_for(node))) return {};
     return fmt::format("has no kernel for {}", name_of(operand_type(node)));
   }
 
   const std::set<std::string>& rounded() const { return rounded_; }
 
  private:
+  int opset_for(const Node& node) const {
+    const bool stays = keeps_fused_ && targets::may_become_fused(node);
+    return stays ? std::max(opset_, Model::kCanonicalOpset) : opset_;
+  }
+
   Values replacement(const Site& site) {
     const Node& node = site.node;
+    const int opset = opset_for(node);
     if (Values empty = node.is("Identity") ? Values() : empty_results(site); !empty.empty()) {
       return empty;
     }
     if (Values spread = without_empty_operand(site); !spread.empty()) return spread;
     const DType own = operand_type(node);
     const bool is_half = own == DType::Float16 || own == DType::BFloat16;
-    const bool lacks_kernel = !has_kernel(node, own, opset_);
+    const bool lacks_kernel = !has_kernel(node, own, opset);
     const Composition* composition = find_composition(node.op());
     if (lacks_kernel) {
       if (const auto wider = first_with_kernel(site, wider_types(own)))
         return computed_in(*wider, site);
     }
-    if (composition && (lacks_kernel || first_opset(node) > opset_ ||
+    if (composition && (lacks_kernel || first_opset(node) > opset ||
                         (composition->trips_runtime && composition->trips_runtime(site)))) {
       // Each step of a composition would round, where the operator rounds once.
-      if (is_half && first_opset(node.op()) > opset_ && !node.is("CastLike") && !is_random(node)) {
+      if (is_half && first_opset(node.op()) > opset && !node.is("CastLike") && !is_random(node)) {
         return computed_in(DType::Float32, site);
       }
       if (Values composed = composition->compose(site); !composed.empty()) return composed;
     }
-    if (!lacks_kernel) return {};
+    if (!lacks_kernel) return target_ ? detour(site, *target_) : Values();
     const auto carrier = first_with_kernel(site, {DType::Float64, DType::Float32});
     if (!carrier) return {};
     if (size_of(*carrier) <= size_of(own)) rounded_.insert(node.op());
@@ -148,18 +160,20 @@ class Legalizer {
 
   int opset_;
   LeastSizes least_sizes_;
+  std::optional<Target> target_;
+  bool keeps_fused_;
   std::unordered_map<const Node*, std::string> failures_;
   std::set<std::string> rounded_;
 };
 
+}  // namespace
+
 std::string describe(const Node& node) {
   if (!node.origin || node.origin->op.empty()) return node.op();
-  const Location& location = node.origin->location;
-  return fmt::format("{}, from {}{},", node.op(), node.origin->op,
+  const auto& [location, module, op] = *node.origin;
+  return fmt::format("{}, from {}{}{},", node.op(), op, module.empty() ? "" : " in " + module,
                      location.file.empty() ? "" : " at " + to_string(location));
 }
-
-}  // namespace
 
 const Composition* find_composition(const std::string& op) {
   static const Compositions compositions = [] {
@@ -219,8 +233,8 @@ void replace_once(Model& model, int opset, const std::function<Values(const Site
   rewrite(model, replace, 1);
 }
 
-void make_legal(Model& model, int opset) {
-  Legalizer legalizer(model, opset);
+void make_legal(Model& model, int opset, Fused fused) {
+  Legalizer legalizer(model, opset, fused);
   rewrite(model, [&](Rewriter& g, Node& node) { return legalizer.rewrite(g, node); }, kMostSweeps);
 
   Strings problems;
@@ -248,10 +262,13 @@ void legalize(Model& model, int target_opset) {
                 kNewestOpset);
   }
   loops::restore_scan_sizes(model);
+  legal::expose_ignored_lengths(model, target_opset);
   legal::make_legal(model, target_opset);
   if (legal::refine_sensitive_nodes(model, target_opset)) legal::make_legal(model, target_opset);
   legal::round_where_it_shows(model);
-  legal::fence_wrong_fusions(model);
+  const std::optional<Target> target = Target::of(model);
+  if (!target || target->runtime() == Target::Runtime::OnnxRuntime)
+    legal::fence_wrong_fusions(model);
 }
 
 }  // namespace symport

@@ -1,6 +1,7 @@
 // RNN, GRU and LSTM: as loops for float64, and in the layout and at the sizes that ONNX Runtime
 // takes.
 #include "passes/onnx/legalize/compositions.h"
+#include "passes/onnx/targets/target.h"
 
 namespace symport::legal {
 namespace {
@@ -32,6 +33,25 @@ Values with_one_sequence_at_least(const Site& s) {
   Values outputs = s.again(inputs);
   for (Value& output : outputs) output = slice(s.g, output, -2, 0, batch);
   return outputs;
+}
+
+// Zeros are the default, but tract and OpenCV do not cope without them.
+bool lacks_state(const Site& s) {
+  return has_rank(s[kX], 3) && (!s.has(kHidden) || (s.node.is("LSTM") && !s.has(kCell)));
+}
+
+Values with_initial_state(const Site& s) {
+  Values inputs = s.node.inputs();
+  inputs.resize(std::max<size_t>(inputs.size(), 1 + (s.node.is("LSTM") ? kCell : kHidden)));
+  const Shape shape{s[kR].dim(0), s[kX].dim(1), s[kR].dim(2)};
+  const std::optional<Ints> sizes = constant_sizes(shape);
+  const Value zeros = sizes ? s.g.constant(Tensor::from_reals(
+                                  s[kX].dtype(), *sizes, Reals(product(shape).constant_term())))
+                            : full(s.g, shape, 0, s[kX].dtype());
+  for (size_t input = kHidden; input < std::min<size_t>(inputs.size(), kPeepholes); ++input) {
+    if (!inputs[input]) inputs[input] = zeros;
+  }
+  return s.again(inputs);
 }
 
 class Direction {
@@ -111,7 +131,8 @@ class Direction {
 
 Values recurrent_layer(const Site& s) {
   if (s.flag("layout")) return time_first(s);
-  if (has_kernel(s.node, s[kX].dtype(), s.opset)) return with_one_sequence_at_least(s);
+  if (has_kernel(s.node, s[kX].dtype(), s.opset))
+    return may_lack_sequences(s) ? with_one_sequence_at_least(s) : with_initial_state(s);
   // No PyTorch layer has these.
   if (s.has(kPeepholes) || s.flag("input_forget") || s.attributes.has("clip") ||
       s.attributes.has("activation_alpha") || s.attributes.has("activation_beta")) {
@@ -130,7 +151,29 @@ Values recurrent_layer(const Site& s) {
 
 void add_recurrent(Compositions& all) {
   all["GRU"] = all["LSTM"] = all["RNN"] = {
-      recurrent_layer, [](const Site& s) { return s.flag("layout") || may_lack_sequences(s); }};
+      recurrent_layer,
+      [](const Site& s) { return s.flag("layout") || may_lack_sequences(s) || lacks_state(s); }};
+}
+
+// Such a runtime computes on past a sequence's end, where the results should be zeros.
+void expose_ignored_lengths(Model& model, int opset) {
+  const auto has_lengths = [](const Node& node) {
+    return (node.is("GRU") || node.is("LSTM") || node.is("RNN")) && node.input(kLengths) &&
+           has_rank(node.input(kX), 3) && node.attributes.integer("layout", 0) == 0;
+  };
+  if (Target::of(model) || !find_node(model.graph(), has_lengths)) return;
+  replace_once(model, opset, [&](const Site& s) -> Values {
+    if (!has_lengths(s.node)) return {};
+    Types types;
+    for (const Value output : s.node.outputs()) types.push_back(output.type());
+    Values results = s.g.typed_op(s.node.op(), s.node.inputs(), s.attributes, types).outputs();
+    const Expr is_short = (s[kLengths] < s[kX].dim(0)).unsqueeze({1});
+    const Expr last = abs(s[kX].with(results[0]).slice(0, -1));
+    const Expr stray = where(is_short, last, 0).sum(all_axes(4));
+    const Expr offset = where(stray > 0, kNaN, stray.like(0));
+    for (Value& result : results) result = offset.with(result) - offset;
+    return results;
+  });
 }
 
 }  // namespace symport::legal

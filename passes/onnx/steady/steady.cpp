@@ -23,6 +23,11 @@ bool dequantizes_a_weight(const Node& node) {
   return steps.constant() != nullptr;
 }
 
+// The runtime's own fusion is then in the kernel, where no fence reaches.
+bool is_one_kernel(const Node& node) {
+  return dequantizes_a_weight(node) || node.is("Attention") || node.is("RotaryEmbedding");
+}
+
 bool is_used_data(Value value) { return can_fence(value) && !value.uses().empty(); }
 
 }  // namespace
@@ -34,11 +39,11 @@ bool has_steady_form(const Node& node, Steadying kind, int opset) {
 }
 
 void steady(Model& model, int opset, const std::vector<std::pair<Node*, Steadying>>& choices) {
-  Nodes precise, dequantized, fenced;
+  Nodes precise, composed, fenced;
   for (const auto& [node, kind] : choices) {
     if (!has_steady_form(*node, kind, opset)) continue;
     if (kind == Steadying::Unfused) {
-      (dequantizes_a_weight(*node) ? dequantized : fenced).insert(node);
+      (is_one_kernel(*node) ? composed : fenced).insert(node);
       continue;
     }
     if (has_precise_form(*node, opset)) precise.insert(node);
@@ -54,7 +59,7 @@ void steady(Model& model, int opset, const std::vector<std::pair<Node*, Steadyin
 
   replace_once(model, opset, [&](const Site& site) {
     Node* const node = site.node.output().producer();
-    if (dequantized.contains(node)) return find_composition(node->op())->compose(site);
+    if (composed.contains(node)) return find_composition(node->op())->compose(site);
     return precise.contains(node) ? precise_form(site) : Values();
   });
   make_legal(model, opset);

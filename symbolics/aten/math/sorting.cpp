@@ -35,6 +35,12 @@ Ranked top_keys(Expr keys, int64_t axis, const Dim& k, Extreme first) {
   // ONNX Runtime's TopK divides by the number of rows, and the process dies if there are none,
   // unless k is 0 as well.
   const Dim rows = product(sizes_between(keys, 0, axis));
+  // Many runtimes need a constant k. Along the first axis there is always one row.
+  const auto follows_data = [](const Symbol& x) { return !x.from_input; };
+  if (k.is_constant() && !provably_less(0, rows) && !rows.any_symbol(follows_data)) {
+    const auto [values, indices] = top_keys(keys.move_axis(axis, 0), 0, k, first);
+    return {values.move_axis(0, axis), indices.move_axis(0, axis)};
+  }
   const Dim asked = provably_less(0, rows) ? k : min(k, k * rows);
   const Attributes how{{"axis", axis}, {"largest", first == Extreme::Greatest}};
   const Values found = g.op("TopK", {keys, g.dims({asked})}, how, Outputs{2});

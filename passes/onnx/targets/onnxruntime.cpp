@@ -1,0 +1,264 @@
+#include "passes/onnx/targets/onnxruntime.h"
+
+#include <algorithm>
+
+#include "ir/formulas.h"
+#include "passes/onnx/fuse/fuse.h"
+#include "passes/onnx/simplify/match.h"
+
+namespace symport::targets {
+namespace {
+
+using simplify::made_by;
+using simplify::made_only_for_user;
+
+enum AttentionInput : uint8_t { kQuery, kKey, kValue, kBias, kPastKey, kPastValue };
+
+Values microsoft(Builder& g, const std::string& op, const Values& inputs, Attributes attributes,
+                 const Types& types) {
+  return g.typed_op("com.microsoft::" + op, inputs, std::move(attributes), types).outputs();
+}
+
+Types types_of(const Node& node) {
+  Types types;
+  for (const Value output : node.outputs()) types.push_back(output.type());
+  return types;
+}
+
+// The number, by way of a node that raises on an empty batch. The kernels of attention would end
+// the process there.
+Value unless_empty(Builder& g, const Dim& batch, Value row) {
+  if (provably_less(0, batch)) return row;
+  const Expr index = (Expr(g, g.dims({batch})) < 1).to(DType::Int64);
+  return g.typed_op("Gather", {row, index}, {}, {row.type()}).output();
+}
+
+Value with_rows(Builder& g, Value x) {
+  if (provably_less(0, x.dim(0))) return x;
+  const Value width = unless_empty(g, x.dim(0), g.dims({x.dim(2)}));
+  const Value sizes = g.op("Concat", {g.integers({0, 0}), width}, {{"axis", 0}});
+  return g.typed_op("Reshape", {x, sizes}, {}, {x.type()}).output();
+}
+
+class FusedAttention {
+ public:
+  FusedAttention(Rewriter& g, Node& node)
+      : g_(g),
+        node_(node),
+        is_flat_(node.input(kQuery).rank() == 3),
+        heads_(count_of(kQuery, "q_num_heads")),
+        key_heads_(count_of(kKey, "kv_num_heads")) {}
+
+  bool write() {
+    const bool is_plain = node_.outputs().size() == (node_.input(kPastKey) ? 3 : 1) &&
+                          node_.attributes.has("scale") && !node_.attributes.has("softcap") &&
+                          heads_ > 0 && key_heads_ > 0 && width_of(kQuery, heads_).is_constant();
+    return is_plain && (write_grouped() || write_with_projections() || write_multi_head());
+  }
+
+ private:
+  int64_t count_of(size_t input, std::string_view attribute) const {
+    return is_flat_ ? node_.attributes.integer(attribute)
+                    : node_.input(input).dim(1).constant().value_or(0);
+  }
+  Dim width_of(size_t input, int64_t heads) const {
+    return is_flat_ ? floor_div(node_.input(input).dim(2), heads) : node_.input(input).dim(3);
+  }
+  Dim length_of(size_t input) const { return node_.input(input).dim(is_flat_ ? 1 : 2); }
+  Dim batch() const { return node_.input(kQuery).dim(0); }
+  bool is_causal() const { return node_.attributes.integer("is_causal", 0) != 0; }
+
+  Value flat(size_t input) const {
+    return is_flat_ ? node_.input(input) : fuse::without_heads(g_, node_.input(input));
+  }
+
+  // The tensor that is split into queries, keys and values; or absent.
+  Value packed() const {
+    const Node* split = is_flat_ ? made_only_for_user(node_.input(kQuery), "Split") : nullptr;
+    const bool is_whole = split && split->axis("axis", 0) == 2 &&
+                          std::ranges::equal(split->outputs(), std::span(node_.inputs()).first(3));
+    return is_whole ? split->input(0) : Value();
+  }
+
+  Values emit(const std::string& op, const Values& inputs, Attributes attributes, Types types) {
+    attributes.set({"num_heads", heads_});
+    attributes.set({"scale", node_.attributes.real("scale")});
+    types[0].shape = {batch(), length_of(kQuery), width_of(kValue, key_heads_) * heads_};
+    Values results = microsoft(g_, op, inputs, attributes, types);
+    if (!is_flat_) results[0] = fuse::with_heads(g_, results[0], heads_);
+    return results;
+  }
+
+  // The Pad that fills a result up to the length of the buffer whose start the past is; or null.
+  Node* refill_of(size_t input) const {
+    const Node* start = made_only_for_user(node_.input(input), "Slice");
+    Node* const refill = fuse::only_user(node_.output(input - kBias), "Pad");
+    if (!start || !refill || start->input(4) || refill->input(3) ||
+        !std::ranges::count(g_.model().caches, start->input(0).name()))
+      return nullptr;
+    const Dim total = refill->input(0).dim(2);
+    const Shape pads{0, 0, 0, 0, 0, 0, max(start->input(0).dim(2), total) - total, 0};
+    const bool fits = simplify::literal_integers(start->input(1)) == Ints{0} &&
+                      simplify::literal_integers(start->input(3)) == Ints{2} &&
+                      refill->input(1).as_dims() == pads &&
+                      (!refill->input(2) || is_zeros(refill->input(2)));
+    return fits ? refill : nullptr;
+  }
+
+  // With a past, the kernel takes several tokens only in a batch of one. So it needs a model that
+  // was written for it, as one with such buffers is.
+  bool write_grouped() {
+    const Dim width = width_of(kQuery, heads_);
+    if (!is_causal() || length_of(kKey) != length_of(kQuery) || mod(width, 8) != 0 ||
+        width != width_of(kValue, key_heads_))
+      return false;
+    Types types = types_of(node_);
+    const Value whole = packed();
+    Values inputs = whole ? Values{whole, {}, {}} : Values{flat(kQuery), flat(kKey), flat(kValue)};
+    inputs.resize(11);
+    std::vector<Node*> refills;
+    Dim total = length_of(kQuery);
+    if (node_.input(kPastKey)) {
+      refills = {refill_of(kPastKey), refill_of(kPastValue)};
+      if (!refills[0] || !refills[1]) return false;
+      total = node_.output(1).dim(2);
+      for (const size_t i : {0, 1}) {
+        inputs[3 + i] = node_.input(kPastKey + i).producer()->input(0);
+        types[1 + i] = refills[i]->output().type();
+      }
+    }
+    types.resize(3, {types[0].dtype, {batch(), key_heads_, total, width}});
+    inputs[6] = cast(g_, unless_empty(g_, batch(), g_.dims({total})), DType::Int32);
+    inputs[5] = g_.op("Expand", {Expr(g_, inputs[6]) - 1, g_.dims({batch()})});
+    inputs[10] = node_.input(kBias);
+    while (!inputs.back()) inputs.pop_back();
+    const Values results =
+        emit("GroupQueryAttention", inputs, {{"kv_num_heads", key_heads_}}, types);
+    for (size_t i = 0; i < refills.size(); ++i) g_.replace(*refills[i], results[1 + i]);
+    return node_.is_erased() || g_.replace(node_, results);
+  }
+
+  // These two add the bias to their own causal mask, which is a large number and not -inf.
+  Value bias_with_future() const {
+    if (!is_causal()) return node_.input(kBias);
+    const Dim past = node_.input(kPastKey) ? node_.input(kPastKey).dim(2) : 0;
+    const Expr now = Expr(g_, iota(g_, length_of(kQuery))).unsqueeze({1}) + past;
+    const Expr bias(g_,
+                    node_.input(kBias) ? node_.input(kBias) : g_.scalar(0, node_.output().dtype()));
+    return raise_rank(
+        g_, where(bias.with(iota(g_, past + length_of(kKey))) > now, -kInfinity, bias), 4);
+  }
+
+  bool write_with_projections() {
+    const Node* sum = made_only_for_user(packed(), "Add");
+    const Node* product = sum ? made_only_for_user(sum->input(0), "MatMul") : nullptr;
+    if (!product || node_.input(kPastKey) || heads_ != key_heads_ ||
+        !product->input(1).constant() || product->input(1).rank() != 2 ||
+        sum->input(1).shape() != Shape{sum->output().dim(2)} ||
+        width_of(kValue, heads_) != width_of(kQuery, heads_))
+      return false;
+    const Values inputs{with_rows(g_, product->input(0)),
+                        product->input(1),
+                        sum->input(1),
+                        {},
+                        {},
+                        bias_with_future()};
+    return g_.replace(node_, emit("Attention", inputs, {}, types_of(node_)));
+  }
+
+  bool write_multi_head() {
+    if (heads_ != key_heads_) return false;
+    // It takes keys and values with their heads, unless there is a past.
+    const auto either = [&](size_t input) {
+      return node_.input(kPastKey) ? flat(input) : node_.input(input);
+    };
+    const Values inputs{
+        with_rows(g_, flat(kQuery)), either(kKey),          either(kValue),         {}, {},
+        bias_with_future(),          node_.input(kPastKey), node_.input(kPastValue)};
+    return g_.replace(node_, emit("MultiHeadAttention", inputs, {}, types_of(node_)));
+  }
+
+  Rewriter& g_;
+  Node& node_;
+  bool is_flat_;
+  int64_t heads_;
+  int64_t key_heads_;
+};
+
+// Each token gets a row of the tables to itself.
+bool write_rotary(Rewriter& g, Node& node) {
+  if (node.input(3) || node.attributes.has("rotary_embedding_dim")) return false;
+  const Shape& sizes = node.input(1).shape();
+  const Dim tokens = sizes[0] * sizes[1];
+  const auto rows = [&](Value table) { return g.op("Flatten", {table}, {{"axis", 2}}); };
+  const Values inputs{node.input(0), reshape(g, iota(g, tokens), {sizes[0], sizes[1]}),
+                      rows(node.input(1)), rows(node.input(2))};
+  return g.replace(node, microsoft(g, "RotaryEmbedding", inputs, node.attributes, types_of(node)));
+}
+
+// The sum is an output too, since the next block adds to it.
+bool write_norm_of_sum(Rewriter& g, Node& sum) {
+  const Value x = sum.output();
+  if (x.rank() != 3 || sum.input(0).shape() != x.shape() || sum.input(1).shape() != x.shape())
+    return false;
+  const auto is_norm = [&](const Use& use) {
+    const Node& norm = *use.node;
+    const auto is_weight = [&](Value w) {
+      return !w || (w.constant() && w.type() == Type{x.dtype(), {x.dim(2)}});
+    };
+    return (norm.is("LayerNormalization") || norm.is("RMSNormalization")) && !is_pinned(norm) &&
+           use.index == 0 && &norm.graph() == &sum.graph() && norm.outputs().size() == 1 &&
+           norm.axis("axis", -1) == 2 && is_weight(norm.input(1)) && is_weight(norm.input(2));
+  };
+  const auto found = std::ranges::find_if(x.uses(), is_norm);
+  if (found == x.uses().end()) return false;
+  Node& norm = *found->node;
+  Values inputs{sum.input(0), sum.input(1), norm.input(1)};
+  if (norm.is("LayerNormalization")) inputs.push_back(norm.input(2));
+  for (const size_t place : {0, 1}) {
+    const Node* shift = made_only_for_user(inputs[place], "Add");
+    if (!shift || !shift->input(1).constant() || shift->input(1).shape() != Shape{x.dim(2)} ||
+        shift->input(0).shape() != x.shape())
+      continue;
+    inputs[1] = inputs[1 - place];
+    inputs[0] = shift->input(0);
+    inputs.push_back(shift->input(1));
+    break;
+  }
+  while (!inputs.back()) inputs.pop_back();
+  Types types{x.type()};
+  const Type statistic{DType::Float32, {x.dim(0), x.dim(1), 1}};
+  if (x.uses().size() > 1) types = {x.type(), statistic, statistic, x.type()};
+  g.set_origin(norm.origin);
+  const Values results = microsoft(
+      g,
+      norm.is("RMSNormalization") ? "SkipSimplifiedLayerNormalization" : "SkipLayerNormalization",
+      inputs, {{"epsilon", norm.attributes.real("epsilon", 1e-5)}}, types);
+  g.replace(norm, results.front());
+  return sum.is_erased() || g.replace(sum, results.back());
+}
+
+bool has_fused_type(const Node& node) {
+  const DType dtype = node.output().dtype();
+  return (dtype == DType::Float32 || dtype == DType::Float16) && simplify::is_typed(node) &&
+         !is_pinned(node);
+}
+
+}  // namespace
+
+bool may_become_fused(const Node& node) {
+  return (node.is("Attention") || node.is("RotaryEmbedding") || node.is("RMSNormalization")) &&
+         has_fused_type(node);
+}
+
+void write_fused_operators(Model& model) {
+  const auto write = [](Rewriter& g, Node& node) {
+    if (node.outputs().empty() || !has_fused_type(node)) return false;
+    if (node.is("Attention")) return FusedAttention(g, node).write();
+    if (node.is("RotaryEmbedding")) return write_rotary(g, node);
+    return node.is("Add") && write_norm_of_sum(g, node);
+  };
+  rewrite(model, write, 1);
+}
+
+}  // namespace symport::targets

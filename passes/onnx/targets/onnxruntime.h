@@ -1,0 +1,15 @@
+// ONNX Runtime's own fused operators. They are a spelling: until the file is written, the graph has
+// the standard ones, which the reference kernels verify.
+#pragma once
+
+#include "ir/graph.h"
+
+namespace symport::targets {
+
+// Whether legalization is to leave the node to `write_fused_operators`, whatever the opset.
+bool may_become_fused(const Node& node);
+
+// The nodes that fit none of those operators are left, and need legalizing.
+void write_fused_operators(Model& model);
+
+}  // namespace symport::targets
