@@ -15,7 +15,7 @@ export CMAKE_PREFIX_PATH := $(DEBIAN)/usr$(CMAKE_PREFIX_PATH:%=:%)
 export CMAKE_BUILD_PARALLEL_LEVEL ?= $(shell getconf _NPROCESSORS_ONLN)
 
 .PHONY: environment install demo test packages wheel lint tidy format benchmark sweep sweep-models \
-  sanitize clean
+  sweep-runtimes sanitize clean
 .NOTPARALLEL:
 
 environment: $(ENV)/.complete
@@ -29,6 +29,7 @@ demo: install
 	$(ENV)/bin/python examples/extension_cell.py
 	$(ENV)/bin/python examples/packed_lstm.py
 	$(ENV)/bin/python examples/two_outputs.py
+	$(ENV)/bin/python examples/own_kernel/ship.py $$(find $(TREE)/python -maxdepth 1 -name run_model)
 
 test: TESTS := ON
 test: lint install tidy
@@ -77,6 +78,9 @@ sweep: install
 sweep-models: install
 	$(ENV)/bin/python tests/python/hub/every_language_model.py
 
+sweep-runtimes: install
+	$(ENV)/bin/python tests/python/portable_models.py
+
 # The C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer, in a tree of their own.
 sanitize: environment
 	$(ENV)/bin/cmake -S . -B build/sanitize -G Ninja -DSYMPORT_TESTS=ON -DSYMPORT_PYTHON=OFF \
@@ -88,9 +92,10 @@ sanitize: environment
 clean:
 	rm -rf $(TREE) build/sanitize build/wheels
 
-$(ENV)/.complete: requirements-dev.txt
+$(ENV)/.complete: requirements-dev.txt requirements-runtimes.txt
 	rm -rf $(ENV) $(TREE) $(DEBIAN)
 	$(PYTHON) -m venv $(ENV)
 	$(ENV)/bin/python -m pip install --quiet --requirement requirements-dev.txt
+	$(ENV)/bin/python -m pip install --quiet --no-deps --requirement requirements-runtimes.txt
 	scripts/unpack_debian_packages.sh $(DEBIAN)
 	touch $@

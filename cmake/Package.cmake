@@ -41,7 +41,7 @@ symport_ship_file(cmake/symportConfigVersion.cmake)
 
 if(SYMPORT_PYTHON)
   file(GLOB_RECURSE modules RELATIVE ${PROJECT_SOURCE_DIR}/bindings CONFIGURE_DEPENDS
-       bindings/*.py bindings/*.pyi bindings/*.html bindings/*.txt bindings/*.h.in bindings/py.typed)
+       bindings/*.py bindings/*.pyi bindings/*.html bindings/*.txt bindings/symport/*.h bindings/py.typed)
   foreach(module ${modules})
     symport_link(bindings/${module} ${module})
   endforeach()

@@ -80,6 +80,7 @@ inline constexpr Fallible<const TensorInfo*, size_t*> kGetDimensionsCount{61};
 inline constexpr Fallible<const TensorInfo*, int64_t*, size_t> kGetDimensions{62};
 inline constexpr Fallible<const Value*, TensorInfo**> kGetTensorTypeAndShape{65};
 inline constexpr Fallible<Allocator**> kGetAllocatorWithDefaultOptions{78};
+inline constexpr Fallible<const KernelInfo*, const char*, float*> kGetAttributeFloat{85};
 inline constexpr Fallible<const KernelInfo*, const char*, int64_t*> kGetAttributeInt64{86};
 inline constexpr Fallible<const KernelInfo*, const char*, char*, size_t*> kGetAttributeString{87};
 inline constexpr Fallible<const Context*, size_t*> kGetInputCount{88};
@@ -90,6 +91,8 @@ inline constexpr Function<void(Status*)> kReleaseStatus{93};
 inline constexpr Function<void(Value*)> kReleaseValue{96};
 inline constexpr Function<void(TensorInfo*)> kReleaseTensorTypeAndShapeInfo{99};
 inline constexpr Fallible<SessionOptions*, const char*, const char*> kAddSessionConfigEntry{130};
+inline constexpr Fallible<const KernelInfo*, const char*, float*, size_t*> kGetAttributeArrayFloat{
+    162};
 inline constexpr Fallible<const KernelInfo*, const char*, int64_t*, size_t*>
     kGetAttributeArrayInt64{163};
 inline constexpr Fallible<const KernelInfo*, const char*, Allocator*, Value**> kGetAttributeTensor{

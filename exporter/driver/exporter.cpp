@@ -134,6 +134,24 @@ Outcome attempt(Workbench& bench) {
   }
 }
 
+// An output's axis that is broadcast from an input's differs from it only where that is 1. The
+// caller says that it does not, which stands unless a trial shows otherwise.
+bool is_as_declared(const Exported& exported, size_t output, int64_t axis, const Dim& declared) {
+  const Graph& graph = exported.model->graph();
+  const Atom* atom = graph.outputs()[output].dim(axis).atom();
+  if (!atom || atom->kind != Atom::Kind::Broadcast || !std::ranges::count(atom->operands, declared))
+    return false;
+  return std::ranges::all_of(exported.verification.trials, [&](const Trial& trial) {
+    for (size_t i = 0; i < trial.inputs.size() && !trial.wanted.empty(); ++i) {
+      const Shape& shape = graph.inputs()[i].shape();
+      const auto found = std::ranges::find(shape, declared);
+      if (found != shape.end())
+        return trial.inputs[i].size(found - shape.begin()) == trial.wanted[output].size(axis);
+    }
+    return true;
+  });
+}
+
 }  // namespace
 
 Exported export_program(Program& program, const AtenTensors& example,
@@ -215,15 +233,24 @@ void name_outputs(Exported& exported, Strings names, const std::vector<AxisNames
     for (const Dim& dim : input.shape()) meanings.emplace(to_string(dim), dim);
   }
   for (size_t i = 0; i < axes.size(); ++i) {
-    if (!outputs[i].type().has_shape || !outputs[i].producer()) continue;
+    if (!outputs[i].type().has_shape) continue;
     Type type = outputs[i].type();
     for (const auto& [index, name] : axes[i]) {
       Dim& dim = type.shape.at(index);
+      if (dim.is_constant() && std::ranges::count(inputs, outputs[i])) {
+        fail(
+            "dynamic_axes names the output '{}', which is the input '{}' passed through. Name "
+            "that input, or else its axis {} stays {}.",
+            model.output_names[i], outputs[i].name(), index, dim.constant_term());
+      }
+      if (const auto meaning = meanings.find(name);
+          meaning != meanings.end() && is_as_declared(exported, i, index, meaning->second))
+        dim = meaning->second;
       const bool is_named = dim.is_constant() || (dim.symbol() && dim.symbol()->from_input);
       if (!is_named && meanings.emplace(name, dim).first->second == dim)
         dim = model.dims.named(name);
     }
-    outputs[i].set_type(std::move(type));
+    if (outputs[i].producer()) outputs[i].set_type(std::move(type));
   }
 }
 

@@ -59,7 +59,11 @@ class PrecisionSearch {
         checkpoint_(writing.checkpoint ? writing.checkpoint : [] {}),
         judge_(exported, runtime, options, writing.checkpoint),
         layers_(find_layers(*exported.model)) {
-    if (layers_.empty()) fail("the model has no float32 weights whose precision could be lowered");
+    if (layers_.empty()) {
+      fail(
+          "dtype and quantize lower the float32 weights of products, convolutions and embeddings, "
+          "and the model has none. If its weights have another type, call float() on it first.");
+    }
     if (draws_random_numbers(*exported.model)) {
       fail(
           "the model draws random numbers, so what a lower precision loses cannot be measured. "
@@ -108,7 +112,7 @@ class PrecisionSearch {
     std::map<Width, int64_t> counts;
     for (size_t i = 0; i < layers_.size(); ++i) {
       counts[chosen.widths[i]] += layers_[i].count();
-      const std::string& name = layers_[i].weight.name();
+      const std::string name = layers_[i].name();
       const bool overflows = std::ranges::count(chosen.overflowing, name);
       if (overflows)
         add_line(report.kept_wider, name + " computes in float32, as it would overflow");
@@ -185,7 +189,7 @@ class PrecisionSearch {
       for (size_t i = 0; i < layers.size(); ++i) {
         for (const Layer::User& user : layers[i].users) {
           if (std::ranges::count(overflowing, user.node))
-            made.overflowing.push_back(layers[i].weight.name());
+            made.overflowing.push_back(layers[i].name());
           if (!storages[i] && user.node->output().dtype() == DType::Float32)
             made.widths[i] = Width::Full;
         }
@@ -301,6 +305,23 @@ class PrecisionSearch {
   int tries_ = 0;
 };
 
+void require_fit(const AtenTensors& sample, const Values& inputs) {
+  const auto fits = [](const Dim& size, const Dim& given) {
+    return !size.is_constant() || size == given;
+  };
+  for (size_t i = 0; i < inputs.size(); ++i) {
+    const Type given = type_of(sample[i]);
+    if (given.dtype == inputs[i].dtype() &&
+        std::ranges::equal(inputs[i].shape(), given.shape, fits))
+      continue;
+    fail(
+        "an item of calibration has {} for '{}', which is {}. Give it that type and those sizes, "
+        "or "
+        "name the axis in dynamic_axes.",
+        to_string(given), inputs[i].name(), to_string(inputs[i].type()));
+  }
+}
+
 }  // namespace
 
 std::unique_ptr<StagedModel> lower_precision(
@@ -310,6 +331,7 @@ std::unique_ptr<StagedModel> lower_precision(
   for (AtenTensors& sample : samples) {
     sample.insert(sample.end(), exported.initial_state.begin(), exported.initial_state.end());
     sample = as_stored(std::move(sample));
+    require_fit(sample, exported.model->graph().inputs());
   }
   PrecisionSearch search(exported, precision, std::move(samples), runtime, options, writing);
   Candidate chosen = search.run();

@@ -6,6 +6,7 @@
 #include "exporter/verify/fixed_draws.h"
 #include "ir/copy.h"
 #include "ir/custom_format.h"
+#include "passes/onnx/targets/target.h"
 
 namespace symport {
 namespace {
@@ -35,6 +36,8 @@ void cut_after(Model& model, size_t count) {
   for (size_t i = 0; i < count; ++i) {
     for (const Value value : nodes[i]->outputs()) {
       const auto is_later = [&](const Use& use) { return !kept.contains(use.node); };
+      // tract holds sizes as formulas, and cannot give them out.
+      if (value.as_dims() && is_for(model, Target::Runtime::Tract)) continue;
       if (!value.type().is_known_tensor() || std::ranges::none_of(value.uses(), is_later)) continue;
       model.output_names.push_back(fmt::format("symport.cut.{}", live.size()));
       live.push_back(value);

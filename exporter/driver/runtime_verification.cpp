@@ -109,7 +109,12 @@ class RuntimeVerifier {
   bool steady(const std::vector<size_t>& failing) {
     begin_step("looking for forms that " + runtime_.name + " gets right");
     const auto agrees = [&](const Model& model) {
-      const std::vector<RuntimeResult> results = judge_.judge(model, failing);
+      std::vector<RuntimeResult> results;
+      try {
+        results = judge_.judge(model, failing);
+      } catch (const Unsupported&) {
+        return false;  // the target does not take that form
+      }
       return std::ranges::equal(failing, results, [&](size_t trial, const RuntimeResult& result) {
         return is_right(trial, result);
       });
@@ -138,8 +143,8 @@ class RuntimeVerifier {
     const Origin* origin = node ? node->origin.get() : nullptr;
     throw Mismatch(fmt::format(
         "{} {}.{}\nNo steadier form agrees. Rewrite that call with other operators, or correct its "
-        "symbolic if it is yours. If the file is for another runtime, pass verify=False and test "
-        "it there. Nothing was written.",
+        "symbolic if it is yours. If the file is for another runtime, name that as the "
+        "target, or pass verify=False and test it there. Nothing was written.",
         runtime_.name, fault,
         origin ? fmt::format("\nThe first node that diverges is {}, from {}{} at {}.", node->op(),
                              origin->op, origin->module.empty() ? "" : " in " + origin->module,

@@ -4,9 +4,11 @@
 
 #include <algorithm>
 #include <cmath>
+#include <ranges>
 #include <unordered_set>
 
 #include "ir/ops.h"
+#include "passes/onnx/targets/target.h"
 
 namespace symport {
 namespace {
@@ -258,7 +260,15 @@ std::vector<SharedLabel> shared_labels(const std::vector<InputSpec>& inputs) {
   return shared;
 }
 
-void tie_checks(Model& model, bool has_checks, const std::vector<SharedLabel>& labels) {
+void tie_checks(Model& model, bool has_checks, std::vector<SharedLabel> labels) {
+  // The parts of a cache come from one call. For the runtime whose own operators check theirs
+  // against the tokens, the first part speaks for all.
+  if (is_for(model, Target::Runtime::OnnxRuntime)) {
+    std::erase_if(labels, [&](const SharedLabel& x) {
+      return std::ranges::count(model.caches | std::views::drop(1),
+                                model.graph().inputs()[x.input].name());
+    });
+  }
   if (!has_checks && labels.empty()) return;
   compare_sizes_as_numbers(model);
   Graph& graph = model.graph();

@@ -34,6 +34,6 @@ std::vector<SharedLabel> shared_labels(const std::vector<InputSpec>& inputs);
 
 // Checks the labels, and makes every output depend on all checks. With `has_checks`, the last
 // output is their sum, and goes. This comes after optimization, which would undo it.
-void tie_checks(Model& model, bool has_checks, const std::vector<SharedLabel>& labels);
+void tie_checks(Model& model, bool has_checks, std::vector<SharedLabel> labels);
 
 }  // namespace symport

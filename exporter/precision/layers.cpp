@@ -14,7 +14,7 @@ using Role = Layer::Role;
 constexpr int64_t kFewestElements = 64;
 
 bool is_weight(Value x) {
-  if (!x || !x.constant() || x.name().empty() || x.dtype() != DType::Float32) return false;
+  if (!x || !x.constant() || x.dtype() != DType::Float32) return false;
   const auto long_axes =
       std::ranges::count_if(x.shape(), [](const Dim& size) { return size != 1; });
   return long_axes > 1 && x.constant()->count() >= kFewestElements;
@@ -27,7 +27,8 @@ std::optional<Role> role_at(const Node& node, size_t place) {
       node.is("MatMul") || (node.is("Gemm") && given.real("alpha", 1) == 1 &&
                             given.real("beta", 1) == 1 && !given.integer("transA", 0));
   if (is_plain && place == 1 && node.input(1).rank() == 2) return Role::Product;
-  if (node.is("Gather") && place == 0 && node.axis("axis", 0) == 0) return Role::Lookup;
+  if (node.is("Gather") && place == 0 && (node.axis("axis", 0) == 0 || node.input(0).rank() == 2))
+    return Role::Lookup;
   if (node.is("Conv") && place == 1) return Role::Convolution;
   for (const char* op : {"ConvTranspose", "Einsum", "GRU", "Gemm", "LSTM", "MatMul", "RNN"}) {
     if (node.is(op)) return Role::Other;
@@ -35,7 +36,7 @@ std::optional<Role> role_at(const Node& node, size_t place) {
   return std::nullopt;
 }
 
-// A tied head reads its table through a Transpose.
+// Unless weights are folded, a product reads its matrix through a Transpose.
 bool add_users(Layer& layer, Value value, bool is_turned, std::vector<bool>& orientations) {
   for (const auto& [node, place] : value.uses()) {
     if (node->is("Transpose") && value.rank() == 2 && !is_turned && !is_pinned(*node) &&
@@ -48,7 +49,8 @@ bool add_users(Layer& layer, Value value, bool is_turned, std::vector<bool>& ori
     layer.users.push_back({node, *role, place});
     if (role == Role::Product)
       orientations.push_back(is_turned != (node->attributes.integer("transB", 0) != 0));
-    if (role == Role::Lookup && value.rank() == 2) orientations.push_back(true);
+    if (role == Role::Lookup && value.rank() == 2)
+      orientations.push_back(node->axis("axis", 0) == 0);
   }
   return true;
 }

@@ -26,6 +26,9 @@ struct Layer {
   // Of a matrix that products or lookups alone use: whether it has a row for each result.
   std::optional<bool> has_result_rows = {};
 
+  std::string name() const {
+    return weight.name().empty() ? "a weight of " + to_string(weight.shape()) : weight.name();
+  }
   int64_t count() const { return weight.constant()->count(); }
 };
 

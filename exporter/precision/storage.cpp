@@ -45,10 +45,10 @@ class StoredLayer {
     const Expr x = at_node(g, node, node.input(user.role == Role::Lookup ? 1 : 0));
     const DType dtype = node.output().dtype();
     if (storage_ == Storage::BFloat16) return read_bfloat16(g, user);
-    if (user.role == Role::Lookup) return replace(g, node, look_up(x, dtype));
+    if (user.role == Role::Lookup) return replace(node, look_up(x, node.axis("axis", 0), dtype));
     if (user.role == Role::Product && layer_.has_result_rows) {
       const Expr y = is_in_blocks() ? block_product(x, node) : matmul(x, columns(g, dtype));
-      return replace(g, node, node.is("Gemm") && node.input(2) ? y + node.input(2) : y);
+      return replace(node, node.is("Gemm") && node.input(2) ? y + node.input(2) : y);
     }
     const bool is_fused = storage_ == Storage::Grids && user.role == Role::Convolution;
     // A runtime computes the second form once, as it loads the file.
@@ -80,7 +80,9 @@ class StoredLayer {
 
   Value constant(const std::string& part, const std::function<at::Tensor()>& make) {
     Value& value = constants_[part];
-    if (!value) value = model_.constant(from_aten(make()), layer_.weight.name() + part);
+    if (!value)
+      value = model_.constant(from_aten(make()),
+                              layer_.weight.name().empty() ? "" : layer_.weight.name() + part);
     return value;
   }
   Value steps() {
@@ -121,9 +123,10 @@ class StoredLayer {
   }
 
   // Only the rows that are asked for are widened.
-  Expr look_up(const Expr& indices, DType dtype) {
-    const Expr rows = indices.with(steps()).gather(0, indices).to(dtype);
-    const Expr scale = indices.with(scales(dtype)).gather(0, indices);
+  Expr look_up(const Expr& indices, int64_t axis, DType dtype) {
+    const int64_t stored_axis = is_in_blocks() ? 0 : axis;
+    const Expr rows = indices.with(steps()).gather(stored_axis, indices).to(dtype);
+    const Expr scale = indices.with(scales(dtype)).gather(stored_axis, indices);
     if (!is_in_blocks()) return rows * scale;
     const int64_t blocks = rounded_.scales.size(1);
     Expr all = rows;
@@ -132,7 +135,8 @@ class StoredLayer {
       all = join({(rows - high * 16).trailing(1), high.trailing(1)}, -1).merged(-2, -1);
     }
     const Expr wide = ((all - (1 << (bits() - 1))) * scale.trailing(1)).merged(-2, -1);
-    return blocks * kBlock == feature_count() ? wide : wide.slice(-1, 0, feature_count());
+    const Expr y = blocks * kBlock == feature_count() ? wide : wide.slice(-1, 0, feature_count());
+    return axis == 0 ? y : y.move_axis(-1, 0);
   }
 
   void read_bfloat16(Builder& g, const Layer::User& user) {
@@ -145,7 +149,8 @@ class StoredLayer {
     }
     const Expr weight(g, narrow);
     if (user.role != Role::Lookup) return feed(user, weight.to(DType::Float32));
-    replace(g, *user.node, weight.gather(0, user.node->input(1)).to(DType::Float32));
+    Node& node = *user.node;
+    replace(node, weight.gather(node.axis("axis", 0), node.input(1)).to(DType::Float32));
   }
 
   static void feed(const Layer::User& user, const Expr& weight) {
@@ -153,7 +158,7 @@ class StoredLayer {
     user.node->set_input(user.place, is_turned ? weight.transposed() : weight);
   }
 
-  static void replace(Builder&, Node& node, Value value) {
+  static void replace(Node& node, Value value) {
     value.set_type(node.output().type());
     node.output().replace_uses_with(value);
   }
@@ -221,15 +226,16 @@ class Grids {
 bool suits(const Layer& layer, Storage storage, const Sights& sights) {
   if (storage == Storage::Blocks4 || storage == Storage::Blocks8)
     return layer.has_result_rows.has_value();
-  const auto fits = [&](const Layer::User& user) {
-    if (storage == Storage::Grids) return sights.at(user.node)->has_run;
-    return true;
-  };
+  const auto has_grid = [&](const Layer::User& user) { return sights.at(user.node)->has_run; };
   // Otherwise no one axis has the scales.
-  const bool has_one_role = std::ranges::all_of(
-      layer.users, [&](const Layer::User& user) { return user.role == layer.users.front().role; });
+  const auto is_alike = [&](const Layer::User& user) {
+    const bool is_matrix =
+        user.role == Role::Product || (user.role == Role::Lookup && layer.weight.rank() == 2);
+    return user.role == layer.users.front().role && !is_matrix;
+  };
   return storage == Storage::BFloat16 ||
-         ((layer.has_result_rows || has_one_role) && std::ranges::all_of(layer.users, fits));
+         ((layer.has_result_rows || std::ranges::all_of(layer.users, is_alike)) &&
+          (storage != Storage::Grids || std::ranges::all_of(layer.users, has_grid)));
 }
 
 void store(Model& model, const std::vector<Layer>& layers,

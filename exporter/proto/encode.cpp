@@ -10,6 +10,7 @@
 
 #include "exporter/proto/names.h"
 #include "ir/custom_format.h"
+#include "passes/onnx/targets/onnxruntime.h"
 #include "passes/onnx/targets/target.h"
 
 namespace symport {
@@ -101,9 +102,12 @@ struct SetAttribute {
 // HardSigmoid.
 void drop_defaults(onnx::NodeProto& node, int opset) {
   const onnx::OpSchema* schema = onnx::OpSchemaRegistry::Schema(node.op_type(), opset);
-  // ONNX's shape inference of STFT has another default than its schema.
-  if (!schema || node.op_type() == "STFT") return;
+  if (!schema) return;
   const auto is_default = [&](const onnx::AttributeProto& given) {
+    // ONNX's shape inference of STFT has another default than its schema, and OpenCV none for
+    // Resize.
+    if (given.name() == "onesided" || (node.op_type() == "Resize" && given.name() == "mode"))
+      return false;
     const auto known = schema->attributes().find(given.name());
     return known != schema->attributes().end() && !given.has_g() && !given.has_t() &&
            known->second.default_value.SerializeAsString() == given.SerializeAsString();
@@ -252,6 +256,10 @@ class Encoder {
       proto.add_input(input ? name_of(input, proto.name()) : std::string());
     }
     for (const Value output : node.outputs()) {
+      if (node.metadata.contains(targets::kOmitsUnusedKey) && output.uses().empty()) {
+        proto.add_output();
+        continue;
+      }
       const std::string fallback = fmt::format("{}_output_{}", proto.name(), output.output_index());
       if (define(output, fallback) && output.dtype() != DType::Undefined) declare(output, graph);
       proto.add_output(names_[output.id()]);

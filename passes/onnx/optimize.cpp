@@ -26,6 +26,7 @@ Rules rules_for(int target_opset, bool fold_weights) {
   register_gelu(rules, target_opset);
   register_norms(rules, target_opset);
   if (fold_weights) register_affine(rules);
+  if (fold_weights) register_tied_tables(rules);
   return rules;
 }
 

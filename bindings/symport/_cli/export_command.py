@@ -11,6 +11,7 @@ from .._exporting.export import export
 from .._exporting.html_report import with_remarks
 from .._exporting.option_checks import check_destination
 from .._exporting.report import Report, report_fields
+from .._files.staging import check_folder
 from .calibration import examples_in, items_in
 from .input_files import file_of
 from .inputs import apply_inputs, naming_the_example
@@ -62,7 +63,6 @@ def _export_folder(arguments: argparse.Namespace) -> Outcome:
             "or pip install transformers."
         )
     from .._hub.folder import write_folder
-    from .._hub.staging import check_folder
 
     check_folder(Path(arguments.output))
     subject = load_bare_subject(arguments)

@@ -89,7 +89,7 @@ class Report:
         target = f", for {self.target}" if self.target else ""
         lines = [
             f"Exported {self.path or 'the model'} (opset {self.opset}{target}): "
-            f"{', '.join(self.inputs)} -> {', '.join(self.outputs)}",
+            f"{_listed(self.inputs)} -> {_listed(self.outputs)}",
             self._verification(),
         ]
         if self.precision:
@@ -130,6 +130,12 @@ class Report:
         more = f"; and {len(runs) - _MOST_SHOWN} more" if len(runs) > _MOST_SHOWN else ""
         before = " in float32" if self.precision else ""
         return f"Verified{before} against PyTorch on {shown}{more}. {self.runtime}"
+
+
+def _listed(names: list[str]) -> str:
+    if len(names) <= 2 * _MOST_SHOWN:
+        return ", ".join(names)
+    return f"{', '.join(names[:_MOST_SHOWN])} and {len(names) - _MOST_SHOWN} more"
 
 
 def report_fields(report: Report) -> dict[str, Any]:

@@ -16,6 +16,7 @@ from .._exporting.export import export
 from .._exporting.precision_options import calibration_items, precision
 from .._exporting.report import Report
 from .._files.file_summary import summarize
+from .._files.staging import check_folder, staged_folder
 from .._runtime.targets import ONNX_RUNTIME, target_named
 from .._scopes import defer, scoped, set_for_now
 from . import companions
@@ -26,7 +27,6 @@ from .examples import example_for
 from .graph import Call, Graph, Tensors, parameters_of
 from .samples import samples_for
 from .sentences import sentence_hook
-from .staging import check_folder, staged_folder
 
 # transformers.js looks only here, and the other runtimes find it.
 _GRAPHS = "onnx"

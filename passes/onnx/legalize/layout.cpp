@@ -174,7 +174,10 @@ void add_layout(Compositions& all) {
   all["OneHot"] = {one_hot, always};
   all["Pad"] = {pad, is_awkward_pad};
   all["Reshape"] = {reshape_with_zeros};
-  all["Split"] = {split};
+  // OpenCV keeps the sizes of its first run, and tract takes none that are computed.
+  all["Split"] = {split, [](const Site& s) {
+                    return s.has(1) && !s[1].constant() && s[1].as_dims() && s[0].type().has_shape;
+                  }};
   all["Trilu"] = {triangle};
 }
 

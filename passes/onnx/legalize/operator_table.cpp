@@ -206,13 +206,17 @@ DType operand_type(const Node& node) {
 }
 
 bool has_kernel(const Node& node, DType dtype, int opset) {
-  const std::vector<Row>* rows = rows_of(node.op());
-  if (!rows || dtype == DType::Undefined) return true;
   // The scatters are registered for every type, and refuse these when they have to reduce.
   if (node.op().starts_with("Scatter") && node.attributes.text("reduction", "none") != "none" &&
       (dtype == DType::Bool || dtype == DType::Float16 || dtype == DType::BFloat16)) {
     return false;
   }
+  return has_kernel(node.op(), dtype, opset);
+}
+
+bool has_kernel(const std::string& op, DType dtype, int opset) {
+  const std::vector<Row>* rows = rows_of(op);
+  if (!rows || dtype == DType::Undefined) return true;
   std::string_view types = rows->front().types;
   for (const Row& row : *rows) {
     if (row.since <= opset) types = row.types;

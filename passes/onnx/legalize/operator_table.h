@@ -14,6 +14,7 @@ int first_opset(const Node& node);
 DType operand_type(const Node& node);
 // Whether the node would be valid, and would run, with that element type.
 bool has_kernel(const Node& node, DType dtype, int opset);
+bool has_kernel(const std::string& op, DType dtype, int opset);
 
 // False if the rank is not known.
 bool has_rank(Value value, int64_t rank);

@@ -28,7 +28,8 @@ Values with_one_sequence_at_least(const Site& s) {
   const Dim& batch = s[kX].dim(1);
   Values inputs = s.node.inputs();
   for (const size_t input : {kX, kHidden, kCell}) {
-    if (s.has(input)) inputs[input] = s[input].padded(1, 0, max(batch, 1) - batch);
+    // tract takes no Pad by a computed amount.
+    if (s.has(input)) inputs[input] = s[input].padded(1, 0, 1).narrow(1, 0, max(batch, 1));
   }
   Values outputs = s.again(inputs);
   for (Value& output : outputs) output = slice(s.g, output, -2, 0, batch);

@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include "ir/ops.h"
+#include "kernels/evaluate.h"
 #include "passes/onnx/simplify/match.h"
 #include "passes/onnx/simplify/rules.h"
 
@@ -86,7 +87,37 @@ bool unflatten_gemm(Rewriter& g, Node& node) {
   return g.replace(node, bias ? g.op("Add", {product, bias}) : product);
 }
 
+// A table that is also a product's weight is stored as the product wants it. Runtimes then neither
+// keep a transposed copy nor overlook it when they quantize.
+bool store_tied_table_transposed(Rewriter& g, Node& node) {
+  const Value table = node.input(0);
+  if (!table.constant() || table.name().empty() || table.rank() != 2 ||
+      node.attributes.integers("perm", {1, 0}) != Ints{1, 0})
+    return false;
+  const auto multiplies = [](const Use& use) { return use.node->is("MatMul") && use.index == 1; };
+  const auto looks_up = [&](const Use& use) {
+    const Node& user = *use.node;
+    return &user == &node || (user.is("Gather") && use.index == 0 && !is_pinned(user) &&
+                              is_typed(user) && user.axis("axis", 0) == 0);
+  };
+  if (table.uses().size() < 2 || !std::ranges::all_of(table.uses(), looks_up) ||
+      !std::ranges::all_of(node.output().uses(), multiplies))
+    return false;
+  const Value columns = g.model().constant(derive(node).front(), table.name());
+  for (const Use& use : std::vector(table.uses())) {
+    if (use.node == &node) continue;
+    Builder there(use.node->graph());
+    there.insert_before(*use.node);
+    there.set_origin(use.node->origin);
+    const Value found = there.op("Gather", {columns, use.node->input(1)}, {{"axis", 1}});
+    g.replace(*use.node, move_axis(there, found, 0, -1));
+  }
+  return g.replace(node, columns);
+}
+
 }  // namespace
+
+void register_tied_tables(Rules& rules) { rules.add({"Transpose"}, store_tied_table_transposed); }
 
 void register_layers(Rules& rules) {
   rules.add({"Conv"}, pad_in_conv);

@@ -33,5 +33,6 @@ void register_gelu(Rules& rules, int target_opset);
 void register_norms(Rules& rules, int target_opset);
 // These change weights.
 void register_affine(Rules& rules);
+void register_tied_tables(Rules& rules);
 
 }  // namespace symport::simplify

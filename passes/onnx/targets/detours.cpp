@@ -1,4 +1,5 @@
 #include "passes/onnx/targets/detours.h"
+#include "ir/custom_format.h"
 
 #include <fmt/ranges.h>
 
@@ -124,9 +125,11 @@ Values detour(const Site& site, const Target& target) {
 
 void hold_to_target(const Model& model) {
   const std::optional<Target> target = Target::of(model);
-  if (!target) return;
+  // For ONNX Runtime, legalization has seen to it.
+  if (!target || target->runtime() == Target::Runtime::OnnxRuntime) return;
   Strings lines;
   walk(model.graph(), [&](const Node& node) {
+    if (node.attributes.has(custom_format::kWrittenAs)) return;
     const std::string objection = target->objection(NodeFacts::of(node));
     if (objection.empty() || lines.size() == kMostObjectionsShown) return;
     const std::string line = fmt::format("{} for which it {}", describe(node), objection);

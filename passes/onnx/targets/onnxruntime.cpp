@@ -234,6 +234,7 @@ bool write_norm_of_sum(Rewriter& g, Node& sum) {
       g,
       norm.is("RMSNormalization") ? "SkipSimplifiedLayerNormalization" : "SkipLayerNormalization",
       inputs, {{"epsilon", norm.attributes.real("epsilon", 1e-5)}}, types);
+  results.front().producer()->metadata[kOmitsUnusedKey] = "";
   g.replace(norm, results.front());
   return sum.is_erased() || g.replace(sum, results.back());
 }

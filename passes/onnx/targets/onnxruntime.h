@@ -6,6 +6,9 @@
 
 namespace symport::targets {
 
+// In a node's metadata: an output that nothing uses is left out of the file.
+inline constexpr char kOmitsUnusedKey[] = "symport.omits_unused";
+
 // Whether legalization is to leave the node to `write_fused_operators`, whatever the opset.
 bool may_become_fused(const Node& node);
 

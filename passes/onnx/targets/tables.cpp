@@ -26,6 +26,7 @@ constexpr std::string_view kSequences =
 constexpr std::string_view kTextsAndOptionals =
     "ImageDecoder Optional OptionalGetElement OptionalHasElement RegexFullMatch StringConcat "
     "StringNormalizer StringSplit TfIdfVectorizer";
+constexpr std::string_view kBlockProduct = "com.microsoft::MatMulNBits";
 constexpr std::string_view kRecurrent = "GRU LSTM RNN";
 constexpr std::string_view kIgnoresLengths = "may ignore sequence_lens";
 
@@ -38,6 +39,7 @@ constexpr Limit kLimits[] = {
      "CenterCropPad Col2Im Compress ConvInteger DFT Det DynamicQuantizeLinear HammingWindow "
      "HannWindow MatMulInteger MaxRoiPool MaxUnpool MelWeightMatrix Multinomial "
      "NegativeLogLikelihoodLoss QLinearConv QLinearMatMul STFT SoftmaxCrossEntropyLoss Unique"},
+    {TensorRt, kNever, kBlockProduct},
     {TensorRt, {10, 0}, "DeformConv Gelu Mish"},
     {TensorRt, {9, 3}, "Hardmax"},
     {TensorRt, {8, 6}, "IsInf LayerNormalization"},
@@ -82,6 +84,9 @@ constexpr Limit kLimits[] = {
      "Bernoulli Col2Im DeformConv GlobalLpPool MaxRoiPool MeanVarianceNormalization "
      "MelWeightMatrix Multinomial RandomNormal RandomUniform RandomUniformLike ReverseSequence "
      "STFT"},
+    {OpenCv, kNever, kBlockProduct},
+    {OpenCv, {5, 0}, "If IsInf IsNaN Loop NonMaxSuppression NonZero Scan Size Trilu Unique"},
+    {OpenCv, kNever, "Resize", RankIsNot, "4", "resizes only images of 4 axes"},
     {OpenCv, kNever, kRecurrent, Given, "4", kIgnoresLengths},
 
     {Tract, kNever, kSequences},

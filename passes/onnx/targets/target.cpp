@@ -7,6 +7,8 @@
 #include <ranges>
 #include <regex>
 
+#include "ir/custom_format.h"
+#include "passes/onnx/legalize/operator_table.h"
 #include "passes/onnx/targets/tables.h"
 
 namespace symport {
@@ -140,6 +142,12 @@ int Target::newest_opset() const {
 }
 
 std::string Target::objection(const NodeFacts& node) const {
+  const size_t operand = node.op == "Where" ? 1 : 0;
+  if (runtime_ == Runtime::OnnxRuntime && operand < node.inputs.size() &&
+      !legal::has_kernel(node.op, node.inputs[operand].dtype, newest_opset()))
+    return fmt::format("has no CPU kernel for {}", name_of(node.inputs[operand].dtype));
+  if (runtime_ != Runtime::OnnxRuntime && node.op.starts_with(custom_format::kDomain))
+    return "cannot call PyTorch; custom_ops=\"named\" writes a node for a plug-in";
   for (const targets::Limit& limit : targets::limits()) {
     if (limit.runtime == runtime_ && release_ < limit.until &&
         (limit.ops == "*" || lists(limit.ops, node.op)) && applies(limit, node))

@@ -63,7 +63,8 @@ Attention attend(Builder& g, const Call& call, bool grouped) {
   Expr bias = mask_bias(call, query, key.dim(-2));
   Value is_live;
   if (call.has("attn_mask")) {
-    const Expr is_dead = bias.amax({-1}, true) == -kInfinity;
+    // By a sum, as ONNX Runtime's symbolic shape inference does not read the axes of a ReduceMax.
+    const Expr is_dead = query.like(bias != -kInfinity).sum({-1}, true) == 0;
     bias = where(is_dead, 0, bias);
     is_live = query.like(!is_dead);
   }

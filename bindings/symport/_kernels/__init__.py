@@ -1,0 +1,1 @@
+"""A CMake project for the named custom nodes of a file."""
