@@ -1,5 +1,7 @@
 // If and Loop, whose types come from their bodies.
 #include "ir/builder.h"
+#include "ir/conditions.h"
+#include "ir/facts.h"
 #include "ir/inside.h"
 
 namespace symport {
@@ -27,6 +29,25 @@ Type join(const Type& a, const Type& b, int first_inner, DimTable& dims) {
     joined.shape[i] = a.is_sequence ? Dim(Type::kVaries) : dims.fresh();
   }
   return joined;
+}
+
+// The sides' sizes may have two formulas that agree wherever one of the sides is taken, as after
+// `if padding > 0: x = x[:length]`. The other side's formula then holds on both.
+void share_sizes(Value test, Type& yes, Type& no) {
+  if (yes.is_sequence || yes.shape.size() != no.shape.size()) return;
+  const auto are_equal_where = [&](bool holds, const Dim& a, const Dim& b) {
+    const std::optional<Condition> side = condition_of(test, holds, true);
+    if (!side) return false;
+    Facts facts;
+    facts.add(*side);
+    return facts.decide({a - b, Condition::Relation::Zero}) == true;
+  };
+  for (size_t i = 0; i < yes.shape.size(); ++i) {
+    Dim& a = yes.shape[i];
+    Dim& b = no.shape[i];
+    if (a != b && are_equal_where(false, a, b)) b = a;
+    if (a != b && are_equal_where(true, a, b)) a = b;
+  }
 }
 
 // The type to build the body with next, keeping the symbols that already stand for a changing size.
@@ -61,8 +82,10 @@ Values Builder::branch(Value condition, const Body& then_body, const Body& else_
   }
   Types types;
   for (size_t i = 0; i < yes->outputs().size(); ++i) {
-    types.push_back(
-        join(yes->outputs()[i].type(), no->outputs()[i].type(), first_inner, model().dims));
+    Type ours = yes->outputs()[i].type();
+    Type theirs = no->outputs()[i].type();
+    share_sizes(condition, ours, theirs);
+    types.push_back(join(ours, theirs, first_inner, model().dims));
   }
   return typed_op("If", {condition}, {{"then_branch", yes}, {"else_branch", no}}, types).outputs();
 }
