@@ -76,6 +76,15 @@ std::optional<Agreement> Examiner::examine(const Probe& probe, const AtenTensors
   if (failed.detail == kAtCheck && probe != path_.probe) return {};
   const std::string where = bench_.probes.describe(probe);
   std::optional<Trace> traced = bench_.try_trace(probe, {.unrolls = path_.trace.has_rolled_loops});
+  // A shortcut that the model takes only in eager, as for a mask of ones, can hide that the sizes
+  // do not fit together.
+  const bool is_made_up =
+      probe != bench_.probes.example() && !std::ranges::count(bench_.probes.given(), probe);
+  if (!traced && failed.raised && is_made_up && !bench_.needs_other_plan()) {
+    add_line(bench_.report.notes,
+             fmt::format("the file raises on {}, as the model does when it is traced", where));
+    return {};
+  }
   if (!traced) {
     if (bench_.needs_other_plan() || ask_for_plainer_numbers(bench_.next_plan)) return {};
     throw Mismatch(fmt::format(

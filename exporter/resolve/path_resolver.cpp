@@ -7,6 +7,18 @@
 #include "exporter/trace/ancestors.h"
 
 namespace symport {
+namespace {
+
+bool has_broadcast(const Dim& size) {
+  return std::ranges::any_of(size.terms(), [](const Term& term) {
+    return std::ranges::any_of(term.factors, [](const Atom& atom) {
+      return atom.kind == Atom::Kind::Broadcast ||
+             std::ranges::any_of(atom.operands, has_broadcast);
+    });
+  });
+}
+
+}  // namespace
 
 void Findings::add(const Findings& other) {
   for (const Report::Guard& guard : other.report.guards) add_line(report.guards, guard);
@@ -118,10 +130,13 @@ Refusal PathResolver::loop_refusal(const Guard& guard) const {
                     bench_.program.loop_obstacle(site_of(path_.trace, guard).instruction));
 }
 
-// `x[:, -1:]` has one element only if x has any, and each size that grows by it follows that.
+// `x[:, -1:]` has one element only if x has any, and each size that grows by it follows that. Nor
+// has `mask[:, -n:]` a formula if n may be 0, and each size that is broadcast with it follows that.
 void PathResolver::ask_for_positive_axes() {
   const auto needs_formula = [&](const Guard& guard) {
-    return guard.is_in_rolled_loop() && guard.condition && is_open(&guard - guards().data());
+    if (!guard.condition || !is_open(&guard - guards().data())) return false;
+    return guard.is_in_rolled_loop() ||
+           (tests_a_count(guard) && has_broadcast(guard.condition->dim));
   };
   if (inherited_ || !survives_empty_tensors(path_.trace) ||
       std::ranges::none_of(guards(), needs_formula))
@@ -135,7 +150,13 @@ void PathResolver::ask_for_positive_axes() {
   }
   for (const std::string& axis : probes.free_axes()) {
     const auto raises = [&](const AxisSizes& sizes) {
-      return bench_.eager_raises({probes.moving(sizes, axis, 0).front()});
+      const AxisSizes emptied = probes.moving(sizes, axis, 0).front();
+      // The model may only need another axis to shrink with it, as a mask does with a cache.
+      const auto raises_with = [&](const std::string& other) {
+        const int64_t rest = emptied.at(other) - sizes.at(axis);
+        return rest <= 0 || bench_.eager_raises({probes.moving(emptied, other, rest).front()});
+      };
+      return bench_.eager_raises({emptied}) && std::ranges::all_of(probes.free_axes(), raises_with);
     };
     if (!bench_.plan.positive_axes.contains(axis) &&
         (shortened == path_.probe.sizes || raises(shortened)) && raises(path_.probe.sizes))

@@ -13,6 +13,7 @@ from .._exporting.option_checks import check_destination
 from .._exporting.report import Report, report_fields
 from .._files.staging import check_folder
 from .calibration import examples_in, items_in
+from .hub_diffusers import load_pipeline
 from .input_files import file_of
 from .inputs import apply_inputs, naming_the_example
 from .outcome import Outcome
@@ -65,7 +66,7 @@ def _export_folder(arguments: argparse.Namespace) -> Outcome:
     from .._hub.folder import write_folder
 
     check_folder(Path(arguments.output))
-    subject = load_bare_subject(arguments)
+    subject = load_pipeline(arguments) or load_bare_subject(arguments)
     options = given_options(arguments) | {"calibration": items_in(arguments, subject)}
     reports = [
         *write_folder(

@@ -38,6 +38,9 @@ def prompt_length(model: Any, cache: Any) -> int:
 
 
 class Decoder:
+    file = FILE
+    _MODALITIES = ("pixel_values", "input_features", "input_values")
+
     def __init__(self, model: Any, processor: Any) -> None:
         self._model, self._processor, self._parameters = model, processor, parameters_of(model)
         # Each cache may then be longer than its tokens, so that a runtime can write it in place.
@@ -48,8 +51,18 @@ class Decoder:
         self._cache_name = next((name for name in first if name in self._parameters), "")
         self._prompt_length = prompt_length(model, first.get(self._cache_name))
         self.layout = CacheLayout(self._filled, has_encoder=False)
-        self._starts_without_cache = False
-        self._starts_without_cache = not self._takes_zeros_for_no_state()
+        self._starts_without_cache = self._takes_single_steps = False
+        try:
+            self._step(self._next_inputs(self._first_inputs(2, 5), 3))
+        except (RuntimeError, AssertionError, ValueError):
+            self._takes_single_steps = bool(self._cache_name)
+        self._starts_without_cache = (
+            self._takes_single_steps or not self._takes_zeros_for_no_state()
+        )
+
+    @property
+    def inputs_left_out(self) -> list[str]:
+        return [name for name in self._MODALITIES if name in self._parameters]
 
     def _tokens(self, ids: torch.Tensor, mask: torch.Tensor | None = None) -> Tensors:
         mask = torch.ones_like(ids) if mask is None else mask
@@ -58,16 +71,15 @@ class Decoder:
         return inputs | ({"position_ids": positions} if "position_ids" in self._parameters else {})
 
     def _forward(self, inputs: Tensors, cache: Any) -> Any:
-        given = {x: inputs.get(x) for x in ("input_ids", "attention_mask", "position_ids")}
-        given |= {self._cache_name: cache, "use_cache": True, "return_dict": True}  # type: ignore[dict-item]
+        given = {**inputs, self._cache_name: cache, "use_cache": True, "return_dict": True}
         return self._model(**{name: x for name, x in given.items() if name in self._parameters})
 
     def _filled(self, sizes: Sizes) -> Any:
         if not self._cache_name:
             return ()
         ids, cache = words(self._model, sizes.batch, sizes.past), None
-        for start, end in ((0, 1), (1, sizes.past)):
-            inputs = self._tokens(ids[:, start:end], torch.ones_like(ids[:, :end]))
+        for end in range(1, sizes.past + 1):
+            inputs = self._tokens(ids[:, end - 1 : end], torch.ones_like(ids[:, :end]))
             cache = self._forward(inputs, cache)[self._cache_name]
             keep_every_token(cache)
         return cache
@@ -78,7 +90,7 @@ class Decoder:
         return tokens | self.layout.empty(batch, self._model.device)
 
     def _next_inputs(self, inputs: Tensors, length: int) -> Tensors:
-        ids = words(self._model, inputs["input_ids"].size(0), length)
+        ids = words(self._model, inputs["attention_mask"].size(0), length)
         mask = torch.cat([inputs["attention_mask"], torch.ones_like(ids)], 1)
         return self._tokens(ids, mask) | self.layout.handed_on(self._step(inputs))
 
@@ -90,12 +102,14 @@ class Decoder:
         return bool((got - wanted)[:, -1].abs().max() <= 1e-4 * wanted[:, -1].abs().max())
 
     def _step(self, inputs: Tensors) -> Tensors:
-        new, total = inputs["input_ids"].size(1), inputs["attention_mask"].size(1)
+        new, total = next(iter(inputs.values())).size(1), inputs["attention_mask"].size(1)
         past = self.layout.past_length(inputs)
         if past is None:
             past = total - new if self._cache_name else 0
         if total != past + new:
             raise ValueError("attention_mask must cover the cache's tokens and the new ones")
+        if self._takes_single_steps and past > 0 and new != 1:
+            raise ValueError("after the first step, the model takes one token at a time")
         is_fresh = not self._cache_name or (self._starts_without_cache and past == 0)
         result = self._forward(inputs, None if is_fresh else self.layout.cache_of(inputs, past))
         return {"logits": result.logits} | self.layout.outputs(result.get(self._cache_name))
@@ -126,15 +140,16 @@ class Decoder:
         first = self._first_inputs(2, 5)
         axes = dict.fromkeys(first, TOKENS) | self.layout.axes()
         if not self._cache_name:
-            return {FILE: Graph(self._step, first, axes, samples=self._samples)}
+            return {self.file: Graph(self._step, first, axes, samples=self._samples)}
         axes["attention_mask"] = {0: BATCH, 1: "total_sequence_length"}
         others = [first, self._next_inputs(first, 1)]
-        example = self._next_inputs(self._first_inputs(1, 5) if self.has_buffers else first, 3)
+        before = self._first_inputs(1, 5) if self.has_buffers else first
+        example = self._next_inputs(before, 1 if self._takes_single_steps else 3)
         if self.has_buffers:
             others.append(self._with_room(others[1], 4))
             example = self._with_room(example, 6)
         step = self._buffered_step if self.has_buffers else self._step
-        return {FILE: Graph(step, example, axes, others, self.layout.names, self._samples)}
+        return {self.file: Graph(step, example, axes, others, self.layout.names, self._samples)}
 
     def _with_room(self, inputs: Tensors, room: int) -> Tensors:
         names = self.layout.names
@@ -148,10 +163,12 @@ class Decoder:
         ids = prose(self._model, self._processor, batch, total)
         mask = padded_mask(self._model, batch, total, on_the_left=True)
         ours, theirs = self.layout.empty(batch, self._model.device), None
+        if self._takes_single_steps:
+            steps = [(0, self._prompt_length), *steps[-_SINGLE_STEPS:]]
         if self.has_buffers:
             ours = self._with_room(ours, total + 1)
         for start, end in steps:
             tokens = self._tokens(ids[:, start:end], mask[:, :end])
-            got, wanted = run(FILE, tokens | ours), self._forward(tokens, theirs)
+            got, wanted = run(self.file, tokens | ours), self._forward(tokens, theirs)
             ours, theirs = self.layout.handed_on(got), wanted[self._cache_name]
             yield f"token {end} of {total}", got["logits"][:, -1], wanted.logits[:, -1]

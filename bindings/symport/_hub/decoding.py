@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from .. import _C
-from .._errors import MismatchError
+from .._errors import MismatchError, first_line
 from .._exporting.option_checks import tolerance
 from .._exporting.progress import progress
 from .._exporting.report import Report
@@ -29,7 +29,12 @@ def _runner(folder: Path, library: Any) -> Runner:
 
     def run(name: str, inputs: Tensors) -> Tensors:
         feed = {x.name: inputs[x.name].to(getattr(torch, x.dtype)) for x in ports[name].inputs}
-        outputs = run_session(sessions[name], feed)
+        try:
+            outputs = run_session(sessions[name], feed)
+        except Exception as error:
+            raise MismatchError(
+                f"In decoding with the cache, {name} raises: {first_line(error)} {_WAY_OUT}"
+            ) from error
         return dict(zip((x.name for x in ports[name].outputs), outputs, strict=True))
 
     return run

@@ -5,7 +5,6 @@ from typing import Any
 
 import torch
 import transformers
-from transformers.modeling_outputs import BaseModelOutput
 
 from .cache_layout import SOURCE, CacheLayout, Sizes, keep_every_token
 from .decoder import Runner, Step, pieces, prompt_length
@@ -24,7 +23,8 @@ class EncoderDecoder:
         self._processor = processor
         self._source_names = {model.main_input_name, *["attention_mask"] * self._is_text}
         self._source, self._source_axes = example_for(model, processor, self._source_names)
-        self._encoded = self._encode(self._source)["last_hidden_state"]
+        result = model.get_encoder()(**self._source, return_dict=True)
+        self._encoded, self._result_type = result[0], type(result)
         self.layout = CacheLayout(self._filled, has_encoder=True)
 
     def _encode(self, inputs: Tensors) -> Tensors:
@@ -44,7 +44,7 @@ class EncoderDecoder:
         masks = {"attention_mask": inputs["encoder_attention_mask"]} if self._is_text else {}
         return self._model(
             decoder_input_ids=inputs["input_ids"],
-            encoder_outputs=BaseModelOutput(inputs["encoder_hidden_states"]),  # type: ignore[arg-type,unused-ignore]
+            encoder_outputs=self._result_type(last_hidden_state=inputs["encoder_hidden_states"]),
             past_key_values=cache,
             use_cache=True,
             return_dict=True,

@@ -7,43 +7,32 @@ import os
 from pathlib import Path
 from typing import Any
 
-import torch
 import transformers
 
-from .._capture.model_state import ModelState
 from .._errors import ExportError, UnsupportedError, UsageError
-from .._exporting.export import export
-from .._exporting.precision_options import calibration_items, precision
+from .._exporting.precision_options import calibration_items
 from .._exporting.report import Report
 from .._files.file_summary import summarize
 from .._files.staging import check_folder, staged_folder
 from .._runtime.targets import ONNX_RUNTIME, target_named
-from .._scopes import defer, scoped, set_for_now
 from . import companions
 from .decoder import FILE, Decoder
 from .decoding import decode
 from .encoder_decoder import EncoderDecoder
 from .examples import example_for
-from .graph import Call, Graph, Tensors, parameters_of
+from .exporting import PRECISION, evaluating, export_graph, lowers_precision
+from .graph import Graph, Tensors, parameters_of
+from .pipeline import is_pipeline, write_pipeline
 from .samples import samples_for
 from .sentences import sentence_hook
+from .vision_language import VisionLanguage
 
 # transformers.js looks only here, and the other runtimes find it.
 _GRAPHS = "onnx"
-_PRECISION = ("dtype", "quantize", "calibration", "max_kl", "min_cosine")
 OPTIONS = (
     *("opset_version", "verify", "rtol", "atol", "check_assertions", "vouch", "custom_ops"),
-    *("optimize", "external_data", "source_locations", "target", "library", *_PRECISION),
+    *("optimize", "external_data", "source_locations", "target", "library", *PRECISION),
 )
-
-
-@scoped
-def _evaluating(model: Any) -> None:
-    """Afterwards the model is as it was, whatever its `train` and its `forward` have changed."""
-    ModelState(model).begin()
-    defer(model.train, model.training)
-    model.eval()
-    set_for_now(torch.is_grad_enabled, torch._C._set_grad_enabled, False)
 
 
 def _generator(model: Any, processor: Any) -> Decoder | EncoderDecoder | None:
@@ -51,12 +40,8 @@ def _generator(model: Any, processor: Any) -> Decoder | EncoderDecoder | None:
         return None
     if model.config.is_encoder_decoder:
         return EncoderDecoder(model, processor)
-    if others := parameters_of(model) & {"pixel_values", "input_features", "input_values"}:
-        raise UnsupportedError(
-            f"{type(model).__name__} writes text from {' and '.join(sorted(others))} too, and "
-            "symport has no folder for such a model. Export its language model, or export it to a "
-            "single file."
-        )
+    if "pixel_values" in parameters_of(model) and hasattr(processor, "image_processor"):
+        return VisionLanguage(model, processor)
     return Decoder(model, processor)
 
 
@@ -78,30 +63,6 @@ def _whole_model(model: Any, processor: Any, pools: bool) -> Graph:
     return Graph(call, *example_for(model, processor, parameters), samples=samples)
 
 
-def _export_graph(model: Any, graph: Graph, path: Path, options: dict[str, Any]) -> Report:
-    names = list(graph.example)
-
-    def in_order(items: list[Tensors]) -> list[tuple[torch.Tensor, ...]]:
-        return [tuple(inputs[name] for name in names) for inputs in items]
-
-    if graph.samples and _lowers_precision(options):
-        options = options | {"calibration": in_order(graph.samples(options.get("calibration")))}
-    return export(
-        Call(model, names, graph.function).eval(),
-        tuple(graph.example.values()),
-        path,
-        input_names=names,
-        dynamic_axes=graph.axes,
-        verify_inputs=in_order(graph.others) if options.get("verify", True) else None,
-        _caches=graph.caches,
-        **options,
-    )
-
-
-def _lowers_precision(options: dict[str, Any]) -> bool:
-    return precision(*map(options.get, _PRECISION)) is not None
-
-
 def _export_with_buffers(
     model: Any, decoder: Decoder, path: Path, options: dict[str, Any]
 ) -> Report | None:
@@ -115,7 +76,7 @@ def _export_with_buffers(
         return None
     decoder.has_buffers = True
     with contextlib.suppress(ExportError):
-        report = _export_graph(model, decoder.graphs()[FILE], path, options)
+        report = export_graph(model, decoder.graphs()[FILE], path, options)
         if 2 * report.fused.get("GroupQueryAttention", 0) == len(decoder.layout.slots):
             return report
     decoder.has_buffers = False
@@ -131,23 +92,27 @@ def write_folder(
 ) -> dict[str, Report]:
     if unknown := options.keys() - OPTIONS:
         raise UsageError(f"a folder has no option {min(unknown)!r}; it has {', '.join(OPTIONS)}")
+    check_folder(folder := Path(folder))
+    if is_pipeline(model):
+        return write_pipeline(model, folder, processor, options)
     if not isinstance(model, transformers.PreTrainedModel):
         raise UsageError(
-            f"a folder is for a model of transformers, and this is a {type(model).__name__}. Merge "
-            "an adapter into its model first, or export to a single file."
+            "a folder is for a model of transformers or a pipeline of diffusers, and this is a "
+            f"{type(model).__name__}. Merge an adapter into its model first, or export to a file."
         )
-    check_folder(folder := Path(folder))
-    if _lowers_precision(options) and options.get("calibration") is not None:
+    if lowers_precision(options) and options.get("calibration") is not None:
         options = options | {"calibration": calibration_items(options["calibration"])}
     is_own = processor is None
     processor = companions.processor_of(model) if is_own else processor
     notes = (
         [] if processor is not None else ["the checkpoint has no tokenizer, so the folder has none"]
     )
-    with _evaluating(model), staged_folder(folder) as staged:
+    with evaluating(model), staged_folder(folder) as staged:
         generator = _generator(model, processor)
         (place := staged / _GRAPHS).mkdir()
-        if isinstance(generator, Decoder) and (
+        if isinstance(generator, Decoder) and (left_out := generator.inputs_left_out):
+            notes.append(f"the folder takes no {' or '.join(left_out)}")
+        if type(generator) is Decoder and (
             report := _export_with_buffers(model, generator, place / FILE, options)
         ):
             reports = {FILE: report}
@@ -155,7 +120,7 @@ def write_folder(
             graphs = (
                 generator.graphs() if generator else {FILE: _whole_model(model, processor, pools)}
             )
-            reports = {k: _export_graph(model, x, place / k, options) for k, x in graphs.items()}
+            reports = {k: export_graph(model, x, place / k, options) for k, x in graphs.items()}
         last_name, last = [*reports.items()][-1]
         if generator and all(report.is_verified for report in reports.values()):
             notes.append(decode(generator, model, place, last, options))
@@ -167,13 +132,13 @@ def write_folder(
             companions.restore_own_files(model, processor, staged)
         if "sentence_embedding" in next(iter(reports.values())).outputs:
             companions.write_sentence_steps(model, staged)
-        if isinstance(generator, Decoder) and generator.layout.is_keys_and_values:
+        if type(generator) is Decoder and generator.layout.is_keys_and_values:
             companions.write_genai_config(
                 model, generator, last.inputs, f"{_GRAPHS}/{FILE}", staged
             )
         elif isinstance(generator, Decoder):
             notes.append(
-                "ONNX Runtime GenAI cannot keep this cache, so there is no genai_config.json"
+                "ONNX Runtime GenAI cannot run such a model, so there is no genai_config.json"
             )
     last.notes.extend(filter(None, notes))
     return {

@@ -45,6 +45,20 @@ SHRUNK = {
     99: "vocab_size_per_layer_input decoder_vocab_size",
     0: "decoder_start_token_id num_kv_shared_layers",
 }
+# What single types need besides, to be valid and to have each kind of layer.
+OWN = {
+    "bamba": {"attn_layer_indices": [1]},
+    "ernie4_5_moe": {"moe_k": 2},
+    "gpt_neo": {"attention_types": [[["global", "local"], 1]]},
+    "granitemoehybrid": {"layer_types": ["linear_attention", "full_attention"]},
+    "jamba": {"attn_layer_period": 2, "attn_layer_offset": 1},
+    "lfm2_moe": {"layer_types": ["conv", "full_attention"]},
+    "mamba2": {"num_heads": 8},
+    "recurrent_gemma": {"block_types": ["recurrent", "attention"]},
+    "t5": {"decoder_start_token_id": 0},
+    "xmod": {"default_language": "en_XX"},
+    "zaya": {"num_experts_per_tok": 1},
+}
 SETTINGS = SMALL | {name: size for size, names in SHRUNK.items() for name in names.split()}
 
 
@@ -65,7 +79,7 @@ def shrunk(kind):
     for name in kind.sub_configs:
         if isinstance(part := getattr(default, name, None), hf.PretrainedConfig):
             settings[name] = type(part)(**shrunk(type(part)))
-    return settings
+    return settings | OWN.get(kind.model_type, {})
 
 
 def generating_model(auto, name):

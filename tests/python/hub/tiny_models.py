@@ -1,5 +1,6 @@
 """Models of transformers with tiny random weights, under which every layer shows in the output."""
 
+import tokenizers
 import torch
 import transformers as hf
 
@@ -28,6 +29,19 @@ def lively(model):
         elif weight.min() == weight.max():
             weight.uniform_(0.5, 1)
     return model.eval()
+
+
+def tiny_tokenizer(*special):
+    """One token for each letter."""
+    letters = ["<pad>", "<s>", "</s>", "<unk>", *special, *"abcdefghijklmnopqrstuvwxyz"]
+    model = tokenizers.models.BPE({x: i for i, x in enumerate(letters)}, [], unk_token="<unk>")
+    return hf.PreTrainedTokenizerFast(
+        tokenizer_object=tokenizers.Tokenizer(model),
+        pad_token="<pad>",
+        unk_token="<unk>",
+        additional_special_tokens=list(special),
+        model_max_length=48,
+    )
 
 
 def tiny(kind, auto=hf.AutoModelForCausalLM, **settings):
