@@ -5,8 +5,9 @@ TREE := $(CURDIR)/build/cmake
 # Holds protobuf and GoogleTest, if the system lacks them.
 DEBIAN := $(CURDIR)/build/debian
 SOURCES = $(shell git ls-files '*.cpp' '*.h')
-# Some layers without PyTorch's headers, with which clang-tidy takes four times as long.
-TIDY_SOURCES = $(shell git ls-files 'ir/*.cpp' 'passes/*.cpp' 'symbolics/*.cpp')
+# Some layers without PyTorch's headers, with which clang-tidy takes four times as long. As in the
+# build, a folder is one unit.
+TIDY_UNITS := $(foreach layer,ir passes symbolics,$(TREE)/CMakeFiles/*/Unity/unity_$(layer)_*.cxx)
 TESTS := OFF
 
 export PATH := $(ENV)/bin:$(DEBIAN)/usr/bin:$(PATH)
@@ -50,9 +51,9 @@ lint: environment
 	$(ENV)/bin/ruff check .
 	$(ENV)/bin/mypy
 
-tidy: environment
-	@printf '%s\n' $(TIDY_SOURCES) | xargs -P $(CMAKE_BUILD_PARALLEL_LEVEL) -I {} \
-	  $(ENV)/bin/clang-tidy --quiet {} -- -std=c++20 -I. \
+tidy: install
+	@printf '%s\n' $(TIDY_UNITS) | xargs -P $(CMAKE_BUILD_PARALLEL_LEVEL) -I {} \
+	  $(ENV)/bin/clang-tidy --quiet --config-file=.clang-tidy {} -- -std=c++20 -I. \
 	  -idirafter $$($(ENV)/bin/python cmake/installed.py torch)/include
 
 format: environment

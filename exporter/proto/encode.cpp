@@ -121,7 +121,7 @@ class Encoder {
   Encoder(const Model& model, const WriteOptions& options)
       : model_(model),
         options_(options),
-        is_for_onnxruntime_(is_for(model, Target::Runtime::OnnxRuntime)),
+        declares_all_(is_for(model, Target::Runtime::OnnxRuntime)),
         names_(model.value_count()) {}
 
   void add_root(onnx::GraphProto& proto) {
@@ -282,12 +282,14 @@ class Encoder {
     *graph.add_node() = std::move(proto);
   }
 
-  // Only where a runtime cannot work the type out. tract takes the name of a size for a demand, so
-  // the names are left out where they can be.
-  void declare(Value value, onnx::GraphProto& graph) const {
+  // Only where a runtime cannot work the type out: from the first custom node on, at which many
+  // give up, and where sizes are computed. tract takes the name of a size for a demand, so those
+  // have none.
+  void declare(Value value, onnx::GraphProto& graph) {
     Type type = value.type();
     const Node& node = *value.producer();
-    if (node.is_standard() && !is_for_onnxruntime_) {
+    declares_all_ = declares_all_ || !node.is_standard();
+    if (!declares_all_) {
       const auto is_computed_size = [](Value x) { return x && !x.constant() && x.as_dims(); };
       if (value.as_dims() || std::ranges::none_of(node.inputs(), is_computed_size)) return;
       for (Dim& size : type.shape) size = size.is_constant() ? size : Type::kVaries;
@@ -374,7 +376,7 @@ class Encoder {
 
   const Model& model_;
   const WriteOptions& options_;
-  bool is_for_onnxruntime_;
+  bool declares_all_;
   Strings names_;  // by Value::id()
   NamePool value_pool_;
   NamePool node_pool_;

@@ -46,7 +46,7 @@ def examples_in(arguments: argparse.Namespace, subject: Subject) -> list[Any] | 
     examples = []
     for path in arguments.calibration:
         if has_suffix(path, ".txt"):
-            examples += [(x,) for x in _tokenized(path, arguments, subject)]
+            examples += _tokenized(path, arguments, subject)
             continue
         one = argparse.Namespace(**vars(arguments) | {"input": [path], "dynamic": []})
         found = apply_inputs(copy.copy(subject), one)
@@ -55,10 +55,17 @@ def examples_in(arguments: argparse.Namespace, subject: Subject) -> list[Any] | 
 
 
 def _tokenized(path: str, arguments: argparse.Namespace, subject: Subject) -> list[Any]:
-    if not arguments.model.lower().startswith("hf:") or "input_ids" not in subject.kwargs:
+    names = subject.input_names or []
+    if not arguments.model.lower().startswith("hf:") or "input_ids" not in names:
         raise UsageError(f"{path} is text, which only an hf: model with a tokenizer takes")
     from .._hub.companions import processor_of
     from .._hub.samples import samples_for
 
     model = subject.model
-    return samples_for(model, processor_of(model), set(subject.kwargs), _texts(path))
+    examples: list[Any] = []
+    for sample in samples_for(model, processor_of(model), set(names), _texts(path)):
+        if lacking := set(names) - sample.keys():
+            raise UsageError(f"the tokenizer gives no {min(lacking)}; calibrate with a .npz file")
+        args = [sample.pop(name) for name in names[: len(subject.args)]]
+        examples.append((*args, sample) if sample else tuple(args))
+    return examples

@@ -156,8 +156,8 @@ def write_pipeline(
             reports[f"{part}/model.onnx"] = dataclasses.replace(
                 report, path=str(folder / part / "model.onnx")
             )
-            module: Any = seen.module
-            (getattr(module, "save_config", None) or module.config.save_pretrained)(staged / part)
+            network: Any = seen.module
+            (getattr(network, "save_config", None) or network.config.save_pretrained)(staged / part)
         pipeline.save_config(staged)
         for name, component in pipeline.components.items():
             if name not in _networks(pipeline) and hasattr(component, "save_pretrained"):

@@ -58,8 +58,8 @@ def _dispatch(function: str, signature: Signature) -> str:
         lines.append(f"    const auto {word} = node.{getter}<{kind}>({_literal(name)});")
         arguments.append(word)
     lines.append("    return [=](plugin::Call& call) {")
-    for i, kind in enumerate(signature.output_types):
-        lines.append(f"      auto out_{i} = call.output<{ELEMENT_TYPES[kind]}>({i}, {kind});")
+    for i, code in enumerate(signature.output_types):
+        lines.append(f"      auto out_{i} = call.output<{ELEMENT_TYPES[code]}>({i}, {code});")
         arguments.append(f"out_{i}")
     return "\n".join([*lines, f"      {function}({', '.join(arguments)});", "    };", "  }"])
 

@@ -168,7 +168,7 @@ void expose_ignored_lengths(Model& model, int opset) {
     Types types;
     for (const Value output : s.node.outputs()) types.push_back(output.type());
     Values results = s.g.typed_op(s.node.op(), s.node.inputs(), s.attributes, types).outputs();
-    const Expr is_short = (s[kLengths] < s[kX].dim(0)).unsqueeze({1});
+    const Expr is_short = (s[kLengths].like(s[kX].dim(0)) > s[kLengths]).unsqueeze({1});
     const Expr last = abs(s[kX].with(results[0]).slice(0, -1));
     const Expr stray = where(is_short, last, 0).sum(all_axes(4));
     const Expr offset = where(stray > 0, kNaN, stray.like(0));

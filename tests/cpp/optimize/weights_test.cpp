@@ -55,7 +55,9 @@ TEST_F(WeightsTest, ALongRecipeIsReadInBoundedTime) {
 
 TEST_F(WeightsTest, ATiedWeightIsStoredOnce) {
   const Value w = weight("w", {10, 4});
-  EXPECT_TRUE(stays({linear(g.op("Gather", {w, input({n, t}, DType::Int64)}), w)}));
+  EXPECT_EQ(operators({linear(g.op("Gather", {w, input({n, t}, DType::Int64)}), w)}),
+            "Gather Transpose MatMul");
+  EXPECT_EQ(model.graph().first()->input(0), model.graph().last()->input(1));
 }
 
 TEST_F(WeightsTest, ThePartsOfAWeightAreFolded) {

@@ -98,7 +98,8 @@ TEST_F(Files, KeepNamesTypesAndWeights) {
   EXPECT_EQ(read->graph().last()->metadata, graph.last()->metadata);
   EXPECT_EQ(first.input(1).name(), "bias");
   EXPECT_EQ(*first.input(1).constant(), ramp(300));
-  EXPECT_EQ(to_string(first.output().type()), to_string(x.type()));
+  EXPECT_EQ(to_string(read->graph().outputs().front().type()), to_string(x.type()));
+  EXPECT_EQ(first.output().type(), Type::unknown());  // a runtime can infer it
   EXPECT_EQ(read->metadata.at("symport.format"), "1");
   EXPECT_EQ(contents(path).find("never_used"), std::string::npos);
   EXPECT_EQ(listing(), std::set<std::string>{"model.onnx"});

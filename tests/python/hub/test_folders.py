@@ -3,6 +3,7 @@
 import json
 
 import numpy as np
+import onnx
 import onnxruntime as ort
 import pytest
 import symport
@@ -10,7 +11,8 @@ import tokenizers
 import torch
 import transformers as hf
 from _symport_entry.command import main
-from hub.tiny_models import VOCABULARY, lively, tiny
+from hub.tiny_models import VOCABULARY, lively, tiny, tiny_tokenizer
+from onnxruntime.tools.symbolic_shape_infer import SymbolicShapeInference
 
 STEPS = 9
 IDS = torch.tensor([[5, 17, 33, 8], [0, 0, 40, 41], [0, 60, 7, 9]])
@@ -212,3 +214,92 @@ def test_an_unknown_step_of_a_sentence_model_is_refused(tmp_path, capsys):
     sentence_checkpoint(tmp_path / "in", {"pooling_mode": "mean"}, "Whitening")
     assert main(["export", f"hf:{tmp_path}/in", "-o", f"{tmp_path}/model.onnx"]) == 1
     assert "models.Whitening" in capsys.readouterr().err
+
+
+def test_a_model_that_takes_one_token_at_a_time_has_a_folder(tmp_path):
+    (report,) = symport.export_folder(tiny("mamba", state_size=4), tmp_path).values()
+    assert report.is_verified and any("steps of decoding" in note for note in report.notes)
+
+
+def test_a_hybrid_that_slices_its_mask_has_no_limits(tmp_path):
+    widths = {"head_dim": 16, "linear_key_head_dim": 8, "linear_value_head_dim": 8}
+    heads = {"linear_num_key_heads": 2, "linear_num_value_heads": 4}
+    layers = ["linear_attention", "full_attention", "linear_attention"]
+    model = tiny("qwen3_5_text", layer_types=layers, num_hidden_layers=3, **widths, **heads)
+    (report,) = symport.export_folder(model, tmp_path).values()
+    assert report.is_verified and not report.checks
+
+
+@torch.no_grad()
+def test_for_onnx_runtime_the_cache_is_a_buffer_that_is_written_in_place(tmp_path):
+    model = tiny("mistral", sliding_window=6)
+    (report,) = symport.export_folder(model, tmp_path, target="onnxruntime").values()
+    assert (report.fused["GroupQueryAttention"], report.fused["RotaryEmbedding"]) == (2, 4)
+    assert json.loads((tmp_path / "genai_config.json").read_text())["search"][
+        "past_present_share_buffer"
+    ]
+    session = ort.InferenceSession(tmp_path / "onnx/model.onnx")
+    binding, ids, mask = session.io_binding(), IDS, MASK
+    buffers = [ort.OrtValue.ortvalue_from_numpy(np.zeros((3, 2, 20, 8), "f")) for _ in range(4)]
+    for past, present, buffer in zip(report.inputs[3:], report.outputs[1:], buffers, strict=True):
+        binding.bind_ortvalue_input(past, buffer)
+        binding.bind_ortvalue_output(present, buffer)
+    for new in [IDS.size(1), *[1] * STEPS]:
+        positions = (mask.cumsum(1) - 1).clamp(min=0)
+        binding.bind_cpu_input("input_ids", ids[:, -new:].numpy().copy())
+        binding.bind_cpu_input("position_ids", positions[:, -new:].numpy().copy())
+        binding.bind_cpu_input("attention_mask", mask.numpy())
+        binding.bind_output("logits")
+        session.run_with_iobinding(binding)
+        wanted = model(ids, mask, positions).logits[:, -1]
+        got = torch.tensor(binding.get_outputs()[-1].numpy())[:, -1]
+        torch.testing.assert_close(got, wanted, rtol=1e-4, atol=1e-4)
+        ids = torch.cat([ids, wanted.argmax(-1, keepdim=True)], 1)
+        mask = torch.cat([mask, torch.ones_like(mask[:, :1])], 1)
+
+
+@pytest.mark.parametrize("target", [None, "onnxruntime"])
+def test_in_float16_the_cache_is_too(target, tmp_path):
+    (report,) = symport.export_folder(
+        tiny("llama"), tmp_path, dtype="float16", target=target
+    ).values()
+    session = ort.InferenceSession(tmp_path / "onnx/model.onnx")
+    assert {x.type for x in session.get_inputs()[3:]} == {"tensor(float16)"}
+    assert report.losses[0].kl < 1e-4 and bool(report.fused) == bool(target)
+    settings = json.loads((tmp_path / "config.json").read_text())["transformers.js_config"]
+    assert settings["kv_cache_dtype"] == "float16"
+
+
+def test_files_pass_onnx_runtimes_symbolic_shape_inference(tmp_path):
+    symport.export_folder(tiny("llama"), tmp_path)
+    typed = SymbolicShapeInference.infer_shapes(
+        onnx.load(tmp_path / "onnx/model.onnx"), auto_merge=True
+    )
+    assert typed.graph.output[0].type.tensor_type.shape.dim[2].dim_value == VOCABULARY
+
+
+@pytest.mark.parametrize(
+    ("content", "said"),
+    [
+        (b"\xef\xbb\xbfone text\r\n\r\n  another \r\n", "on 2 samples"),
+        ("text".encode("utf-16"), "is not UTF-8"),
+        (b" \n", "has no text"),
+    ],
+)
+def test_calibration_from_a_file_of_text(content, said, tmp_path, capsys):
+    for part in (tiny("llama"), tiny_tokenizer()):
+        part.save_pretrained(tmp_path / "model")
+    (tmp_path / "texts.txt").write_bytes(content)
+    options = ["--quantize", "int8", "--calibration", str(tmp_path / "texts.txt")]
+    for output in ("out/", "out.onnx"):
+        main(["export", f"hf:{tmp_path}/model", "-o", f"{tmp_path}/{output}", *options])
+        assert said in "".join(capsys.readouterr())
+
+
+def test_the_model_is_as_it_was_after_its_folder_is_written(tmp_path):
+    model = tiny("llama").train()
+    model.model.norm.eval()
+    model.register_buffer("calls", torch.zeros(()))
+    model.register_forward_hook(lambda module, *_: module.calls.add_(1) is None or None)
+    symport.export_folder(model, tmp_path)
+    assert (model.calls, model.training, model.model.norm.training) == (0, True, False)

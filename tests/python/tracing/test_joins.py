@@ -276,3 +276,15 @@ def test_more_branches_need_hardly_more_traces(step):
 
     # A longer loop would be rolled.
     assert traces(64) < traces(16) + 20
+
+
+def test_a_size_keeps_its_formula_after_sides_that_agree_on_it():
+    def model(x):
+        padding = -x.size(0) % 4
+        y = torch.nn.functional.pad(x, (0, padding)).cumsum(0)
+        return y[: x.size(0)].sin() if padding > 0 else y.cos()
+
+    exported = symport.export(model, torch.ones(6), dynamic_axes={"x": {0: "n"}})
+    assert exported.model_proto.graph.output[0].type.tensor_type.shape.dim[0].dim_param == "n"
+    for x in (torch.ones(8), torch.ones(3)):
+        torch.testing.assert_close(exported(x)[0], model(x))

@@ -54,9 +54,9 @@ def test_the_runtime_is_asked_by_default():
 def test_the_file_that_is_run_is_the_one_that_is_put_in_place(tmp_path, monkeypatch):
     seen, plain = [], runtime_check._in_a_child
 
-    def noted(file, *rest):
-        seen.append((os.stat(file).st_ino, (tmp_path / "m.onnx").read_bytes()))
-        return plain(file, *rest)
+    def noted(opening, *rest):
+        seen.append((os.stat(opening.file).st_ino, (tmp_path / "m.onnx").read_bytes()))
+        return plain(opening, *rest)
 
     monkeypatch.setattr(runtime_check, "_in_a_child", noted)
     (tmp_path / "m.onnx").write_bytes(b"old")

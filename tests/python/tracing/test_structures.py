@@ -146,3 +146,22 @@ def test_one_label_on_two_axes_is_checked():
     assert result(torch.ones(5, 4), torch.ones(5, 4))[0].shape == (5, 4)
     with pytest.raises(Exception, match=r"y.shape\[0\] == x.shape\[0\], as both are called n"):
         result(torch.ones(5, 4), torch.ones(2, 4))
+
+
+def test_axes_for_an_output_that_is_an_input_passed_through_are_refused():
+    def model(features):
+        return {**features, "twice": features["ids"] * 2}
+
+    with pytest.raises(symport.ExportError, match="the input 'features_ids' passed through"):
+        symport.export(model, ({"ids": torch.ones(2, 5)},), dynamic_axes={"ids": {0: "batch"}})
+
+
+def test_an_output_keeps_an_inputs_label_through_a_broadcast():
+    def model(x, positions):
+        return x + positions[-x.size(0) :]
+
+    axes = {"x": {0: "length"}, "positions": {0: "total"}, "y": {0: "length"}}
+    exported = symport.export(
+        model, (torch.ones(5), torch.ones(8)), output_names=["y"], dynamic_axes=axes
+    )
+    assert exported.model_proto.graph.output[0].type.tensor_type.shape.dim[0].dim_param == "length"
