@@ -71,6 +71,7 @@ def render(report: Report, exported: "_C.Exported", example: Example) -> str:
     sections = {
         "Warnings": _list(report.warnings),
         "Limits": _limits(report),
+        "Kept wider": _list(report.kept_wider),
         "Inputs and outputs": _table(("", "Name and type"), ports),
         "What was compared": _verification(report),
         "Error by layer": layers,
@@ -111,8 +112,10 @@ def _verdict(report: Report, weights: str) -> str:
     }
     counts = [f"{name} ({len(found)})" for name, found in caveats.items() if found]
     lines = [
-        report.runtime,
+        f"The file is for {report.target}." if report.target else "",
+        f"In float32: {report.runtime}" if report.precision else report.runtime,
         f"Tolerance: {report.tolerance.removesuffix('.')}." if report.tolerance else "",
+        report.precision,
         weights,
         f"See below for {', '.join(counts)}." if counts else "",
     ]
