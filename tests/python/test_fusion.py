@@ -175,6 +175,36 @@ def test_rotary_embeddings(name, form):
     assert fused(model, tokens, AXES, FORMS[form])["RotaryEmbedding"] == count
 
 
+@pytest.mark.parametrize(
+    ("for_queries", "for_keys", "stretch", "count"),
+    [
+        ("halves", "halves", 1, 1),
+        ("pairs", "pairs", 1, 1),
+        ("halves", "pairs", 1, 2),
+        ("halves", "halves", 2, 2),
+    ],
+)
+def test_queries_and_keys_that_turn_alike_share_a_node(for_queries, for_keys, stretch, count):
+    rates = torch.rand(SIZE // 2)
+
+    def attend(q, k, v, mask):
+        angles = (mask.cumsum(1)[..., None] * rates)[:, None]
+        q, k = ROTATIONS[for_queries][0](q, angles), ROTATIONS[for_keys][0](k, angles * stretch)
+        return sdpa(q, k, v, is_causal=True, enable_gqa=True)
+
+    counts = fused(block(attend, 2), tokens, AXES, FORMS["onnxruntime"])
+    assert (counts["RotaryEmbedding"], counts["GroupQueryAttention"]) == (count, 1)
+
+
+def test_a_gate_and_what_it_opens_are_one_product():
+    gate, up = nn.Linear(HEADS * SIZE, 12), nn.Linear(HEADS * SIZE, 12)
+
+    def model(x, mask):
+        return functional.silu(gate(x)) * up(x) * mask[..., None]
+
+    assert fused(model, tokens, AXES, FORMS["onnxruntime"])["MatMul"] == 1
+
+
 @pytest.mark.parametrize("norm", [nn.LayerNorm, nn.RMSNorm])
 def test_a_norm_takes_in_the_sum_before_it(norm):
     linear, layer = nn.Linear(HEADS * SIZE, HEADS * SIZE), norm(HEADS * SIZE, eps=1e-3)

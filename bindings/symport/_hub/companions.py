@@ -18,6 +18,8 @@ _PROCESSOR_FILES = (
     *("preprocessor_config.json", "processor_config.json"),
 )
 _SAMPLING = ("do_sample", "temperature", "top_k", "top_p", "repetition_penalty", "num_beams")
+# Each step has a longer mask, so no plan is used twice, and a step's tensors are small.
+_MEMORY = {"enable_mem_pattern": False, "enable_cpu_mem_arena": False}
 
 
 def processor_of(model: Any) -> Any:
@@ -107,7 +109,7 @@ def write_genai_config(
             **{name: first_end if token is None else token for name, token in tokens.items()},
             "decoder": {
                 "filename": graph,
-                "session_options": {"provider_options": []},
+                "session_options": {"provider_options": [], **_MEMORY},
                 "hidden_size": config.hidden_size,
                 "head_size": shape[3],
                 "num_attention_heads": config.num_attention_heads,

@@ -116,10 +116,10 @@ class Decoder:
 
     def _buffered_step(self, inputs: Tensors) -> Tensors:
         (batch, new), total = inputs["input_ids"].shape, inputs["attention_mask"].size(1)
-        if (batch - 1) * (new - 1) * (total - new) > 0:
+        past, room = total - new, inputs[self.layout.names[0]].size(2)
+        if min(batch, new, past + 1) > 1:
             raise ValueError("after the first step, only a batch of one takes several tokens")
-        room = inputs[self.layout.names[0]].size(2)
-        if total < new or total - new > room:
+        if total < new or total > new + room:
             raise ValueError("attention_mask must cover the cache's tokens and the new ones")
         filled = {name: inputs[name].narrow(2, 0, total - new) for name in self.layout.names}
         outputs = self._step(inputs | filled)

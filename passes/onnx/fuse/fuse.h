@@ -9,7 +9,8 @@ inline constexpr int kFirstOpsetWithAttention = 23;
 
 void register_attention(simplify::Rules& rules);
 void register_rotary(simplify::Rules& rules);
-// Makes one product of those that give queries, keys and values. This changes weights.
+// Makes one product of those that give queries, keys and values, or a gate and what it opens. This
+// changes weights.
 void register_projections(simplify::Rules& rules);
 
 // The one node that uses the value, if it is in the same graph and a rule may change it.

@@ -7,7 +7,7 @@
 namespace symport::fuse {
 namespace {
 
-constexpr size_t kProjections = 3;
+constexpr size_t kMostProjections = 3;
 
 bool is_own_weight(Value value, int64_t rank) {
   return value.constant() && value.rank() == rank && value.uses().size() == 1;
@@ -23,19 +23,19 @@ Node* bias_after(const Node& product) {
 
 bool merge_projections(Rewriter& g, Node& node) {
   const Value x = node.input(0);
-  if (x.rank() != 3 || x.uses().size() > 4 * kProjections) return false;
+  if (x.rank() != 3 || x.uses().size() > 4 * kMostProjections) return false;
   const auto projects = [&](const Node& other) {
     return other.is("MatMul") && !is_pinned(other) && &other.graph() == &node.graph() &&
            other.input(0) == x && is_own_weight(other.input(1), 2);
   };
-  const auto count =
+  const size_t count =
       std::ranges::count_if(x.uses(), [&](const Use& use) { return projects(*use.node); });
-  if (count != kProjections) return false;
+  if (count < 2 || count > kMostProjections) return false;
   std::vector<Node*> products;
-  for (Node* next = &node; next && products.size() < kProjections; next = next->next()) {
+  for (Node* next = &node; next && products.size() < count; next = next->next()) {
     if (projects(*next)) products.push_back(next);
   }
-  if (products.size() != kProjections) return false;
+  if (products.size() != count) return false;
 
   const bool has_biases =
       std::ranges::all_of(products, [](const Node* p) { return bias_after(*p); });
@@ -48,9 +48,8 @@ bool merge_projections(Rewriter& g, Node& node) {
   }
   Value all = g.op("MatMul", {x, concat(g, weights, 1)});
   if (has_biases) all = g.op("Add", {all, concat(g, biases, 0)});
-  const Values parts =
-      g.op("Split", {all, g.integers(widths)}, {{"axis", 2}}, Outputs{kProjections});
-  for (size_t i = 0; i < kProjections; ++i) g.replace(*products[i], parts[i]);
+  const Values parts = g.op("Split", {all, g.integers(widths)}, {{"axis", 2}}, Outputs{count});
+  for (size_t i = 0; i < count; ++i) g.replace(*products[i], parts[i]);
   return true;
 }
 

@@ -100,6 +100,19 @@ bool has_equal_pairs(Value table, int64_t width, bool is_interleaved) {
   return keeps_columns && has_equal_pairs(x, width, is_interleaved);
 }
 
+// One column for each pair of such a table. Where it can be, only that half is computed.
+Value half_of(Builder& g, Value table, bool is_interleaved) {
+  const Node* node = made_by(table);
+  if (node && node->is("Concat")) return node->input(0);
+  if (node && (only_tensor_operand(*node) || node->is("Unsqueeze"))) {
+    const size_t place = only_tensor_operand(*node).value_or(0);
+    const Value half = half_of(g, node->input(place), is_interleaved);
+    return g.op(node->op(), with(node->inputs(), place, half), node->attributes);
+  }
+  const int64_t width = table.dim(-1).constant_term();
+  return slice(g, table, -1, 0, is_interleaved ? width : width / 2, 1 + is_interleaved);
+}
+
 bool is_rotatable(Value x) {
   return x.rank() == 4 && x.dim(3).constant().value_or(0) > 0 &&
          x.dim(3).constant_term() % 2 == 0 &&
@@ -153,9 +166,7 @@ bool fuse_whole_rows(Rewriter& g, Node& node) {
               !has_equal_pairs(cosine, width, is_interleaved) ||
               !has_equal_pairs(sine, width, is_interleaved))
             continue;
-          const auto half = [&](Value table) {
-            return slice(g, table, -1, 0, is_interleaved ? width : width / 2, 1 + is_interleaved);
-          };
+          const auto half = [&](Value table) { return half_of(g, table, is_interleaved); };
           return replace_by_rotation(g, node, x, half(cosine), half(sine), is_interleaved);
         }
       }

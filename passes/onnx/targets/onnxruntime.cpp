@@ -40,6 +40,51 @@ Value with_rows(Builder& g, Value x) {
   return g.typed_op("Reshape", {x, sizes}, {}, {x.type()}).output();
 }
 
+bool is_plain_rotary(const Node& node) {
+  return !node.input(3) && !node.attributes.has("rotary_embedding_dim");
+}
+
+bool is_interleaved(const Node& node) { return node.attributes.integer("interleaved", 0) != 0; }
+
+// Each token gets a row of the tables to itself.
+Values rows_and_tables(Builder& g, const Node& rotary) {
+  const Shape& sizes = rotary.input(1).shape();
+  const auto flat = [&](Value table) { return g.op("Flatten", {table}, {{"axis", 2}}); };
+  return {reshape(g, iota(g, sizes[0] * sizes[1]), {sizes[0], sizes[1]}), flat(rotary.input(1)),
+          flat(rotary.input(2))};
+}
+
+bool write_rotary(Rewriter& g, Node& node) {
+  if (!is_plain_rotary(node)) return false;
+  Values inputs = rows_and_tables(g, node);
+  inputs.insert(inputs.begin(), node.input(0));
+  return g.replace(node, microsoft(g, "RotaryEmbedding", inputs, node.attributes, types_of(node)));
+}
+
+// One rotation that takes each head for a token. The other heads get a row with the angle 0.
+Value with_first_heads_rotated(Builder& g, Value x, int64_t count, const Node& rotary) {
+  const int64_t width = 2 * rotary.input(1).dim(2).constant_term();
+  Ints is_turned(count, 1);
+  is_turned.resize(x.dim(2).constant_term() / width);
+  const Values given = rows_and_tables(g, rotary);
+  const Expr rows = (Expr(g, given[0]) + 1).trailing(1) * g.integers(is_turned);
+  const auto after_row_of = [&](double number, Value table) {
+    return pad_axis(g, table, 0, 1, 0, g.scalar(number, table.dtype()));
+  };
+  const auto reshaped = [&](Value y, const Shape& shape) {
+    const Value sizes = g.integers({0, -1, shape[2].constant_term()});
+    return g.typed_op("Reshape", {y, sizes}, {}, {{y.dtype(), shape}}).output();
+  };
+  const Value heads = reshaped(x, {x.dim(0), x.dim(1) * std::ssize(is_turned), width});
+  Attributes attributes = rotary.attributes;
+  attributes.set({"num_heads", 1});
+  attributes.set({"is_packed_batching", 1});  // or it wants as many rows as tokens
+  const Values inputs{heads, rows.merged(1, 2), after_row_of(1, given[1]),
+                      after_row_of(0, given[2])};
+  return reshaped(microsoft(g, "RotaryEmbedding", inputs, attributes, {heads.type()})[0],
+                  x.shape());
+}
+
 class FusedAttention {
  public:
   FusedAttention(Rewriter& g, Node& node)
@@ -72,12 +117,26 @@ class FusedAttention {
     return is_flat_ ? node_.input(input) : fuse::without_heads(g_, node_.input(input));
   }
 
-  // The tensor that is split into queries, keys and values; or absent.
-  Value packed() const {
-    const Node* split = is_flat_ ? made_only_for_user(node_.input(kQuery), "Split") : nullptr;
+  // The tensor that is split into these and the values; or absent.
+  Value whole_of(Value query, Value key) const {
+    const Node* split = is_flat_ ? made_only_for_user(query, "Split") : nullptr;
     const bool is_whole = split && split->axis("axis", 0) == 2 &&
-                          std::ranges::equal(split->outputs(), std::span(node_.inputs()).first(3));
+                          split->outputs() == Values{query, key, node_.input(kValue)};
     return is_whole ? split->input(0) : Value();
+  }
+  Value packed() const { return whole_of(node_.input(kQuery), node_.input(kKey)); }
+
+  // The same, if queries and keys are rotated alike after the split. The kernel of attention could
+  // rotate too, but in the first step it gives all rows of a batch the same positions.
+  Value packed_and_rotated() const {
+    const Node* query = made_only_for_user(node_.input(kQuery), "RotaryEmbedding");
+    const Node* key = made_only_for_user(node_.input(kKey), "RotaryEmbedding");
+    const Value whole = query && key ? whole_of(query->input(0), key->input(0)) : Value();
+    const bool is_alike = whole && is_plain_rotary(*query) && is_plain_rotary(*key) &&
+                          key->inputs() == simplify::with(query->inputs(), 0, key->input(0)) &&
+                          query->attributes.integer("num_heads", 0) == heads_ &&
+                          is_interleaved(*query) == is_interleaved(*key);
+    return is_alike ? with_first_heads_rotated(g_, whole, heads_ + key_heads_, *query) : Value();
   }
 
   Values emit(const std::string& op, const Values& inputs, Attributes attributes, Types types) {
@@ -113,7 +172,7 @@ class FusedAttention {
         width != width_of(kValue, key_heads_))
       return false;
     Types types = types_of(node_);
-    const Value whole = packed();
+    const Value whole = packed() ? packed() : packed_and_rotated();
     Values inputs = whole ? Values{whole, {}, {}} : Values{flat(kQuery), flat(kKey), flat(kValue)};
     inputs.resize(11);
     std::vector<Node*> refills;
@@ -185,17 +244,6 @@ class FusedAttention {
   int64_t key_heads_;
 };
 
-// Each token gets a row of the tables to itself.
-bool write_rotary(Rewriter& g, Node& node) {
-  if (node.input(3) || node.attributes.has("rotary_embedding_dim")) return false;
-  const Shape& sizes = node.input(1).shape();
-  const Dim tokens = sizes[0] * sizes[1];
-  const auto rows = [&](Value table) { return g.op("Flatten", {table}, {{"axis", 2}}); };
-  const Values inputs{node.input(0), reshape(g, iota(g, tokens), {sizes[0], sizes[1]}),
-                      rows(node.input(1)), rows(node.input(2))};
-  return g.replace(node, microsoft(g, "RotaryEmbedding", inputs, node.attributes, types_of(node)));
-}
-
 // The sum is an output too, since the next block adds to it.
 bool write_norm_of_sum(Rewriter& g, Node& sum) {
   const Value x = sum.output();
@@ -253,9 +301,13 @@ bool may_become_fused(const Node& node) {
 }
 
 void write_fused_operators(Model& model) {
+  // First, as it may take in the rotations before it.
+  const auto write_attention = [](Rewriter& g, Node& node) {
+    return node.is("Attention") && has_fused_type(node) && FusedAttention(g, node).write();
+  };
+  rewrite(model, write_attention, 1);
   const auto write = [](Rewriter& g, Node& node) {
     if (node.outputs().empty() || !has_fused_type(node)) return false;
-    if (node.is("Attention")) return FusedAttention(g, node).write();
     if (node.is("RotaryEmbedding")) return write_rotary(g, node);
     return node.is("Add") && write_norm_of_sum(g, node);
   };

@@ -259,6 +259,14 @@ def test_report_opens_with_what_a_reader_needs(symport_command):
     assert "Not verified" in Page("page.html").text
 
 
+def test_report_names_the_target_and_what_fewer_bits_lose(symport_command):
+    options = "--target tensorrt:8.6 --dtype float16 --report page.html --json"
+    answer = symport_command(f"{EXPORT} {options}").json
+    text = Page("page.html").text
+    assert "for TensorRT 8.6" in text and "cosine" in answer["precision"]
+    assert answer["precision"] in text
+
+
 LIMITED = """
 def model(x, account):
     y = x if x.size(0) > 1 else x[0]

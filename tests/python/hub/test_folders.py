@@ -234,7 +234,7 @@ def test_a_hybrid_that_slices_its_mask_has_no_limits(tmp_path):
 def test_for_onnx_runtime_the_cache_is_a_buffer_that_is_written_in_place(tmp_path):
     model = tiny("mistral", sliding_window=6)
     (report,) = symport.export_folder(model, tmp_path, target="onnxruntime").values()
-    assert (report.fused["GroupQueryAttention"], report.fused["RotaryEmbedding"]) == (2, 4)
+    assert (report.fused["GroupQueryAttention"], report.fused["RotaryEmbedding"]) == (2, 2)
     assert json.loads((tmp_path / "genai_config.json").read_text())["search"][
         "past_present_share_buffer"
     ]
