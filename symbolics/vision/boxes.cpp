@@ -1,5 +1,6 @@
 // Overlaps of boxes, and non-maximum suppression.
 #include <cmath>
+#include <limits>
 #include <numbers>
 
 #include "symbolics/aten/math/sorting.h"
@@ -108,7 +109,7 @@ struct Suppression {
   }
 
   // `by_class` is [classes, boxes]. Gives the positions of the boxes that are kept.
-  Expr by_operator(const Expr& candidates, const Expr& by_class, Value lowest_score = {}) const {
+  Expr by_operator(const Expr& candidates, const Expr& by_class, Value lowest_score) const {
     Builder& g = boxes.builder();
     // ONNX would flip a box that is inside out, where PyTorch takes it to overlap nothing.
     const Expr low = low_corner(candidates);
@@ -119,6 +120,14 @@ struct Suppression {
               g.constant(Tensor::from_reals(DType::Float32, {1}, {std::min(threshold, 1.0)})),
               lowest_score});
     return boxes.with(select(g, kept, 1, 2));
+  }
+
+  // Without a lowest score, OpenCV would drop the boxes that score 0 or less. It raises on a
+  // negative one, which it therefore sees only where it is needed.
+  Value by_operator_for_all() const {
+    const Expr finite = maximum(scores, std::numeric_limits<float>::lowest());
+    const Expr lowest = where((-finite).amax({0}, true) < 0, finite.like(0), -kInfinity);
+    return by_operator(boxes, finite.unsqueeze({0}), lowest);
   }
 
   // Each label is a class, in which the boxes of other labels score 0 and its own by their rank.
@@ -145,8 +154,7 @@ Operand nms(Builder& g, const Call& call) {
   const bool fits_operator =
       s.boxes.dtype() == DType::Float32 && s.scores.dtype() == DType::Float32 && s.threshold >= 0;
   if (!fits_operator) return s.by_loop(upright_overlaps);
-  return s.labels.is_present() ? s.by_operator_per_label()
-                               : s.by_operator(s.boxes, s.scores.unsqueeze({0}));
+  return s.labels.is_present() ? s.by_operator_per_label() : s.by_operator_for_all();
 }
 
 }  // namespace

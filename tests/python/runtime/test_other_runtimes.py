@@ -6,6 +6,7 @@ import onnx
 import pytest
 import symport
 import torch
+import torchvision
 from _symport_entry import command
 from portable_models import MODELS, exported
 from symport import ExportError, MismatchError, UnsupportedError
@@ -42,6 +43,19 @@ def test_packed_sequences_are_right_or_fail_visibly_and_with_a_target_are_right(
     model, make = exported("packed lstm", path, is_static=runtime == "tract", target=runtime)
     _, got, _ = in_runtime(runtime, path, *(inputs := make(2)))
     torch.testing.assert_close(got, list(model(*inputs)), rtol=1e-3, atol=1e-4)
+
+
+@RUNTIMES
+def test_boxes_with_low_scores_are_kept_or_the_runtime_raises(runtime, tmp_path):
+    boxes = torch.tensor([[0.0, 0, 2, 2], [0, 0, 2, 2.1], [5, 5, 6, 6], [8, 8, 9, 9]])
+    example, path = (boxes, torch.tensor([0.5, 0.75, 0.25, 1])), tmp_path / "model.onnx"
+    symport.export(lambda *x: torchvision.ops.nms(*x, 0.5), example, path, input_names=["x0", "x1"])
+    assert in_runtime(runtime, path, *example)[1][0].tolist() == [3, 1, 2]
+    scores = torch.tensor([-1, 0, -torch.inf, 1])
+    _, got, error = in_runtime(runtime, path, boxes, scores)
+    assert error if runtime == "opencv" else got[0].tolist() == [3, 1, 2]
+    (kept,) = symport.session(path).run(None, {"x0": boxes.numpy(), "x1": scores.numpy()})
+    assert kept.tolist() == [3, 1, 2]
 
 
 def test_default_files_say_only_what_is_needed(tmp_path):
