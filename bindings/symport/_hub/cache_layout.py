@@ -179,6 +179,10 @@ class CacheLayout:
 
     def handed_on(self, outputs: Tensors) -> Tensors:
         """The next step's inputs."""
+        for slot in self.slots:
+            sizes = outputs[slot.present].shape
+            if any(a != b for a, b in zip(slot.shape, sizes, strict=True) if isinstance(a, int)):
+                raise ValueError(f"{slot.past} is {list(slot.shape)}, and then {list(sizes)}")
         return {slot.past: outputs[slot.present] for slot in self.slots}
 
     def empty(self, batch: int, device: torch.device) -> Tensors:

@@ -4,12 +4,13 @@ import contextlib
 import dataclasses
 import functools
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import transformers
 
-from .._errors import ExportError, UnsupportedError, UsageError
+from .._errors import ExportError, UnsupportedError, UsageError, first_line
 from .._exporting.precision_options import calibration_items
 from .._exporting.report import Report
 from .._files.file_summary import summarize
@@ -33,6 +34,20 @@ OPTIONS = (
     *("opset_version", "verify", "rtol", "atol", "check_assertions", "vouch", "custom_ops"),
     *("optimize", "external_data", "source_locations", "target", "library", *PRECISION),
 )
+
+
+@contextlib.contextmanager
+def _trying_steps(model: Any) -> Iterator[None]:
+    try:
+        yield
+    except ExportError:
+        raise
+    except (RuntimeError, AssertionError, ValueError, IndexError, TypeError) as error:
+        raise UnsupportedError(
+            f"{type(model).__name__} does not take new tokens and a cache as the runtimes give "
+            f"them: {first_line(error).rstrip('.')}. Export it to a single file, which has no "
+            "cache."
+        ) from error
 
 
 def _generator(model: Any, processor: Any) -> Decoder | EncoderDecoder | None:
@@ -108,7 +123,9 @@ def write_folder(
         [] if processor is not None else ["the checkpoint has no tokenizer, so the folder has none"]
     )
     with evaluating(model), staged_folder(folder) as staged:
-        generator = _generator(model, processor)
+        with _trying_steps(model):
+            generator = _generator(model, processor)
+            graphs = generator.graphs() if generator else None
         (place := staged / _GRAPHS).mkdir()
         if isinstance(generator, Decoder) and (left_out := generator.inputs_left_out):
             notes.append(f"the folder takes no {' or '.join(left_out)}")
@@ -117,9 +134,7 @@ def write_folder(
         ):
             reports = {FILE: report}
         else:
-            graphs = (
-                generator.graphs() if generator else {FILE: _whole_model(model, processor, pools)}
-            )
+            graphs = graphs or {FILE: _whole_model(model, processor, pools)}
             reports = {k: export_graph(model, x, place / k, options) for k, x in graphs.items()}
         last_name, last = [*reports.items()][-1]
         if generator and all(report.is_verified for report in reports.values()):

@@ -53,10 +53,27 @@ OWN = {
     "granitemoehybrid": {"layer_types": ["linear_attention", "full_attention"]},
     "jamba": {"attn_layer_period": 2, "attn_layer_offset": 1},
     "lfm2_moe": {"layer_types": ["conv", "full_attention"]},
+    "longcat_flash": {"zero_expert_num": 2, "expert_ffn_hidden_size": 48},
     "mamba2": {"num_heads": 8},
+    "mimo_v2_flash": {"num_key_value_heads": 2},
+    "qwen4_exp_text": {
+        f"indexer_{name}": size
+        for name, size in zip(
+            ("n_heads", "kv_heads", "head_dim", "budget", "compress_ratio"),
+            (2, 1, 8, 4, 2),
+            strict=True,
+        )
+    },
     "recurrent_gemma": {"block_types": ["recurrent", "attention"]},
+    "reformer": {"axial_pos_embds_dim": (8, 24), "attn_layers": ("local", "local")},
     "t5": {"decoder_start_token_id": 0},
+    "xlstm": {"hidden_size": 128, "embedding_dim": 128, "num_blocks": 2},
     "xmod": {"default_language": "en_XX"},
+    "zamba": {
+        "layers_block_type": ["hybrid", "linear_attention", "hybrid"],
+        "num_hidden_layers": 3,
+    },
+    "zamba2": {"layers_block_type": ["linear_attention", "hybrid"]},
     "zaya": {"num_experts_per_tok": 1},
 }
 SETTINGS = SMALL | {name: size for size, names in SHRUNK.items() for name in names.split()}

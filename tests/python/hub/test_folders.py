@@ -11,7 +11,7 @@ import tokenizers
 import torch
 import transformers as hf
 from _symport_entry.command import main
-from hub.tiny_models import VOCABULARY, lively, tiny, tiny_tokenizer
+from hub.tiny_models import SMALL, VOCABULARY, lively, tiny, tiny_tokenizer
 from onnxruntime.tools.symbolic_shape_infer import SymbolicShapeInference
 
 STEPS = 9
@@ -219,6 +219,18 @@ def test_an_unknown_step_of_a_sentence_model_is_refused(tmp_path, capsys):
 def test_a_model_that_takes_one_token_at_a_time_has_a_folder(tmp_path):
     (report,) = symport.export_folder(tiny("mamba", state_size=4), tmp_path).values()
     assert report.is_verified and any("steps of decoding" in note for note in report.notes)
+
+
+@pytest.mark.parametrize(
+    ("kind", "settings"),
+    [("xlnet", {"d_model": 32, "n_head": 4, "n_layer": 2}), ("cpmant", {"dim_ff": 48})],
+)
+def test_a_model_that_steps_in_its_own_way_is_refused(kind, settings, tmp_path):
+    sizes = {"vocab_size": 99} if kind == "xlnet" else SMALL
+    model = hf.AutoModelForCausalLM.from_config(hf.CONFIG_MAPPING[kind](**sizes, **settings))
+    with pytest.raises(symport.UnsupportedError, match="does not take new tokens and a cache"):
+        symport.export_folder(model, tmp_path / "folder")
+    assert not (tmp_path / "folder").exists()
 
 
 def test_a_hybrid_that_slices_its_mask_has_no_limits(tmp_path):
