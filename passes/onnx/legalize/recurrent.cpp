@@ -24,12 +24,25 @@ bool may_lack_sequences(const Site& s) {
          !provably_less(0, s[kX].dim(1));
 }
 
+// The layer below's result with that batch, of which x is the start; or absent.
+Value uncut_result(Builder& g, Value x, const Dim& batch) {
+  const Node* squeezing = x.producer("Squeeze");
+  const Node* cut = squeezing ? squeezing->input(0).producer("Slice") : nullptr;
+  const Value y = cut ? cut->input(0) : Value();
+  const bool is_start = y && (y.producer("GRU") || y.producer("LSTM")) &&
+                        y.shape() == Shape{x.dim(0), 1, batch, x.dim(2)} &&
+                        cut->input(1).as_dims() == Shape{0} && !cut->input(4);
+  return is_start ? squeeze(g, y, {1}) : Value();
+}
+
 Values with_one_sequence_at_least(const Site& s) {
   const Dim& batch = s[kX].dim(1);
   Values inputs = s.node.inputs();
   for (const size_t input : {kX, kHidden, kCell}) {
+    if (!s.has(input)) continue;
+    const Value uncut = uncut_result(s.g, s[input], max(batch, 1));
     // tract takes no Pad by a computed amount.
-    if (s.has(input)) inputs[input] = s[input].padded(1, 0, 1).narrow(1, 0, max(batch, 1));
+    inputs[input] = uncut ? uncut : Value(s[input].padded(1, 0, 1).narrow(1, 0, max(batch, 1)));
   }
   Values outputs = s.again(inputs);
   for (Value& output : outputs) output = slice(s.g, output, -2, 0, batch);

@@ -58,6 +58,17 @@ def test_boxes_with_low_scores_are_kept_or_the_runtime_raises(runtime, tmp_path)
     assert kept.tolist() == [3, 1, 2]
 
 
+@pytest.mark.parametrize("kind", [nn.GRU, nn.LSTM])
+def test_stacked_layers_make_up_for_an_empty_batch_once(kind, tmp_path):
+    layers, path = kind(4, 6, 3), tmp_path / "model.onnx"
+    options = {"input_names": ["x"], "dynamic_axes": {"x": [0, 1]}}
+    symport.export(lambda x: layers(x)[0], torch.randn(5, 2, 4), path, **options)
+    assert [node.op_type for node in onnx.load(path).graph.node].count("Pad") == 1
+    for x in (torch.randn(3, batch, 4) for batch in (0, 4)):
+        (got,) = symport.session(path).run(None, {"x": x.numpy()})
+        torch.testing.assert_close(torch.tensor(got), layers(x)[0])
+
+
 def test_default_files_say_only_what_is_needed(tmp_path):
     for name in MODELS:
         exported(name, path := tmp_path / "model.onnx", verify=False)
