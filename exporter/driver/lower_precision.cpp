@@ -62,7 +62,9 @@ class PrecisionSearch {
     if (layers_.empty()) {
       fail(
           "dtype and quantize lower the float32 weights of products, convolutions and embeddings, "
-          "and the model has none. If its weights have another type, call float() on it first.");
+          "and the model has none of {} elements or more. If its weights have another type, call "
+          "float() on it first. If they are all smaller, leave the option out.",
+          kFewestElements);
     }
     if (draws_random_numbers(*exported.model)) {
       fail(

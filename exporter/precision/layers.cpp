@@ -10,9 +10,6 @@ namespace {
 
 using Role = Layer::Role;
 
-// A smaller one saves less than its scales and nodes cost.
-constexpr int64_t kFewestElements = 64;
-
 bool is_weight(Value x) {
   if (!x || !x.constant() || x.dtype() != DType::Float32) return false;
   const auto long_axes =

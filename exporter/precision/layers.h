@@ -5,6 +5,9 @@
 
 namespace symport::precision {
 
+// A smaller weight saves less than its scales and nodes cost.
+inline constexpr int64_t kFewestElements = 64;
+
 // From the narrowest on.
 enum class Width : uint8_t { Int4, Int8, Half, Full };
 

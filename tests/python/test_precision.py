@@ -229,3 +229,8 @@ def test_what_cannot_be_done_is_refused_by_name(options, message):
 def test_a_model_in_another_type_is_told_what_to_do():
     with pytest.raises(ExportError, match=r"call float\(\)"):
         symport.export(network().double(), torch.randn(4, 128).double(), quantize="int8")
+
+
+def test_a_model_of_tiny_weights_is_told_so():
+    with pytest.raises(ExportError, match="none of 64 elements or more"):
+        symport.export(nn.Linear(4, 4), torch.randn(2, 4), dtype="float16")

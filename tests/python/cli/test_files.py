@@ -261,7 +261,8 @@ def test_report_opens_with_what_a_reader_needs(symport_command):
 
 def test_report_names_the_target_and_what_fewer_bits_lose(symport_command):
     options = "--target tensorrt:8.6 --dtype float16 --report page.html --json"
-    answer = symport_command(f"{EXPORT} {options}").json
+    model = "torch.nn:Linear --init in_features=16 --init out_features=16 -i x:float32[2,16]"
+    answer = symport_command(f"export {model} -o linear.onnx {options}").json
     text = Page("page.html").text
     assert "for TensorRT 8.6" in text and "cosine" in answer["precision"]
     assert answer["precision"] in text
