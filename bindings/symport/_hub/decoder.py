@@ -52,10 +52,7 @@ class Decoder:
         self._prompt_length = prompt_length(model, first.get(self._cache_name))
         self.layout = CacheLayout(self._filled, has_encoder=False)
         self._starts_without_cache = self._takes_single_steps = False
-        try:
-            self._step(self._next_inputs(self._first_inputs(2, 5), 3))
-        except (RuntimeError, AssertionError, ValueError):
-            self._takes_single_steps = bool(self._cache_name)
+        self._takes_single_steps = bool(self._cache_name) and not self._takes_several_tokens()
         self._starts_without_cache = (
             self._takes_single_steps or not self._takes_zeros_for_no_state()
         )
@@ -94,6 +91,14 @@ class Decoder:
         mask = torch.cat([inputs["attention_mask"], torch.ones_like(ids)], 1)
         return self._tokens(ids, mask) | self.layout.handed_on(self._step(inputs))
 
+    def _takes_several_tokens(self) -> bool:
+        """In a step after the first."""
+        try:
+            self._step(self._next_inputs(self._first_inputs(2, 5), 3))
+        except (RuntimeError, AssertionError, ValueError):
+            return False
+        return True
+
     def _takes_zeros_for_no_state(self) -> bool:
         if all(slot.grows for slot in self.layout.slots):
             return True
@@ -121,7 +126,7 @@ class Decoder:
             raise ValueError("after the first step, only a batch of one takes several tokens")
         if total < new or total > new + room:
             raise ValueError("attention_mask must cover the cache's tokens and the new ones")
-        filled = {name: inputs[name].narrow(2, 0, total - new) for name in self.layout.names}
+        filled = {name: inputs[name].narrow(2, 0, past) for name in self.layout.names}
         outputs = self._step(inputs | filled)
         spare = max(room, total) - total
         return {

@@ -20,6 +20,10 @@ VISION, EMBEDDING = "vision_encoder.onnx", "embed_tokens.onnx"
 _STEPS = 3
 
 
+def _texts_in(calibration: list[Any] | None) -> list[str] | None:
+    return [x for x in calibration or () if isinstance(x, str)] or None
+
+
 class VisionLanguage(Decoder):
     file = "decoder_model_merged.onnx"
     _MODALITIES = ("input_features", "input_values", "pixel_values_videos")
@@ -50,11 +54,10 @@ class VisionLanguage(Decoder):
         return samples_for(self._model, self._processor, self._image_names, images or None)
 
     def _word_samples(self, calibration: list[Any] | None) -> list[Tensors]:
-        texts = [x for x in calibration or () if isinstance(x, str)]
-        return samples_for(self._model, self._processor, {"input_ids"}, texts or None)
+        return samples_for(self._model, self._processor, {"input_ids"}, _texts_in(calibration))
 
     def _samples(self, calibration: list[Any] | None) -> list[Tensors]:
-        return super()._samples([x for x in calibration or () if isinstance(x, str)] or None)
+        return super()._samples(_texts_in(calibration))
 
     def graphs(self) -> dict[str, Graph]:
         images, axes = example_for(self._model, self._processor, self._image_names)

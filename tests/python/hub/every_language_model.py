@@ -57,12 +57,11 @@ OWN = {
     "mamba2": {"num_heads": 8},
     "mimo_v2_flash": {"num_key_value_heads": 2},
     "qwen4_exp_text": {
-        f"indexer_{name}": size
-        for name, size in zip(
-            ("n_heads", "kv_heads", "head_dim", "budget", "compress_ratio"),
-            (2, 1, 8, 4, 2),
-            strict=True,
-        )
+        "indexer_n_heads": 2,
+        "indexer_kv_heads": 1,
+        "indexer_head_dim": 8,
+        "indexer_budget": 4,
+        "indexer_compress_ratio": 2,
     },
     "recurrent_gemma": {"block_types": ["recurrent", "attention"]},
     "reformer": {"axial_pos_embds_dim": (8, 24), "attn_layers": ("local", "local")},
