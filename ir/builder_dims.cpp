@@ -88,7 +88,9 @@ Value Builder::compute(const Dim& dim) {
   if (dim.constant_term() != 0) {
     return combine("Add", dim - dim.constant_term(), dim.constant_term());
   }
-  Term last = dim.terms().back();
+  const auto negative =
+      std::ranges::find_if(dim.terms(), [](auto& x) { return x.coefficient < 0; });
+  Term last = negative == dim.terms().end() ? dim.terms().back() : *negative;
   if (const Dim part(0, {last}); dim.terms().size() > 1) {
     return last.coefficient < 0 ? combine("Sub", dim - part, -part)
                                 : combine("Add", dim - part, part);

@@ -31,6 +31,16 @@ Expr dequantized(Builder& g, const Values& inputs, const Attributes& attributes,
           g.typed_op("DequantizeLinear", inputs, attributes, {{DType::Float32, shape}}).output()};
 }
 
+// A row for each byte of a block, with the steps that it holds.
+Tensor steps_of_bytes(int bits, DType dtype) {
+  Reals steps;
+  for (int byte = 0; byte < 256; ++byte) {
+    for (int bit = 0; bit < 8; bit += bits)
+      steps.push_back((byte >> bit) % (1 << bits) - (1 << (bits - 1)));
+  }
+  return Tensor::from_reals(dtype, {256, 8 / bits}, steps);
+}
+
 class StoredLayer {
  public:
   StoredLayer(Model& model, const Layer& layer, Storage storage, const Sights& sights,
@@ -125,17 +135,12 @@ class StoredLayer {
   // Only the rows that are asked for are widened.
   Expr look_up(const Expr& indices, int64_t axis, DType dtype) {
     const int64_t stored_axis = is_in_blocks() ? 0 : axis;
-    const Expr rows = indices.with(steps()).gather(stored_axis, indices).to(dtype);
+    const Expr rows = indices.with(steps()).gather(stored_axis, indices);
     const Expr scale = indices.with(scales(dtype)).gather(stored_axis, indices);
-    if (!is_in_blocks()) return rows * scale;
-    const int64_t blocks = rounded_.scales.size(1);
-    Expr all = rows;
-    if (bits() == 4) {
-      const Expr high = floor(rows * 0.0625);
-      all = join({(rows - high * 16).trailing(1), high.trailing(1)}, -1).merged(-2, -1);
-    }
-    const Expr wide = ((all - (1 << (bits() - 1))) * scale.trailing(1)).merged(-2, -1);
-    const Expr y = blocks * kBlock == feature_count() ? wide : wide.slice(-1, 0, feature_count());
+    if (!is_in_blocks()) return rows.to(dtype) * scale;
+    const Expr table = rows.with(rows.builder().constant(steps_of_bytes(bits(), dtype)));
+    const Expr wide = (table.gather(0, rows.to(DType::Int32)) * scale.trailing(2)).merged(-3, -1);
+    const Expr y = wide.dim(-1) == feature_count() ? wide : wide.slice(-1, 0, feature_count());
     return axis == 0 ? y : y.move_axis(-1, 0);
   }
 

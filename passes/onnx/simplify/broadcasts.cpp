@@ -47,9 +47,19 @@ bool merge_expansions(Rewriter& g, Node& node) {
          g.rewire(node, {source, node.input(1)});
 }
 
+// A column times a row, as rotary embeddings make their angles. The product repeats them anyway.
+bool multiply_outer_product(Rewriter& g, Node& node) {
+  const Value column = node.input(0);
+  const Value row = node.input(1);
+  const bool is_outer =
+      column.rank() >= 2 && row.rank() >= 2 && column.dim(-1) == 1 && row.dim(-2) == 1;
+  return is_outer && made_by(column, "Expand") && g.replace(node, g.op("Mul", {column, row}));
+}
+
 }  // namespace
 
 void register_broadcasts(Rules& rules) {
+  rules.add({"MatMul"}, multiply_outer_product);
   rules.add(kBroadcastingOps, leave_to_broadcasting);
   rules.add(kBroadcastingOps, expand_afterwards);
   rules.add(kUnaryOps, expand_afterwards);

@@ -86,6 +86,17 @@ bool swap_sides_of_negation(Rewriter& g, Node& node) {
   return negation && g.rewire(node, {negation->input(0), node.input(2), node.input(1)});
 }
 
+// Asking which of two numbers was chosen is asking for the condition.
+bool recover_condition(Rewriter& g, Node& node) {
+  const Node* choice = made_by(node.input(0), "Where");
+  const std::optional<double> wanted = scalar_literal(node.input(1));
+  if (!choice || !wanted) return false;
+  const std::optional<double> yes = scalar_literal(choice->input(1));
+  const std::optional<double> no = scalar_literal(choice->input(2));
+  if (!yes || !no || (yes == wanted) == (no == wanted)) return false;
+  return g.replace(node, yes == wanted ? choice->input(0) : g.op("Not", {choice->input(0)}));
+}
+
 // This is also the form of RMS normalisation that ONNX Runtime fuses.
 bool divide_by_root(Rewriter& g, Node& node) {
   for (const size_t place : {1, 0}) {
@@ -108,6 +119,7 @@ void register_elementwise(Rules& rules) {
   rules.add({"Abs", "Ceil", "Floor", "Relu", "Round"}, drop_repetition);
   rules.add({"Where"}, choose_known_side);
   rules.add({"Where"}, swap_sides_of_negation);
+  rules.add({"Equal"}, recover_condition);
   rules.add({"Mul"}, divide_by_root);
 }
 

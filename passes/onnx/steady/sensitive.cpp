@@ -53,13 +53,24 @@ bool is_clipped_to_zero(Value x) {
   return clip && literal_number(clip->input(1)) == 0 && literal_number(clip->input(2)) == 0;
 }
 
+bool is_flags(Value x) {
+  const Node* cast = x.producer("Cast");
+  return cast && cast->input(0).dtype() == DType::Bool;
+}
+
+bool asks_for_any_flag(const Node& sum) {
+  return is_flags(sum.input(0)) && std::ranges::all_of(sum.output().uses(), [](const Use& use) {
+           return use.node->is("Equal") && literal_number(use.node->input(1)) == 0;
+         });
+}
+
 bool is_long_sum(const Node& node) {
   if (!is_one_of(node, {"GlobalAveragePool", "ReduceL1", "ReduceL2", "ReduceLogSum",
                         "ReduceLogSumExp", "ReduceMean", "ReduceSum", "ReduceSumSquare"})) {
     return false;
   }
   const Value x = node.input(0);
-  if (!is_narrow_float(x) || is_clipped_to_zero(x)) return false;
+  if (!is_narrow_float(x) || is_clipped_to_zero(x) || asks_for_any_flag(node)) return false;
   const std::optional<Ints> axes = summed_axes(node);
   if (!axes) return true;
   Dim terms = 1;
@@ -69,9 +80,8 @@ bool is_long_sum(const Node& node) {
 
 // A count of flags is exact.
 bool is_long_scan(const Node& node) {
-  if (!node.is("CumSum") || !is_narrow_float(node.input(0))) return false;
-  const Node* cast = node.input(0).producer("Cast");
-  if (cast && cast->input(0).dtype() == DType::Bool) return false;
+  if (!node.is("CumSum") || !is_narrow_float(node.input(0)) || is_flags(node.input(0)))
+    return false;
   const std::optional<Ints> axis = constant_integers(node.input(1));
   return !axis || may_exceed(node.input(0).dim(axis->at(0)), kLongestPlainScan);
 }

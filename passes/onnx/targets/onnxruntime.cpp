@@ -5,6 +5,7 @@
 #include "ir/formulas.h"
 #include "passes/onnx/fuse/fuse.h"
 #include "passes/onnx/simplify/match.h"
+#include "passes/onnx/steady/lineage.h"
 
 namespace symport::targets {
 namespace {
@@ -25,17 +26,25 @@ Types types_of(const Node& node) {
   return types;
 }
 
-// The number, by way of a node that raises on an empty batch. The kernels of attention would end
-// the process there.
-Value unless_empty(Builder& g, const Dim& batch, Value row) {
-  if (provably_less(0, batch)) return row;
-  const Expr index = (Expr(g, g.dims({batch})) < 1).to(DType::Int64);
-  return g.typed_op("Gather", {row, index}, {}, {row.type()}).output();
+// The kernels of attention end the process on an empty batch. This raises there before them.
+Value first_of(Builder& g, Value for_each_row) {
+  return g.typed_op("Gather", {for_each_row, g.integers({0})}, {}, {{for_each_row.dtype(), {1}}})
+      .output();
+}
+
+bool follows_attention(Value x, const Dim& batch) {
+  bool follows = false;
+  legal::walk_upstream({x}, [&](const Node& node) {
+    follows |= node.op().starts_with("com.microsoft::") && node.op().ends_with("Attention") &&
+               node.output().dim(0) == batch;
+    return !follows && node.subgraphs().empty();
+  });
+  return follows;
 }
 
 Value with_rows(Builder& g, Value x) {
-  if (provably_less(0, x.dim(0))) return x;
-  const Value width = unless_empty(g, x.dim(0), g.dims({x.dim(2)}));
+  if (provably_less(0, x.dim(0)) || follows_attention(x, x.dim(0))) return x;
+  const Value width = first_of(g, g.op("Expand", {g.dims({x.dim(2)}), g.dims({x.dim(0)})}));
   const Value sizes = g.op("Concat", {g.integers({0, 0}), width}, {{"axis", 0}});
   return g.typed_op("Reshape", {x, sizes}, {}, {x.type()}).output();
 }
@@ -47,42 +56,33 @@ bool is_plain_rotary(const Node& node) {
 bool is_interleaved(const Node& node) { return node.attributes.integer("interleaved", 0) != 0; }
 
 // Each token gets a row of the tables to itself.
-Values rows_and_tables(Builder& g, const Node& rotary) {
-  const Shape& sizes = rotary.input(1).shape();
-  const auto flat = [&](Value table) { return g.op("Flatten", {table}, {{"axis", 2}}); };
-  return {reshape(g, iota(g, sizes[0] * sizes[1]), {sizes[0], sizes[1]}), flat(rotary.input(1)),
-          flat(rotary.input(2))};
-}
-
 bool write_rotary(Rewriter& g, Node& node) {
   if (!is_plain_rotary(node)) return false;
-  Values inputs = rows_and_tables(g, node);
-  inputs.insert(inputs.begin(), node.input(0));
+  const Shape& sizes = node.input(1).shape();
+  const Value rows = reshape(g, iota(g, sizes[0] * sizes[1]), {sizes[0], sizes[1]});
+  const auto flat = [&](Value table) { return g.op("Flatten", {table}, {{"axis", 2}}); };
+  const Values inputs{node.input(0), rows, flat(node.input(1)), flat(node.input(2))};
   return g.replace(node, microsoft(g, "RotaryEmbedding", inputs, node.attributes, types_of(node)));
 }
 
-// One rotation that takes each head for a token. The other heads get a row with the angle 0.
+// One rotation that takes each head of the whole batch for a token, with a row of the tables to
+// itself. The rows of the other heads have the angle 0.
 Value with_first_heads_rotated(Builder& g, Value x, int64_t count, const Node& rotary) {
   const int64_t width = 2 * rotary.input(1).dim(2).constant_term();
-  Ints is_turned(count, 1);
-  is_turned.resize(x.dim(2).constant_term() / width);
-  const Values given = rows_and_tables(g, rotary);
-  const Expr rows = (Expr(g, given[0]) + 1).trailing(1) * g.integers(is_turned);
-  const auto after_row_of = [&](double number, Value table) {
-    return pad_axis(g, table, 0, 1, 0, g.scalar(number, table.dtype()));
+  const int64_t heads = x.dim(2).constant_term() / width;
+  Ints flags(count, 1);
+  flags.resize(heads);
+  const Expr is_turned(g, g.constant(Tensor::from_integers(DType::Bool, {heads, 1}, flags)));
+  const auto table = [&](size_t input, double otherwise) {
+    const Value rows = where(is_turned, unsqueeze(g, rotary.input(input), {2}), otherwise);
+    return g.op("Flatten", {rows}, {{"axis", 3}});
   };
-  const auto reshaped = [&](Value y, const Shape& shape) {
-    const Value sizes = g.integers({0, -1, shape[2].constant_term()});
-    return g.typed_op("Reshape", {y, sizes}, {}, {{y.dtype(), shape}}).output();
-  };
-  const Value heads = reshaped(x, {x.dim(0), x.dim(1) * std::ssize(is_turned), width});
+  const Type type{x.dtype(), {1, x.dim(0) * x.dim(1) * heads, width}};
+  const Value tokens = g.typed_op("Reshape", {x, g.integers({1, -1, width})}, {}, {type}).output();
   Attributes attributes = rotary.attributes;
   attributes.set({"num_heads", 1});
-  attributes.set({"is_packed_batching", 1});  // or it wants as many rows as tokens
-  const Values inputs{heads, rows.merged(1, 2), after_row_of(1, given[1]),
-                      after_row_of(0, given[2])};
-  return reshaped(microsoft(g, "RotaryEmbedding", inputs, attributes, {heads.type()})[0],
-                  x.shape());
+  const Values inputs{tokens, g.integers({0}), table(1, 1), table(2, 0)};
+  return reshape(g, microsoft(g, "RotaryEmbedding", inputs, attributes, {type})[0], x.shape());
 }
 
 class FusedAttention {
@@ -187,8 +187,10 @@ class FusedAttention {
       }
     }
     types.resize(3, {types[0].dtype, {batch(), key_heads_, total, width}});
-    inputs[6] = cast(g_, unless_empty(g_, batch(), g_.dims({total})), DType::Int32);
-    inputs[5] = g_.op("Expand", {Expr(g_, inputs[6]) - 1, g_.dims({batch()})});
+    const Value totals =
+        g_.op("Expand", {cast(g_, g_.dims({total}), DType::Int32), g_.dims({batch()})});
+    inputs[5] = Expr(g_, totals) - 1;
+    inputs[6] = first_of(g_, totals);
     inputs[10] = node_.input(kBias);
     while (!inputs.back()) inputs.pop_back();
     const Values results =
