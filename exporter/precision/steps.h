@@ -12,8 +12,6 @@ struct Steps {
 // int8, from -most to most. The scales have size 1 along `axes`.
 Steps steps_along(const at::Tensor& weight, const Ints& axes, int most);
 
-inline constexpr int64_t kBlock = 64;
-
 // As MatMulNBits takes them: uint8 [rows, blocks, bytes] above the middle step, with a scale for
 // each block of a row. An error counts as much as its column's `importance`, which may be
 // undefined.

@@ -55,7 +55,7 @@ class StoredLayer {
     const Expr x = at_node(g, node, node.input(user.role == Role::Lookup ? 1 : 0));
     const DType dtype = node.output().dtype();
     if (storage_ == Storage::BFloat16) return read_bfloat16(g, user);
-    if (user.role == Role::Lookup) return replace(node, look_up(x, node.axis("axis", 0), dtype));
+    if (user.role == Role::Lookup) return write_lookup(x, node);
     if (user.role == Role::Product && layer_.has_result_rows) {
       const Expr y = is_in_blocks() ? block_product(x, node) : matmul(x, columns(g, dtype));
       return replace(node, node.is("Gemm") && node.input(2) ? y + node.input(2) : y);
@@ -124,7 +124,7 @@ class StoredLayer {
     const Attributes attributes{{"K", feature_count()},
                                 {"N", rounded_.steps.size(0)},
                                 {"bits", bits()},
-                                {"block_size", kBlock},
+                                {"block_size", rounded_.steps.size(2) * 8 / bits()},
                                 {"accuracy_level", 4}};  // it may round x to int8, block by block
     return x.with(x.builder()
                       .typed_op("com.microsoft::MatMulNBits", {x, steps(), scales(x.dtype())},
@@ -133,15 +133,23 @@ class StoredLayer {
   }
 
   // Only the rows that are asked for are widened.
-  Expr look_up(const Expr& indices, int64_t axis, DType dtype) {
+  void write_lookup(const Expr& indices, Node& node) {
+    const DType dtype = node.output().dtype();
+    const int64_t axis = node.axis("axis", 0);
     const int64_t stored_axis = is_in_blocks() ? 0 : axis;
     const Expr rows = indices.with(steps()).gather(stored_axis, indices);
     const Expr scale = indices.with(scales(dtype)).gather(stored_axis, indices);
-    if (!is_in_blocks()) return rows.to(dtype) * scale;
+    if (!is_in_blocks()) return replace(node, rows.to(dtype) * scale);
     const Expr table = rows.with(rows.builder().constant(steps_of_bytes(bits(), dtype)));
     const Expr wide = (table.gather(0, rows.to(DType::Int32)) * scale.trailing(2)).merged(-3, -1);
     const Expr y = wide.dim(-1) == feature_count() ? wide : wide.slice(-1, 0, feature_count());
-    return axis == 0 ? y : y.move_axis(-1, 0);
+    if (axis == 0) return replace(node, y);
+    // A tied table was transposed for its product, and so were its rows.
+    Ints back = axes_between(1, y.rank());
+    back.push_back(0);
+    Node* const turn = fuse::only_user(node.output(), "Transpose");
+    if (turn && turn->attributes.integers("perm", {}) == back) return replace(*turn, y);
+    replace(node, y.move_axis(-1, 0));
   }
 
   void read_bfloat16(Builder& g, const Layer::User& user) {

@@ -8,6 +8,7 @@
 #include "passes/onnx/steady/forms.h"
 #include "passes/onnx/targets/detours.h"
 #include "passes/onnx/targets/onnxruntime.h"
+#include "passes/onnx/targets/tied_heads.h"
 
 namespace symport {
 namespace {
@@ -212,6 +213,7 @@ void separate_random_streams(Graph& graph, std::unordered_set<size_t>& taken_pla
 void spell_for_opset(Model& model, int target_opset) {
   if (is_for(model, Target::Runtime::OnnxRuntime)) {
     targets::write_fused_operators(model);
+    targets::add_single_token_heads(model);
     legal::make_legal(model, target_opset, legal::Fused::AreComposed);
     legal::fence_wrong_fusions(model);
   }

@@ -67,7 +67,11 @@ def _whole_model(model: Any, processor: Any, pools: bool) -> Graph:
 
     def call(inputs: Tensors) -> Tensors:
         outputs = model(**inputs, **constants, return_dict=True)
-        return dict(add_embedding(model, (), inputs, outputs) if add_embedding else outputs)
+        if not add_embedding:
+            return dict(outputs)
+        # It has the shape of the sentence's embedding, and is not that.
+        embedded = add_embedding(model, (), inputs, outputs)
+        return {name: x for name, x in embedded.items() if name != "pooler_output"}
 
     if model.config.is_encoder_decoder and "decoder_input_ids" in parameters:
         raise UnsupportedError(

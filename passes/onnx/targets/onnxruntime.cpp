@@ -33,10 +33,15 @@ Value first_of(Builder& g, Value for_each_row) {
 }
 
 bool follows_attention(Value x, const Dim& batch) {
+  const auto is_attention = [&](Value y) {
+    return y &&
+           (y.producer("com.microsoft::Attention") ||
+            y.producer("com.microsoft::MultiHeadAttention")) &&
+           y.dim(0) == batch;
+  };
   bool follows = false;
   legal::walk_upstream({x}, [&](const Node& node) {
-    follows |= node.op().starts_with("com.microsoft::") && node.op().ends_with("Attention") &&
-               node.output().dim(0) == batch;
+    follows = follows || std::ranges::any_of(node.inputs(), is_attention);
     return !follows && node.subgraphs().empty();
   });
   return follows;
