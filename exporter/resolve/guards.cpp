@@ -86,7 +86,7 @@ std::optional<std::string> condition_text(Value value, bool holds) {
 
 // As the model wrote it if that is short, and else as the sizes at which it holds.
 std::string text_of(const Guard& guard, std::string written) {
-  constexpr size_t kLongestText = 60;
+  constexpr size_t kLongestText = 100;
   const Symbol* size = guard.condition ? guard.condition->only_size() : nullptr;
   if (size && size->from_input && written.find_first_of("(*+-") != std::string::npos) {
     const std::optional<SizeSet> sizes = Facts().sizes_where(*guard.condition);

@@ -122,14 +122,40 @@ def test_a_mask_that_shows_the_next_token_is_not_taken_for_a_causal_one():
     assert not fused(block(attend, 2), tokens, AXES, FORMS["onnxruntime"])["GroupQueryAttention"]
 
 
-def test_an_empty_batch_raises_and_does_not_end_the_process():
-    torch.manual_seed(0)
-    for attend in ("plain", "causal"):
-        options = {"dynamic_axes": dict(zip(["x", "mask"], AXES, strict=True))}
-        report = symport.export(
-            block(ATTENTIONS[attend]), tokens(2, 5), target="onnxruntime", **options
-        )
-        assert report.fused and not report.checks
+@pytest.mark.parametrize(
+    ("attend", "key_heads"),
+    [
+        (ATTENTIONS["plain"], HEADS),
+        (lambda q, k, v, mask: sdpa(q * q, k, v), HEADS),
+        (lambda q, k, v, mask: sdpa(q, k, v, is_causal=True, enable_gqa=True), 2),
+    ],
+    ids=["with projections", "multi-head", "grouped"],
+)
+def test_an_empty_batch_raises_and_does_not_end_the_process(attend, key_heads):
+    first, second = block(attend, key_heads), block(attend, key_heads)
+    report = symport.export(
+        lambda x, mask: second(first(x, mask), mask),
+        tokens(2, 5),
+        file := io.BytesIO(),
+        dynamic_axes=dict(zip(["x", "mask"], AXES, strict=True)),
+        target="onnxruntime",
+    )
+    assert sum(report.fused.values()) == 2 and not report.checks
+    x, mask = tokens(0, 5)
+    with pytest.raises(Exception, match="out of data bounds"):
+        ort.InferenceSession(file.getvalue()).run(None, {"x": x.numpy(), "mask": mask.numpy()})
+
+
+def test_only_the_first_layer_is_guarded_against_an_empty_batch():
+    first, second = block(ATTENTIONS["plain"]), block(ATTENTIONS["plain"])
+    counts = fused(lambda x, mask: second(first(x, mask), mask), tokens, AXES, FORMS["onnxruntime"])
+    assert (counts["Attention"], counts["Reshape"]) == (2, 1)
+
+
+def test_rows_that_see_nothing_are_found_in_the_mask_itself():
+    counts = fused(block(ATTENTIONS["rows that see nothing"]), tokens, AXES, {})
+    # Of the mask for the count, of the answer, and of the mask that the model adds.
+    assert (counts["Equal"], counts["Cast"]) == (2, 4)
 
 
 def halves(x):

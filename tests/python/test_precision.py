@@ -95,6 +95,29 @@ def test_a_tied_table_is_lowered_and_stored_once(options, bits, width, optimize)
     assert loss.agreement == pytest.approx(agreement, abs=0.03)
 
 
+@pytest.mark.parametrize("target", [None, "onnxruntime"])
+@pytest.mark.parametrize(("quantize", "steps"), [("int4", 8), ("int8", 127)])
+def test_looked_up_rows_are_within_a_step_of_the_table(quantize, steps, target):
+    table = nn.Embedding(50, 100)
+    ids = torch.arange(50).view(2, 25)
+    got = answer(written(table, ids, quantize=quantize, target=target)[1], ids)
+    assert ((got - table(ids)).abs() <= 1.5 * table(ids).abs().amax(-1, True) / steps).all()
+
+
+def test_a_layer_that_narrows_its_input_has_longer_blocks():
+    torch.manual_seed(0)
+    model = nn.Sequential(nn.Linear(128, 256), nn.Linear(256, 128), nn.Linear(128, 128))
+    x = torch.randn(8, 128)
+    file = written(model, x, quantize="int4")[1]
+    nodes = onnx.load_from_string(file).graph.node
+    assert [a.i for node in nodes for a in node.attribute if a.name == "block_size"] == [
+        64,
+        128,
+        64,
+    ]
+    assert torch.cosine_similarity(answer(file, x), model(x)).min() > 0.98
+
+
 def test_onnx_runtimes_own_quantizer_sees_a_tied_head():
     graph = onnx.load_from_string(written(Tied(64).eval(), torch.randint(2000, (2, 20)))[1]).graph
     weights = {x.name: list(x.dims) for x in graph.initializer}

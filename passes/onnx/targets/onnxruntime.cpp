@@ -50,7 +50,8 @@ bool follows_attention(Value x, const Dim& batch) {
 Value with_rows(Builder& g, Value x) {
   if (provably_less(0, x.dim(0)) || follows_attention(x, x.dim(0))) return x;
   const Value width = first_of(g, g.op("Expand", {g.dims({x.dim(2)}), g.dims({x.dim(0)})}));
-  const Value sizes = g.op("Concat", {g.integers({0, 0}), width}, {{"axis", 0}});
+  // In a Concat, the runtime would put -1 for the width, and drop the node that raises.
+  const Value sizes = Expr(g, width) * g.integers({0, 0, 1});
   return g.typed_op("Reshape", {x, sizes}, {}, {x.type()}).output();
 }
 

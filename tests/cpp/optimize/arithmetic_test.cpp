@@ -69,6 +69,26 @@ TEST_F(ArithmeticTest, WhereIsSimplified) {
 return %1)");
 }
 
+TEST_F(ArithmeticTest, AskingWhatWasChosenGivesTheCondition) {
+  const Value chosen = g.op("Where", {input({n}, DType::Bool), number(0), number(-2)});
+  EXPECT_EQ(optimized({g.op("Equal", {chosen, number(-2)})}), R"(
+%0: bool[n] = Not(%a)
+return %0)");
+}
+
+TEST_F(ArithmeticTest, AskingForANumberThatIsNeverChosenStays) {
+  const Value chosen = g.op("Where", {input({n}, DType::Bool), number(0), number(-2)});
+  EXPECT_TRUE(stays({g.op("Equal", {chosen, number(1)})}));
+}
+
+TEST_F(ArithmeticTest, ARepeatedColumnTimesARowIsNotRepeated) {
+  const Value row = input({n, 1, 5});
+  const Value column = expand(g, weight("w", {1, 3, 1}), {n, 3, 1});
+  EXPECT_EQ(optimized({g.op("MatMul", {column, row})}), R"(
+%0: float32[n, 3, 5] = Mul(%w, %a)
+return %0)");
+}
+
 TEST_F(ArithmeticTest, AWhereThatBroadcastsStays) {
   EXPECT_TRUE(stays({g.op("Where", {g.scalar(1, DType::Bool), number(2), input({n})})}));
 }

@@ -188,7 +188,9 @@ def test_a_sentence_model_has_its_pooling(pooling, pool, output, tmp_path):
     (path,) = tmp_path.rglob("*.onnx")
     ids, mask = IDS.flip(1), MASK.flip(1)
     inputs = {"input_ids": ids, "attention_mask": mask, "token_type_ids": ids * 0}
-    got = run(path, {name: x.numpy() for name, x in inputs.items()})["sentence_embedding"]
+    outputs = run(path, {name: x.numpy() for name, x in inputs.items()})
+    assert ("pooler_output" in outputs) == output.endswith(".onnx")
+    got = outputs["sentence_embedding"]
     with torch.no_grad():
         wanted = [
             pool(model(row[None, : count.sum()])[0][0])
@@ -268,6 +270,36 @@ def test_for_onnx_runtime_the_cache_is_a_buffer_that_is_written_in_place(tmp_pat
         torch.testing.assert_close(got, wanted, rtol=1e-4, atol=1e-4)
         ids = torch.cat([ids, wanted.argmax(-1, keepdim=True)], 1)
         mask = torch.cat([mask, torch.ones_like(mask[:, :1])], 1)
+
+
+@pytest.mark.parametrize("rows", [1, 3])
+@pytest.mark.parametrize(("is_tied", "branches"), [(True, 1), (False, 0)])
+def test_a_wide_tied_head_has_a_branch_for_one_token(is_tied, branches, rows, tmp_path):
+    model = tiny("llama", vocab_size=4096, tie_word_embeddings=is_tied)
+    symport.export_folder(model, tmp_path, target="onnxruntime")
+    file = onnx.load(path := tmp_path / "onnx/model.onnx")
+    assert [node.op_type for node in file.graph.node].count("If") == branches
+    assert sum(4096 in x.dims for x in file.graph.initializer) == 2 - branches
+    SymbolicShapeInference.infer_shapes(file, auto_merge=True)
+    ids, mask = IDS[:rows], MASK[:rows]
+    assert greedy(path, ids, mask) == generated(model, ids, attention_mask=mask)
+
+
+@pytest.mark.parametrize(
+    ("rows", "new", "total", "needed"),
+    [
+        (1, 3, 2, "total_sequence_length >= sequence_length"),
+        (1, 1, 6, "total_sequence_length <= "),
+        (2, 2, 4, r"min\(batch_size, .*\) <= 1"),
+    ],
+)
+def test_a_buffer_that_does_not_suit_the_tokens_raises(rows, new, total, needed, tmp_path):
+    (report,) = symport.export_folder(tiny("llama"), tmp_path, target="onnxruntime").values()
+    ids, mask = np.ones((rows, new), "int64"), np.ones((rows, total), "int64")
+    cache = dict.fromkeys(report.inputs[3:], np.zeros((rows, 2, 4, 8), "f"))
+    inputs = {"input_ids": ids, "attention_mask": mask, "position_ids": ids}
+    with pytest.raises(Exception, match=f"This model needs {needed}"):
+        run(tmp_path / "onnx/model.onnx", inputs | cache)
 
 
 @pytest.mark.parametrize("target", [None, "onnxruntime"])
