@@ -91,6 +91,7 @@ void bind_options(py::module_& module) {
       .def(py::init<const WriteOptions&>())
       .def_readwrite("weight_order", &WriteOptions::weight_order)
       .def_readwrite("external_data", &WriteOptions::external_data)
+      .def_readwrite("data_suffix", &WriteOptions::data_suffix)
       .def_readwrite("keep_initializers_as_inputs", &WriteOptions::keep_initializers_as_inputs)
       .def_readwrite("export_params", &WriteOptions::export_params)
       .def_readwrite("source_locations", &WriteOptions::source_locations);

@@ -298,6 +298,7 @@ class WriteOptions:
     def __init__(self, other: WriteOptions = ..., /) -> None: ...
     weight_order: list[str]
     external_data: bool | None
+    data_suffix: str
     keep_initializers_as_inputs: bool
     export_params: bool
     source_locations: bool

@@ -16,9 +16,9 @@ namespace fs = std::filesystem;
 
 // onnx.load takes any two dots in a row for a step out of the folder. They are escaped and not
 // dropped, so that "a..onnx" and "a.onnx" do not share their data.
-std::string data_name_of(const fs::path& graph) {
+std::string data_name_of(const fs::path& graph, const std::string& suffix) {
   std::string name;
-  for (const char letter : graph.filename().string() + ".data") {
+  for (const char letter : graph.filename().string() + suffix) {
     if (letter == '.' && name.ends_with('.')) name.replace(name.size() - 1, 1, "%2E");
     name += letter;
   }
@@ -78,7 +78,7 @@ class StagedModel::Files {
       require_fit(inside);
       return;
     }
-    data_target_ = target_.parent_path() / data_name_of(target_);
+    data_target_ = target_.parent_path() / data_name_of(target_, options_.data_suffix);
     const Layout apart(encoded_, options_, data_target_.filename());
     if (options_.external_data.value_or(!inside.fits_protobuf()) && apart.has_data_file()) {
       stage_with_data(apart);

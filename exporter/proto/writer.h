@@ -11,7 +11,7 @@
 namespace symport {
 
 struct WriteOptions {
-  // Weights go to "<file name>.data" beside the file. Unset: only if the file would pass 2 GB.
+  // Weights go to a file beside the graph's. Unset: only if that would pass 2 GB.
   std::optional<bool> external_data;
   bool keep_initializers_as_inputs = false;
   bool export_params = true;  // false: named weights become inputs, without their values
@@ -20,6 +20,8 @@ struct WriteOptions {
   bool source_locations = false;
   // Called between weights. It may raise, which abandons the write.
   std::function<void()> checkpoint = {};
+  // What the weights' file adds to the name of the graph's.
+  std::string data_suffix = ".data";
 };
 
 // A model that libonnx has checked, and that is on disk beside its destination. Until commit(), the

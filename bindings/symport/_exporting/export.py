@@ -79,7 +79,7 @@ def export(
     # The hook wants a result that can be saved again, as PyTorch's is.
     keeps_graph = others.pop("_keep_graph", False) or f is None
     names_weights = others.pop("_name_weights", False)
-    caches = others.pop("_caches", [])
+    caches, data_suffix = others.pop("_caches", []), others.pop("_data_suffix", None)
     option_checks.refuse_unhonoured(others)
     chosen = None if target is None else target_named(target)
     lowered = precision(dtype, quantize, calibration, max_kl, min_cosine)
@@ -138,6 +138,7 @@ def export(
 
     writing = _C.WriteOptions()
     writing.external_data = None if external_data is None else bool(external_data)
+    writing.data_suffix = data_suffix or writing.data_suffix
     writing.export_params = bool(export_params)
     writing.keep_initializers_as_inputs = bool(keep_initializers_as_inputs)
     writing.source_locations = bool(source_locations)

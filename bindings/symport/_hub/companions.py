@@ -12,6 +12,7 @@ import transformers
 from .._errors import UsageError, first_line, without_logs
 from .checkpoint import file_of, json_of
 from .decoder import Decoder
+from .exporting import DATA_SUFFIX
 
 _PROCESSOR_FILES = (
     *("tokenizer.json", "tokenizer_config.json", "vocab.txt", "vocab.json"),
@@ -39,11 +40,16 @@ def processor_of(model: Any) -> Any:
 
 
 def write_configs(model: Any, folder: Path, has_half_cache: bool) -> None:
+    """After the graphs."""
     config = copy.deepcopy(model.config)
     config.architectures, config.dtype = [type(model).__name__], model.dtype
     # To transformers.js, "fp32" means the file whose name has no suffix.
-    cache = {"kv_cache_dtype": "float16"} if has_half_cache else {}
-    setattr(config, "transformers.js_config", {"dtype": "fp32"} | cache)
+    settings: dict[str, Any] = {"dtype": "fp32"}
+    if has_half_cache:
+        settings["kv_cache_dtype"] = "float16"
+    if apart := sorted(x.name.removesuffix(DATA_SUFFIX) for x in folder.rglob(f"*{DATA_SUFFIX}")):
+        settings["use_external_data_format"] = dict.fromkeys(apart, True)
+    setattr(config, "transformers.js_config", settings)
     config.save_pretrained(folder)
     if model.can_generate():
         config_file = folder / "generation_config.json"

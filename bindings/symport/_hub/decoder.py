@@ -61,6 +61,10 @@ class Decoder:
     def inputs_left_out(self) -> list[str]:
         return [name for name in self._MODALITIES if name in self._parameters]
 
+    @property
+    def suits_genai(self) -> bool:
+        return self.layout.is_keys_and_values
+
     def _tokens(self, ids: torch.Tensor, mask: torch.Tensor | None = None) -> Tensors:
         mask = torch.ones_like(ids) if mask is None else mask
         positions = (mask.cumsum(1) - 1).clamp(min=0)[:, -ids.size(1) :]

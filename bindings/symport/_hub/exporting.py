@@ -13,6 +13,8 @@ from .._scopes import defer, scoped, set_for_now
 from .graph import Call, Graph, Tensors
 
 PRECISION = ("dtype", "quantize", "calibration", "max_kl", "min_cosine")
+# Optimum and transformers.js fetch a graph's weights by this name.
+DATA_SUFFIX = "_data"
 
 
 @scoped
@@ -40,6 +42,7 @@ def export_graph(model: Any, graph: Graph, path: Path, options: dict[str, Any]) 
         dynamic_axes=graph.axes,
         verify_inputs=in_order(graph.others) if options.get("verify", True) else None,
         _caches=graph.caches,
+        _data_suffix=DATA_SUFFIX,
         **options,
     )
 

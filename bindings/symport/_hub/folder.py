@@ -89,7 +89,7 @@ def _export_with_buffers(
     target = options.get("target")
     if (
         not (target and target_named(target).key == ONNX_RUNTIME)
-        or not decoder.layout.is_keys_and_values
+        or not decoder.suits_genai
         or model.config._attn_implementation == "eager"
     ):
         return None
@@ -133,7 +133,7 @@ def write_folder(
         (place := staged / _GRAPHS).mkdir()
         if isinstance(generator, Decoder) and (left_out := generator.inputs_left_out):
             notes.append(f"the folder takes no {' or '.join(left_out)}")
-        if type(generator) is Decoder and (
+        if isinstance(generator, Decoder) and (
             report := _export_with_buffers(model, generator, place / FILE, options)
         ):
             reports = {FILE: report}
@@ -151,7 +151,7 @@ def write_folder(
             companions.restore_own_files(model, processor, staged)
         if "sentence_embedding" in next(iter(reports.values())).outputs:
             companions.write_sentence_steps(model, staged)
-        if type(generator) is Decoder and generator.layout.is_keys_and_values:
+        if isinstance(generator, Decoder) and generator.suits_genai:
             companions.write_genai_config(
                 model, generator, last.inputs, f"{_GRAPHS}/{FILE}", staged
             )

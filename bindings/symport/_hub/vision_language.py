@@ -38,6 +38,10 @@ class VisionLanguage(Decoder):
         super().__init__(model, processor)
         self._image_names = set(inspect.signature(model.get_image_features).parameters)
 
+    @property
+    def suits_genai(self) -> bool:
+        return False
+
     def _embed(self, inputs: Tensors) -> Tensors:
         return {"inputs_embeds": self._model.get_input_embeddings()(inputs["input_ids"])}
 

@@ -272,6 +272,18 @@ def test_for_onnx_runtime_the_cache_is_a_buffer_that_is_written_in_place(tmp_pat
         mask = torch.cat([mask, torch.ones_like(mask[:, :1])], 1)
 
 
+def test_weights_that_lie_apart_have_the_name_that_the_runtimes_fetch(tmp_path):
+    symport.export_folder(model := tiny("llama"), tmp_path, external_data=True)
+    assert sorted(x.name for x in (tmp_path / "onnx").iterdir()) == [
+        "model.onnx",
+        "model.onnx_data",
+    ]
+    settings = json.loads((tmp_path / "config.json").read_text())["transformers.js_config"]
+    assert settings["use_external_data_format"] == {"model.onnx": True}
+    wanted = generated(model, IDS, attention_mask=MASK)
+    assert greedy(tmp_path / "onnx/model.onnx", IDS, MASK) == wanted
+
+
 @pytest.mark.parametrize("rows", [1, 3])
 @pytest.mark.parametrize(("is_tied", "branches"), [(True, 1), (False, 0)])
 def test_a_wide_tied_head_has_a_branch_for_one_token(is_tied, branches, rows, tmp_path):
