@@ -115,7 +115,7 @@ class Decoder:
         past = self.layout.past_length(inputs)
         if past is None:
             past = total - new if self._cache_name else 0
-        if total != past + new:
+        if past < 0 or total != past + new:
             raise ValueError("attention_mask must cover the cache's tokens and the new ones")
         if self._takes_single_steps and past > 0 and new != 1:
             raise ValueError("after the first step, the model takes one token at a time")

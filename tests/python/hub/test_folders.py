@@ -223,6 +223,16 @@ def test_a_model_that_takes_one_token_at_a_time_has_a_folder(tmp_path):
     assert report.is_verified and any("steps of decoding" in note for note in report.notes)
 
 
+def test_a_prompt_may_fill_its_chunks_and_its_mask_must_cover_it(tmp_path):
+    sizes = {"num_heads": 4, "head_dim": 16, "n_groups": 1, "state_size": 4}
+    model = tiny("mamba2", chunk_size=IDS.size(1), **sizes)
+    (report,) = symport.export_folder(model, tmp_path).values()
+    assert not report.checks
+    assert greedy(report.path, IDS, MASK) == generated(model, IDS, attention_mask=MASK)
+    with pytest.raises(Exception, match="This model needs"):
+        greedy(report.path, IDS, MASK[:, :1])
+
+
 @pytest.mark.parametrize(
     ("kind", "settings"),
     [("xlnet", {"d_model": 32, "n_head": 4, "n_layer": 2}), ("cpmant", {"dim_ff": 48})],
